@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -129,3 +131,16 @@ def test_the_search_steps_around_rules_where_the_model_breaks():
 
     policy = abm.Linear(intercept=0.0, weights=[0.1])
     assert abm.solve(sellers(kind=Brittle, policy=policy)).params == pytest.approx(best(), abs=5e-4)
+
+
+def test_many_features_against_the_closed_form():
+    """A random sample as large as the mean field would be off by about 0.01."""
+    wide = Path(__file__).parents[1] / "benchmarks" / "wide.py"
+    mean = np.log(5) / 8  # of 1 / (2 cost), whose mean square is 1 / 20
+    for weights in np.random.default_rng(0).normal(0.05, 0.2, (3, 20)):
+        squares = weights**2
+        gamed = (mean * squares.sum()) ** 2 + (1 / 20 - mean**2) * squares @ squares
+        found = abm.solve(wide, settings={"features": 20}, at=[0, *weights])
+        assert -found.objective == pytest.approx(
+            1 + ((weights - 0.05) ** 2).sum() + gamed, abs=1e-3
+        )

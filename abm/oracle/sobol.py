@@ -7,7 +7,7 @@ import numpy as np
 from abm.arrays import Array
 
 WIDTH = 24
-"""Dimensions in one Sobol' set. Further sets are shuffled, which makes them independent."""
+"""The dimensions in the first band. Each further band doubles their number."""
 
 
 class Sobol:
@@ -21,16 +21,21 @@ class Sobol:
     def uniforms(self, name: str, rows: int, low: float = 0.0, span: float = 1.0) -> Array:
         first = self._first.setdefault(name, self.dimensions)
         self.dimensions = max(self.dimensions, first + rows)
-        power = (self.agents - 1).bit_length()
-        wanted = (divmod(j, WIDTH) for j in range(first, first + rows))
-        unit = np.array([_points(power, k, self.scramble)[j, : self.agents] for k, j in wanted])
+        unit = np.array([self._dimension(j) for j in range(first, first + rows)])
         return unit if (low, span) == (0, 1) else low + span * unit
+
+    def _dimension(self, j: int) -> Array:
+        band = (j // WIDTH).bit_length()
+        points = _band(band, (self.agents - 1).bit_length(), self.scramble)
+        return points[j - (WIDTH << band), : self.agents]  # counted from the band's end
 
 
 @functools.lru_cache(maxsize=24)
-def _points(power: int, chunk: int, scramble: int) -> Array:
+def _band(band: int, power: int, scramble: int) -> Array:
+    """All bands are of one sequence, so that they are even jointly: with unrelated sets, a product
+    of two fields would be as noisy as in a random sample. Each dimension is scrambled alone."""
     from scipy.stats import qmc  # slow to import, and a run that skips the oracle never needs it
 
-    random = np.random.default_rng([chunk, scramble])
-    points = qmc.Sobol(WIDTH, rng=random).random_base2(power) + 2.0**-31
-    return np.ascontiguousarray((random.permutation(points) if chunk else points).T)
+    end = WIDTH << band
+    points = qmc.Sobol(end, rng=np.random.default_rng([band, scramble])).random_base2(power)
+    return np.ascontiguousarray(points[:, end // 2 if band else 0 :].T) + 2.0**-31
