@@ -19,6 +19,7 @@ from abm.loading import ScenarioLike, Setup
 from abm.noise import Gaussian
 from abm.offer import Offer
 from abm.oracle.benchmark import SMALL, Oracle
+from abm.oracle.gradient import gradient
 from abm.policy import Linear
 from abm.runs import Bench, Job
 from abm.simulation.checks import check_size, public_problem
@@ -185,13 +186,11 @@ def _objective(oracle: Oracle, params: Array) -> float:
 
 
 def _true_gradient(oracle: Oracle, batch: Batch) -> Array:
-    """By central differences, a tenth as wide as the offers, so that units do not matter."""
+    """By differences a tenth as wide as the offers, so that units do not matter."""
     policy, params = batch.problem.policy, batch.offer.params
-    gradient = np.zeros(policy.size)
-    for direction in policy.directions(params).T:
-        step = np.ptp(direction @ batch.offers) / 20
-        if step > 0:
-            up, down = (policy.project(params + sign * step * direction) for sign in (1, -1))
-            rise = _objective(oracle, up) - _objective(oracle, down)
-            gradient += direction * rise / (direction @ (up - down))
-    return gradient
+    free = policy.directions(params)
+    steps = np.array([np.ptp(direction @ batch.offers) / 20 for direction in free.T])
+    free, steps = free[:, steps > 0], steps[steps > 0]
+    margin = np.abs(free) @ steps  # the model need not be defined outside the box
+    params = params.clip(policy.low + margin, policy.high - margin)
+    return free @ (gradient(oracle.field(SMALL), params, free * steps) / steps)

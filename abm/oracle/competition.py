@@ -15,7 +15,7 @@ from abm.allocation import Capacity
 from abm.arrays import Array
 from abm.errors import InputError
 from abm.offer import Offer
-from abm.oracle.field import MeanField
+from abm.oracle.field import MeanField, Search
 
 PATIENCE = 400
 """The most periods for which a path is followed to see whether it repeats."""
@@ -38,6 +38,7 @@ class CutoffMap:
         self.field, self.offer = field, Offer(params)
         self.seats, self.noise = field.world.allocation.seats, field.world.policy.noise
         self.weights = np.concatenate([weights for _, weights in field.parts])
+        self.search = Search(field, self.offer, self.seats)
 
     @cached_property
     def spread(self) -> float:
@@ -52,10 +53,6 @@ class CutoffMap:
         """The share of agents whose noisy score reaches `cutoff`."""
         chance = scores >= cutoff if self.noise is None else self.noise.sf(cutoff - scores)
         return float(chance @ self.weights)
-
-    def excess(self, cutoff: float) -> float:
-        """The seats that are lacking when the cutoff that agents expect is the one applied."""
-        return self.above(self.scores(cutoff), cutoff) - self.seats
 
     def __call__(self, expected: float) -> float:
         return self._fill(self.scores(expected))
@@ -88,23 +85,18 @@ class CutoffMap:
         short, long = 1e-5 * self.spread, 1e-2 * self.spread
         if len(self.weights) < 1000:
             return short
-        fine, coarse = (
-            (self.excess(cutoff + h) - self.excess(cutoff - h)) / h for h in (short, long)
-        )
+        excess = self.search.excess
+        fine, coarse = ((excess(cutoff + h) - excess(cutoff - h)) / h for h in (short, long))
         return short if abs(fine - coarse) < 3e-3 * abs(coarse) else long
 
     def slope(self, cutoff: float, step: float) -> float:
         return (self(cutoff + step) - self(cutoff - step)) / (2 * step)
 
-    def crossing(self, low: float, high: float) -> tuple[float, bool] | None:
-        """Where the excess changes sign, if it does, and whether the seats are just filled there.
-        They are not if it jumps by more than a few agents of a large mean field weigh."""
-        if self.excess(low) * self.excess(high) > 0:
-            return None
-        hair = 1e-10 * self.spread
-        root = brentq(self.excess, low, high, xtol=hair, maxiter=200)
-        jump = abs(self.excess(root + 2 * hair) - self.excess(root - 2 * hair))
-        return root, bool(jump < 4 * min(self.weights.max(), 1e-4))
+    def filled(self, root: float) -> bool:
+        """Whether the seats are just filled where their excess changes sign. They are not if it
+        jumps by more than a few agents of a large mean field weigh."""
+        up, down = (self.search.excess(root + hair * self.spread) for hair in (2e-10, -2e-10))
+        return bool(abs(up - down) < 4 * min(self.weights.max(), 1e-4))
 
     def chart(self, centre: float) -> tuple[Array, Array]:
         """Expected cutoffs, and the next cutoff after each. They reach 200 spreads from `centre`,

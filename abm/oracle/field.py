@@ -121,32 +121,21 @@ class MeanField:
                 return None
             self._slope = (new.accepted - last.accepted) / (new.cutoff - last.cutoff)
             if abs(new.accepted - seats) < 1e-6:
-                return _blend(last, new, seats)
+                return blend(last, new, seats)
             last = new
         return None
 
     def _by_bracketing(self, offer: Offer, seats: float) -> Tally:
-        seen: list[Tally] = []
-
-        def excess(cutoff: float) -> float:
-            seen.append(self.tally(offer, cutoff))
-            return seen[-1].accepted - seats
-
-        near, step = self.score_range(offer)
-        spread, side = step, math.copysign(1, excess(near))
+        search = Search(self, offer, seats)
+        near, spread = self.score_range(offer)
+        step = math.copysign(spread, search.excess(near))
         for _ in range(60):
-            if excess(near + side * step) * side <= 0:
-                break
-            near, step = near + side * step, 2 * step
-        else:
-            raise RunError(f"no cutoff fills the seats under the parameters {offer.params}.")
-        root = brentq(excess, near, near + side * step, xtol=1e-11 * spread, maxiter=200)
-        self._slope = (excess(root + 1e-4 * spread) - excess(root - 1e-4 * spread)) / 2e-4 / spread
-        # Where the share accepted jumps past the seats, ties are rationed between the two sides.
-        seen.sort(key=lambda tally: abs(tally.cutoff - root))
-        over = next((tally for tally in seen if tally.accepted >= seats), seen[0])
-        under = next((tally for tally in seen if tally.accepted < seats), over)
-        return _blend(over, under, seats)
+            if found := search.between(near, near + step, spread):
+                up, down = (search.excess(found.cutoff + h * spread) for h in (1e-4, -1e-4))
+                self._slope = (up - down) / (2e-4 * spread)
+                return found
+            near, step = near + step, 2 * step
+        raise RunError(f"no cutoff fills the seats under the parameters {offer.params}.")
 
     @staticmethod
     def _is_random(stage: Stage, part: Part) -> bool:
@@ -156,7 +145,31 @@ class MeanField:
         return isinstance(part.source, Sobol) and part.source.dimensions > 0
 
 
-def _blend(one: Tally, other: Tally, seats: float) -> Tally:
+class Search:
+    """For a cutoff that fills the seats when agents expect it. No cutoff is tallied twice."""
+
+    def __init__(self, field: MeanField, offer: Offer, seats: float) -> None:
+        self.field, self.offer, self.seats = field, offer, seats
+        self._seen: dict[float, Tally] = {}
+
+    def excess(self, cutoff: float) -> float:
+        """The seats that are lacking when `cutoff` is both expected and applied."""
+        if cutoff not in self._seen:
+            self._seen[cutoff] = self.field.tally(self.offer, cutoff)
+        return self._seen[cutoff].accepted - self.seats
+
+    def between(self, one: float, other: float, spread: float) -> Tally | None:
+        """Where the excess changes sign, if it does. At a jump the seats are rationed."""
+        if self.excess(one) * self.excess(other) > 0:
+            return None
+        root = brentq(self.excess, one, other, xtol=1e-11 * spread, maxiter=200)
+        seen = sorted(self._seen.values(), key=lambda tally: abs(tally.cutoff - root))
+        over = next((tally for tally in seen if tally.accepted >= self.seats), seen[0])
+        under = next((tally for tally in seen if tally.accepted < self.seats), over)
+        return blend(over, under, self.seats)
+
+
+def blend(one: Tally, other: Tally, seats: float) -> Tally:
     """The point on the line through two tallies at which the seats are just filled."""
     gap = other.accepted - one.accepted
     share = (seats - one.accepted) / gap if gap else 0.0

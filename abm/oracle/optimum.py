@@ -11,6 +11,7 @@ from abm.arrays import Array
 from abm.errors import RunError
 from abm.offer import Offer
 from abm.oracle.field import MeanField
+from abm.oracle.gradient import effects, gradient
 
 STEP = 1e-4
 """For central differences, in units that move scores by one standard deviation."""
@@ -47,24 +48,14 @@ class Landscape:
         return _worth(self.field, self.params(point))
 
     def slope(self, point: Array, step: float = STEP) -> Array:
-        """Under a capacity the implicit function theorem saves solving for each nudged cutoff."""
-        field, cutoff = self.field, 0.0
-        smooth = isinstance(field.world.allocation, Capacity) and step == STEP
-        if smooth:
-            cutoff = field.settle(Offer(self.params(point))).cutoff
-
-        def at(moved: Array, shift: float = 0.0) -> Array:
-            offer = Offer(self._nudged(moved))
-            tally = field.tally(offer, cutoff + shift) if smooth else field.settle(offer)
-            return np.array(tally[:2])
-
-        nudges = step * np.eye(len(point))
-        value, seats = np.transpose([at(point + h) - at(point - h) for h in nudges]) / (2 * step)
-        if smooth:
-            lost, freed = at(point, step * self.spread) - at(point, -step * self.spread)
-            if freed < 0:
-                return value - seats * lost / freed
-        return value
+        field, params, moves = self.field, self.params(point), step * self.basis
+        if self.policy.sphere:  # far from the origin, a step turns the rule less
+            moves = moves / np.linalg.norm(self.origin + self.basis @ point)
+        if step == STEP and isinstance(field.world.allocation, Capacity):
+            cutoff = field.settle(Offer(params)).cutoff
+            whole, model, *_ = effects(field, params, moves, cutoff, step * self.spread)
+            return np.where(np.isnan(whole), model, whole) / step
+        return gradient(field, params, moves) / step
 
     def climb(self) -> tuple[Array, float]:
         """A local optimum, as parameters, and how far away it is."""
@@ -105,10 +96,6 @@ class Landscape:
             if depth(point) > here - 1e-4:
                 break
         return self.params(point), float(np.abs(point).max())
-
-    def _nudged(self, point: Array) -> Array:
-        """A difference may reach just outside a box: clipping it there would bend the slope."""
-        return self.params(point) if self.policy.sphere else self.origin + self.basis @ point
 
     def _walls(self) -> list[LinearConstraint]:
         policy = self.policy

@@ -1,9 +1,4 @@
-"""The oracle's view of one policy.
-
-Under a capacity, with L(β, s, r) the objective when agents expect s and r is applied,
-
-    gradient = ∂L/∂β + (∂L/∂s + ∂L/∂r) · ds/dβ = model effect + equilibrium effect.
-"""
+"""The oracle's view of one policy: its objective and, under a capacity, its equilibria."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -21,15 +16,14 @@ from abm.blocks import computing
 from abm.errors import require_count
 from abm.loading import ScenarioLike, Setup
 from abm.noise import Gaussian
-from abm.offer import Offer
 from abm.oracle.benchmark import Oracle
 from abm.oracle.competition import CutoffMap, Orbit
+from abm.oracle.gradient import EFFECTS, effects
 from abm.policy import Linear
 from abm.simulation.checks import public_problem
 
 type Params = Sequence[float] | Array | None
 
-EFFECTS = ("gradient", "model_effect", "equilibrium_effect", "cutoff_gradient")
 SCAN = 1 << 10
 """The size of the mean field on which equilibria are looked for, before each is solved."""
 
@@ -79,9 +73,9 @@ def compete(oracle: Oracle, params: Array, searched: bool = False) -> dict[str, 
     grid, image = rough.chart(centre)
     still = grid[np.abs(image - grid) < 1e-9 * rough.spread]
     flat = len(still) > 4 and np.ptp(still) > 0.01 * rough.spread
-    crossings = [] if flat else _crossings(exact, grid, image)
-    equilibria = [_equilibrium(exact, cutoff) for cutoff, filled in crossings if filled]
-    jumps = [cutoff for cutoff, filled in crossings if not filled]
+    crossings = {} if flat else _crossings(exact, grid, image)
+    equilibria = [_equilibrium(exact, cutoff) for cutoff, filled in crossings.items() if filled]
+    jumps = [cutoff for cutoff, filled in crossings.items() if not filled]
     rests = [one["cutoff"] for one in equilibria if one["stable"]]
     orbit = Orbit(still, False) if flat else rough.orbit(grid, image, rests)
     if orbit and any(np.abs(orbit.cutoffs - rest).max() < 0.03 * rough.spread for rest in rests):
@@ -112,7 +106,7 @@ def compete(oracle: Oracle, params: Array, searched: bool = False) -> dict[str, 
     }
 
 
-def effects(cutoffs: CutoffMap, cutoff: float, step: float) -> dict[str, Array]:
+def _effects(cutoffs: CutoffMap, cutoff: float, step: float) -> dict[str, Array]:
     """The gradient at an equilibrium, by differences that move scores by about `step`."""
     field, params = cutoffs.field, cutoffs.offer.params
     policy = field.world.policy
@@ -120,16 +114,8 @@ def effects(cutoffs: CutoffMap, cutoff: float, step: float) -> dict[str, Array]:
     reports = np.hstack([play.report for play, _ in field.plays(cutoffs.offer, cutoff)])
     speeds = np.sqrt((free.T @ policy.jacobian(reports, params)) ** 2 @ cutoffs.weights)
     sizes = step / np.where(speeds > 1e-6 * cutoffs.spread, speeds, cutoffs.spread)
-
-    def at(move: Array | float, shift: float = 0.0) -> Array:
-        moved = policy.project(params + move) if policy.sphere else params + move
-        return np.array(field.tally(Offer(moved), cutoff + shift)[:2])
-
-    changes = np.array([at(move) - at(-move) for move in (free * sizes).T]).reshape(-1, 2)
-    model, seats = (free @ (changes / (2 * sizes[:, None]))).T
-    lost, freed = (at(0.0, step) - at(0.0, -step)) / (2 * step)
-    rise = -seats / freed if freed else np.full(len(params), math.nan)
-    return dict(zip(EFFECTS, (model + lost * rise, model, lost * rise, rise), strict=True))
+    found = effects(field, params, free * sizes, cutoff, step) / sizes @ free.T
+    return dict(zip(EFFECTS, found, strict=True))
 
 
 def least_noise(cutoffs: CutoffMap) -> float:
@@ -150,23 +136,24 @@ def least_noise(cutoffs: CutoffMap) -> float:
     return math.sqrt(reach / math.sqrt(2 * math.pi * math.e))
 
 
-def _crossings(exact: CutoffMap, grid: Array, image: Array) -> list[tuple[float, bool]]:
-    """Solve each crossing of the diagonal on the chart, which a smaller mean field drew."""
-    found: list[tuple[float, bool]] = []
+def _crossings(exact: CutoffMap, grid: Array, image: Array) -> dict[float, bool]:
+    """Solve each crossing of the diagonal on the chart, which a smaller mean field drew, and say
+    whether it fills the seats."""
+    found: list[float] = []
     for i in np.flatnonzero(np.diff(image >= grid)):
         pads = exact.spread * np.array([0, 0.003, 0.01, 0.03, 0.1, 0.3])
-        tries = (exact.crossing(grid[i] - pad, grid[i + 1] + pad) for pad in pads)
+        tries = (exact.search.between(grid[i] - p, grid[i + 1] + p, exact.spread) for p in pads)
         new = next(filter(None, tries), None)
-        if new and all(abs(new[0] - old) > 1e-3 * exact.spread for old, _ in found):
-            found.append(new)
-    return sorted(found)
+        if new and all(abs(new.cutoff - old) > 1e-3 * exact.spread for old in found):
+            found.append(new.cutoff)
+    return {cutoff: exact.filled(cutoff) for cutoff in sorted(found)}
 
 
 def _equilibrium(cutoffs: CutoffMap, cutoff: float) -> dict[str, Any]:
     step = cutoffs.step(cutoff)
     slope = cutoffs.slope(cutoff, step)
     found = {"objective": cutoffs.field.tally(cutoffs.offer, cutoff).objective, "cutoff": cutoff}
-    return found | effects(cutoffs, cutoff, step) | {"slope": slope, "stable": abs(slope) < 1}
+    return found | _effects(cutoffs, cutoff, step) | {"slope": slope, "stable": abs(slope) < 1}
 
 
 def _warning(
