@@ -1,3 +1,5 @@
+from decimal import Decimal
+
 import numpy as np
 import openpyxl
 import pandas as pd
@@ -135,6 +137,23 @@ def test_refusals_name_the_place(content, message):
 
 def test_the_decimal_option_settles_it():
     assert numbers(read("x;y\n1.234;1\n", decimal=","), "x") == [1234]
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [[Decimal("1.234"), Decimal("2.500")], [1.234, "NA"], pd.Categorical([1.234, 2.125])],
+)
+def test_a_cell_that_is_a_number_already_is_not_read_by_the_decimal_mark(cells):
+    table = read_table(pd.DataFrame({"x": cells}), decimal=",")
+    assert numbers(table, "x", missing=True)[0] == 1.234
+
+
+def test_other_types_in_a_parquet_file():
+    columns = {"id": [Decimal(10**20 + 1), Decimal(7)], "group": pd.Categorical([1.0, 2.0])}
+    pd.DataFrame(columns | {"photo": [b"\xff", b"a"]}).to_parquet("t.parquet")
+    table = read_table("t.parquet")
+    assert table["id"].tolist() == ["100000000000000000001", "7"]
+    assert table["group"].tolist() == ["1", "2"]
 
 
 def test_missing_values_where_allowed():

@@ -13,12 +13,13 @@ import pandas as pd
 import pyarrow as pa
 
 from abm.errors import InputError, unknown
-from abm.tables.text import as_text
+from abm.tables.text import as_text, spell, tidy
 
 MAX_BYTES = 1 << 30
 MAX_COLUMNS = 16_384
 HEAD = 50
 """The header is among this many first rows."""
+SPILL = "there are more cells than headers. Put quotes round a cell that holds the separator."
 
 type Rows = list[list[str]]
 
@@ -27,7 +28,7 @@ class Grid(NamedTuple):
     head: Rows
     """The first rows, each with as many cells as the file gives it."""
     columns: list[pa.Array]
-    """Every row, the first ones included."""
+    """Every row, the first ones included, as `tidy` leaves it."""
     separator: str | None = None
     encoding: str = "utf-8"
 
@@ -38,8 +39,43 @@ def check_size(path: Path, size: int) -> None:
 
 
 def delimited(path: Path) -> Grid:
-    import chardet
     import clevercsv
+
+    text, encoding = _decoded(path)
+    sample = "\n".join(text[: 1 << 14].split("\n", HEAD)[:HEAD])
+    dialect = clevercsv.Detector().detect(sample, delimiters=list(",;\t|"))
+    separator = (dialect and dialect.delimiter) or ","
+    lines = csv.reader(io.StringIO(text[: 1 << 22]), delimiter=separator, skipinitialspace=True)
+    head = list(itertools.islice(lines, HEAD))
+    width = max(map(len, head), default=0) + 1  # one more, to catch a row that spills over
+    if width > MAX_COLUMNS + 1:
+        raise InputError(f"{path} has {width - 1:,} columns; at most {MAX_COLUMNS:,} are read.")
+    # A first row of the full width, since pandas takes the number of columns from there.
+    text = separator * (width - 1) + "\n" + text
+    with io.BytesIO(text.encode()) as data:
+        del text
+        chunks = pd.read_csv(
+            data,
+            sep=separator,
+            names=range(width),
+            dtype=pd.ArrowDtype(pa.large_string()),  # no Python object for each cell
+            na_filter=False,
+            skip_blank_lines=False,
+            skipinitialspace=True,
+            chunksize=max(500_000 // width, 1),
+        )
+        try:
+            parts = [[tidy(as_text(cells)) for _, cells in chunk.items()] for chunk in chunks]
+        except pd.errors.ParserError as error:
+            raise InputError(f"{path}{_parser_advice(str(error))}") from None
+    # Each column's parts are let go as it is joined.
+    columns = [pa.concat_arrays([part.pop(0) for part in parts])[1:] for _ in range(width)]
+    return Grid(head, columns, separator, encoding)
+
+
+def _decoded(path: Path) -> tuple[str, str]:
+    """The file's text, and its encoding."""
+    import chardet
 
     data = path.read_bytes()
     encoding = chardet.detect(data, max_bytes=len(data) or 1)["encoding"]
@@ -48,33 +84,7 @@ def delimited(path: Path) -> Grid:
     text = io.TextIOWrapper(io.BytesIO(data), encoding).read().replace("\0", "")
     if text.startswith("```"):  # copied from a page, with its fence
         text = re.sub(r"(?m)^```\w*$", "", text)
-    sample = "\n".join(text[: 1 << 20].split("\n", HEAD)[:HEAD])
-    dialect = clevercsv.Detector().detect(sample[: 1 << 14], delimiters=list(",;\t|"))
-    separator = (dialect and dialect.delimiter) or ","
-    lines = csv.reader(io.StringIO(text[: 1 << 22]), delimiter=separator, skipinitialspace=True)
-    head = list(itertools.islice(lines, HEAD))
-    width = max(map(len, head), default=0) + 1  # one more, to catch a row that spills over
-    if width > MAX_COLUMNS + 1:
-        raise InputError(f"{path} has {width - 1:,} columns; at most {MAX_COLUMNS:,} are read.")
-    # A first row of the full width, since pandas takes the number of columns from there.
-    data = (separator * (width - 1) + "\n" + text).encode()
-    del text
-    chunks = pd.read_csv(
-        io.BytesIO(data),
-        sep=separator,
-        names=range(width),
-        dtype=object,
-        na_filter=False,
-        skip_blank_lines=False,
-        skipinitialspace=True,
-        chunksize=max(500_000 // width, 1),
-    )
-    try:
-        parts = [[pa.array(chunk[j], pa.large_string()) for j in chunk] for chunk in chunks]
-    except pd.errors.ParserError as error:
-        raise InputError(f"{path}{_parser_advice(str(error))}") from None
-    columns = [pa.concat_arrays(column)[1:] for column in zip(*parts, strict=True)]
-    return Grid(head, columns, separator, encoding.lower())
+    return text, encoding.lower()
 
 
 def _parser_advice(message: str) -> str:
@@ -83,9 +93,6 @@ def _parser_advice(message: str) -> str:
     if quote := re.search(r"inside string starting at row (\d+)", message):
         return f", row {quote[1]}: a quotation mark opens and never closes."
     return f" cannot be read as CSV: {message}"
-
-
-SPILL = "there are more cells than headers. Put quotes round a cell that holds the separator."
 
 
 def workbook(path: Path, sheet: str | None, fit: Callable[[Rows], tuple[int, ...]]) -> Grid:
@@ -100,7 +107,7 @@ def workbook(path: Path, sheet: str | None, fit: Callable[[Rows], tuple[int, ...
         def rows(name: str, most: int | None = None) -> Rows:
             page = book.get_sheet_by_name(name, load_merged_cells=False)
             found = page.to_python(skip_empty_area=False, nrows=most)
-            return [[_spell(cell) for cell in row] for row in found]
+            return [[spell(cell) for cell in row] for row in found]
 
         if sheet is not None and sheet not in book.sheet_names:
             raise unknown("sheet", sheet, book.sheet_names)
@@ -115,12 +122,5 @@ def workbook(path: Path, sheet: str | None, fit: Callable[[Rows], tuple[int, ...
                 f" '{path}#{book.sheet_names[0]}'."
             )
         cells = rows(names[0])
-    return Grid(cells[:HEAD], [as_text(pd.Series(column)) for column in zip(*cells, strict=True)])
-
-
-def _spell(cell: object) -> str:
-    """A fourth decimal keeps a cell that is known to be 1.234 from ever being read as 1234."""
-    if not isinstance(cell, float):
-        return str(cell)
-    text = repr(cell).removesuffix(".0")
-    return text + "0" if text[-4:-3] == "." and "e" not in text else text
+    columns = [tidy(pa.array(column, pa.large_string())) for column in zip(*cells, strict=True)]
+    return Grid(cells[:HEAD], columns)

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from abm.arrays import Array
+from abm.errors import InputError
 
 MARKS = (".", ",")
 MISSING = ("na", "n/a", "#n/a", "nan", "null", "none", ".")
@@ -15,6 +16,11 @@ MISSING = ("na", "n/a", "#n/a", "nan", "null", "none", ".")
 _SPACE = "[ \u00a0\u202f\u2009'’]"
 _MONEY = "[ \u00a0]?[$€£¥₹][ \u00a0]?"
 _SAMPLE = 200
+
+
+def require_mark(decimal: str | None) -> None:
+    if decimal not in (None, *MARKS):
+        raise InputError(f"decimal must be '.' or ','; got {decimal!r}.")
 
 
 def _numeral(mark: str) -> str:

@@ -19,7 +19,7 @@ from abm.arrays import Array
 from abm.errors import InputError
 from abm.tables import grids, numerals
 from abm.tables.grids import Grid, Rows
-from abm.tables.text import as_text, tidy
+from abm.tables.text import as_text, spell, tidy
 
 type Source = str | Path | pd.DataFrame
 
@@ -42,12 +42,12 @@ def read_table(
     help to find the header and the sheet, and matches `Skill 1` to `skill_1`. `decimal` is "." or
     ",", for files that leave it open.
     """
-    if decimal not in (None, *numerals.MARKS):
-        raise InputError(f"decimal must be '.' or ','; got {decimal!r}.")
+    numerals.require_mark(decimal)
     spellings = {_loose(name): header(name) for name in (*text, *expect)}
-    name, found = _open(source, {_loose(name) for name in expect})
+    wanted = set(map(_loose, expect))
+    name, found = _open(source, wanted)
     if isinstance(found, Grid):
-        given, columns, rows = _body(found, name, {_loose(name) for name in expect})
+        given, columns, rows = _body(found, name, wanted)
     else:
         given, columns, rows = _typed(found)
     given = [spellings.get(_loose(each), header(each)) for each in given]
@@ -130,7 +130,7 @@ def _body(grid: Grid, name: str, expect: set[str]) -> tuple[list[str], list[pa.A
     # Qualtrics puts each question's text, and then its import id, under the header.
     if any(cell.startswith('{"ImportId"') for row in grid.head[top + 2 : top + 3] for cell in row):
         first += 2
-    columns = [tidy(column[first:]) for column in grid.columns]
+    columns = [column[first:] for column in grid.columns]
     for extra in columns[len(names) :]:
         if extra.null_count < len(extra):
             row = first + 1 + pc.index(extra.is_valid(), True).as_py()
@@ -148,11 +148,14 @@ def _typed(frame: pd.DataFrame) -> tuple[list[str], list[pa.Array | pd.Series], 
     rows = frame.index.to_numpy() if frame.index.name == "row" else np.arange(1, len(frame) + 1)
     keys = [key for key in frame.index.names if key not in (None, "row") and key not in frame]
     frame = frame.reset_index(keys or None, drop=not keys).reset_index(drop=True)
-    columns = [
-        values if values.dtype.kind in "biufmM" else tidy(as_text(values))
-        for _, values in frame.items()
-    ]
+    columns = [c if c.dtype.kind in "biufmM" else _cells(c) for _, c in frame.items()]
     return list(map(str, frame.columns)), columns, rows
+
+
+def _cells(values: pd.Series) -> pa.Array:
+    if pd.api.types.infer_dtype(values) != "string":
+        values = values.astype(object).map(spell, na_action="ignore")
+    return tidy(as_text(values))
 
 
 def _convert(

@@ -1,6 +1,7 @@
 """Text stays text: an apostrophe guards what a spreadsheet would run, and reading removes it."""
 
 import unicodedata
+from decimal import Decimal
 from pathlib import Path
 
 import pandas as pd
@@ -35,12 +36,23 @@ def tidy(cells: pa.Array) -> pa.Array:
 def as_text(values: pd.Series) -> pa.Array:
     """Any column as text. The number 7.0 is "7", as a spreadsheet shows it."""
     if values.dtype.kind == "f":
-        values = values.astype(object).map(_spell, na_action="ignore")
+        values = values.astype(object).map(_numeral, na_action="ignore")
     return pa.table({"cells": values.astype("string[pyarrow]")})["cells"].combine_chunks()
 
 
-def _spell(value: float) -> str:
-    return repr(value).removesuffix(".0")
+def spell(cell: object) -> str:
+    """A cell that has a type of its own, in a workbook or a column of mixed types. A fourth decimal
+    keeps one that is known to be 1.234 from ever being read as 1234."""
+    if isinstance(cell, bytes):
+        return cell.decode(errors="backslashreplace")
+    if not isinstance(cell, float | Decimal):
+        return str(cell)
+    text = _numeral(cell)
+    return text + "0" if text[-4:-3] == "." and "e" not in text else text
+
+
+def _numeral(value: float | Decimal) -> str:
+    return str(value).removesuffix(".0")
 
 
 def _arrow(values: pd.Series) -> pa.Array:
