@@ -9,7 +9,7 @@ import pytest
 from studying import IDS, ROSTER, answers, begin, contents
 
 import abm
-from abm import InputError
+from abm import InputError, blocks
 from abm.tables import read_table
 
 
@@ -75,6 +75,27 @@ def test_a_refusal_names_the_place_and_changes_nothing(spoil, message):
     with pytest.raises(InputError, match=message):
         study.update("r.csv")
     assert contents() == before
+
+
+@pytest.mark.parametrize("decimals", [2, 3, 4, 6])
+def test_offers_come_back_as_a_spreadsheet_shows_them(decimals):
+    settings = {"start": [0.0123456, 1], "learner": abm.Iterative(perturbation=[0, 0.1])}
+    study = begin(**settings)
+    offers = read_table(study.assign(ROSTER)).round(decimals)
+    results = answers(study).assign(**offers.filter(like="offer").to_dict("list"))
+    with pytest.raises(InputError, match=r"0\.0124 is not the 0\.0123456"):
+        study.update(results.assign(offer_intercept=0.0124))
+    wanted = study.update(results).next_rule
+    assert begin("imported", **settings).update(results).next_rule == pytest.approx(wanted)
+
+
+def test_blocks_change_neither_the_digest_nor_the_gradient(monkeypatch):
+    study, twin = begin(), begin("twin")
+    whole = study.update(answers(study))
+    monkeypatch.setattr(blocks, "BLOCK", 64)
+    cut = twin.update(answers(twin))
+    assert cut.digest == whole.digest
+    assert cut.gradient + cut.gradient_se == pytest.approx(whole.gradient + whole.gradient_se)
 
 
 def test_a_wave_is_not_applied_twice():

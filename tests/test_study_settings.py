@@ -26,6 +26,39 @@ def test_only_some_settings_may_change_between_waves():
         study.assign(ROSTER)
 
 
+def test_a_capacity_may_change_its_share_but_not_go():
+    study = begin(capacity=0.3, start=[1], objective="revenue", learner="auto")
+    study.assign(ROSTER)
+    edit("capacity = 0.3", "capacity = 0.2")
+    study.assign(ROSTER)
+    edit("capacity = 0.2", "")
+    with pytest.raises(InputError, match="capacity = None, but the waves so far had a share"):
+        study.assign(ROSTER)
+
+
+def test_waves_are_not_shown_under_other_settings_but_can_be_undone(cli):
+    study = begin()
+    study.update(answers(study))
+    edit('["x"]', '["x", "w"]')
+    edit("[0, 1]", "[0, 1, 1]")
+    assert "the waves so far had ['x']" in cli("study", "status", "-s", "s").err
+    assert "results of wave 1 were taken back" in cli("study", "undo", "-s", "s").out
+    assert "The rule is 0, 1, 1." in cli("study", "undo", "-s", "s").out
+
+
+def test_a_wave_that_was_undone_can_be_run_again_by_another_learner():
+    study = begin()
+    first = study.update(answers(study))
+    study.update(answers(study, 1))
+    study.undo()
+    edit('"iterative"', '"naive"')
+    with pytest.raises(InputError, match="needs baseline data"):
+        study.assign(ROSTER)
+    edit('"naive"', '"auto"')
+    again = study.update(answers(study, 2))
+    assert (again.wave, again.rule, again.learner) == (2, first.next_rule, {"name": "auto"})
+
+
 def test_a_diverging_step_can_be_corrected_while_the_wave_waits():
     study = begin(learner=abm.Iterative(step=1e12))
     results = answers(study)
@@ -48,6 +81,14 @@ def test_a_diverging_step_can_be_corrected_while_the_wave_waits():
         ({"features": ["x", "Y"]}, "cannot play two parts"),
         ({"capacity": 30, "start": [1]}, "strictly between 0 and 1"),
         ({"low": 2}, "outside the box"),
+        ({"learner": abm.Iterative}, "an instance such as"),
+        ({"decimal": "comma"}, "decimal must be"),
+        ({"features": ["x", "offer_x"], "start": [0, 1, 1]}, "uses the column 'offer_x'"),
+        ({"outcome": "Wave"}, "uses the column 'wave'"),
+        (
+            {"capacity": 0.3, "start": [1], "baseline": pd.DataFrame({"x": [np.nan], "y": 1})},
+            "no row with every feature",
+        ),
     ],
 )
 def test_a_bad_setting_makes_no_folder(changes, message):

@@ -208,12 +208,14 @@ def undo(study: Folder = Path()) -> None:
     from abm.study import Wave
 
     with _open(study) as opened:
-        taken, rule = opened.undo(), opened.rule
+        taken = opened.undo()
     what = "results" if isinstance(taken, Wave) else "offers"
     print(f"The {what} of wave {taken.wave} were taken back, and stay in {study / taken.files}.*")
-    print(f"The rule is {output.show(rule.tolist())}.")
     if opened.history.waiting:
         print("That wave's offers wait for results again.")
+    with output.users_code():
+        rule = opened.rule
+    print(f"The rule is {output.show(rule.tolist())}.")
 
 
 @app.command()

@@ -12,15 +12,13 @@ import pandas as pd
 from abm.errors import InputError
 from abm.files import atomically
 from abm.learning.learner import Learner
-from abm.study import people
+from abm.study import offers, people
 from abm.study.baseline import fit_start
 from abm.study.design import Design, describe, is_code
 from abm.study.records import History
 from abm.study.settings import FILE, Settings
-from abm.study.store import STATE, Store
+from abm.study.store import BASELINE, STATE, Store
 from abm.tables import Source, numbers
-
-BASELINE = "baseline.parquet"
 
 
 def create(folder: Path, given: dict[str, Any], baseline: Source | None) -> None:
@@ -39,13 +37,13 @@ def create(folder: Path, given: dict[str, Any], baseline: Source | None) -> None
         settings = _with_cutoff(settings, table)
 
     design = Design(settings, Path())
-    problem, name = design.problem(1000), settings.learner["name"]
-    if objection := design.learner.objection(problem):
-        raise InputError(f"The learner '{name}' does not apply here: {objection}.")
+    problem = design.problem(1000)
+    design.require_fit(problem, table is not None)
     if not design.learner.needs_baseline:
-        design.learner.begin(problem, None)
-    elif table is None:
-        raise InputError(f"The learner '{name}' needs baseline data.")
+        design.learner.begin(problem, None)  # checks its settings
+    ours = {*offers.headers(problem.policy), "expected_cutoff", "draw_1"}
+    for name in ours.intersection([settings.id, *settings.measured]):
+        raise InputError(f"A study uses the column '{name}' for its offers: rename yours.")
 
     settings, code = _gather_code(settings)
     _refuse_to_overwrite(folder, code)
@@ -68,6 +66,8 @@ def _plain(given: dict[str, Any]) -> dict[str, Any]:
     learner = given.get("learner") or {}
     if isinstance(learner, Learner | str):
         learner = {"name": learner} if isinstance(learner, str) else describe(learner)
+    if not isinstance(learner, dict):
+        raise InputError(f"learner is a name, or an instance such as abm.Auto(); got {learner!r}.")
     if isinstance(given.get("features"), str):
         given = given | {"features": [given["features"]]}
     for name, value in given.items():
@@ -89,8 +89,10 @@ def _with_cutoff(settings: Settings, table: pd.DataFrame) -> Settings:
     """Under a capacity, people first expect the cutoff that the baseline would have had."""
     if settings.capacity is None or settings.cutoff is not None:
         return settings
-    policy = Design(settings, Path()).policy()
-    scores = policy.score(table[settings.features].dropna().to_numpy().T, policy.start[:, None])
+    policy, reports = Design(settings, Path()).policy(), table[settings.features].dropna()
+    if reports.empty:
+        raise InputError(f"{table.attrs['source']} has no row with every feature.")
+    scores = policy.score(reports.to_numpy().T, policy.start[:, None])
     if policy.noise:
         shuffled = np.random.default_rng(0).permutation(len(scores))
         scores = scores + policy.noise.ppf((shuffled + 0.5) / len(scores))

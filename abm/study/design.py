@@ -63,6 +63,16 @@ class Design:
             key(self.stream, "learner"),
         )
 
+    def require_fit(self, problem: Problem, has_baseline: bool) -> None:
+        """Refuse a learner that cannot work on `problem`."""
+        name = self.settings.learner["name"]
+        if objection := self.learner.objection(problem):
+            raise InputError(f"The learner '{name}' does not apply here: {objection}.")
+        if self.learner.needs_baseline and not has_baseline:
+            raise InputError(
+                f"The learner '{name}' needs baseline data, given when a study begins."
+            )
+
     @cached_property
     def objective(self) -> Objective:
         given = self.settings

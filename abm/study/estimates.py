@@ -13,6 +13,7 @@ from scipy.special import chdtrc
 from abm.allocation import Capacity
 from abm.arrays import Array
 from abm.batch import Batch
+from abm.blocks import blocks
 
 LEVEL = 0.05
 Z = 1.959963984540054
@@ -45,8 +46,9 @@ class Regression:
         return response - response.mean() - self.slopes(response) @ self._centred
 
     def covariance(self, response: Array) -> Array:
-        scores = self._centred * self.residuals(response)
-        return self.inverse @ (scores @ scores.T) @ self.inverse
+        residuals = self.residuals(response)
+        scores = (self._centred[:, block] * residuals[block] for block in blocks(len(response)))
+        return self.inverse @ sum(each @ each.T for each in scores) @ self.inverse
 
 
 def gradient(batch: Batch) -> Gradient:
@@ -56,8 +58,7 @@ def gradient(batch: Batch) -> Gradient:
     count, competing = basis.shape[1], isinstance(batch.problem.allocation, Capacity)
     if not (batch.offer.directions and count):
         return nothing
-    moves = basis.T @ (batch.offers - params[:, None])
-    fit = Regression(np.vstack([moves, batch.shifts]) if competing else moves)
+    fit = Regression(_moves(batch, basis, competing))
     response, mix = batch.value, np.eye(count)
     if competing:
         seats = fit.slopes(batch.treatment)
@@ -76,13 +77,25 @@ def gradient(batch: Batch) -> Gradient:
     return Gradient(*np.where(seen, [basis @ slopes, errors], np.nan), float(p_value))  # type: ignore[call-arg]
 
 
+def _moves(batch: Batch, basis: Array, competing: bool) -> Array:
+    """How far each person's rule lay along each direction and, if they compete, their cutoff."""
+    offer, moves = batch.offer, np.empty((basis.shape[1] + competing, len(batch)))
+    for block in blocks(len(batch)):
+        draws = batch.draws[:, block]
+        rules = offer.rules(draws, batch.problem.policy)
+        moves[: basis.shape[1], block] = basis.T @ (rules - offer.params[:, None])
+        if competing:
+            moves[-1, block] = offer.shifts(draws)
+    return moves
+
+
 def dropout(draws: Array, answered: Array) -> float:
     """The p-value of the score test (n·R²) that answering is independent of the perturbation: of
     its direction and, where that varies, its size. NaN if there is nothing to test."""
     if answered.all() or not len(draws):
         return np.nan
     sizes = np.abs(draws)
-    fit = Regression(np.vstack([draws, sizes[np.ptp(sizes, axis=1) > 0]]).astype(float))
+    fit = Regression(np.vstack([draws, sizes[np.ptp(sizes, axis=1) > 0]]))
     response = answered.astype(float)
     explained = 1 - fit.residuals(response).var() / response.var()
     return float(chdtrc(fit.rank, max(len(response) * explained, 0))) if fit.rank else np.nan

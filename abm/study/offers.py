@@ -1,5 +1,6 @@
 """Offers as columns: those that a study hands out, and those that were randomised elsewhere."""
 
+import functools
 import itertools
 from dataclasses import replace
 from typing import Any
@@ -29,6 +30,7 @@ def as_columns(offer: Offer, draws: Array, policy: Policy) -> dict[str, Array]:
 
 
 def headers(policy: Policy) -> list[str]:
+    """The columns in which results may say what was offered."""
     names = [f"{stem}_{name}" for stem in ("offer", "sign") for name in policy.names]
     return [*names, SHIFT, "sign_cutoff", "wave"]
 
@@ -42,15 +44,23 @@ def check_returned(table: pd.DataFrame, assigned: dict[str, Array]) -> None:
     for name, wanted in assigned.items():
         if name in table:
             found = numbers(table, name, missing=True)
-            # A spreadsheet shows as few as two decimals, and saves what it shows.
-            slack = 1e-5 * np.abs(wanted) + _ROUNDING * np.ptp(wanted)
-            wrong = (np.abs(found - wanted) > slack) & (np.abs(found - wanted.round(2)) > 1e-9)
+            wrong = np.abs(found - wanted) > 1e-5 * np.abs(wanted) + _ROUNDING * np.ptp(wanted)
+            wrong[wrong] = ~_rounded(found[wrong], wanted[wrong])
             if wrong.any():
                 row = int(wrong.argmax())
                 raise InputError(
                     f"{place(table, row, name)}: {found[row]:g} is not the {wanted[row]:g} that"
                     " this person was assigned. Are these the results of another wave?"
                 )
+
+
+def _rounded(found: Array, wanted: Array) -> Array:
+    """A spreadsheet shows as few as two decimals, and saves what it shows."""
+    matches = (
+        (np.abs(found - np.round(found, d)) < 1e-12) & (np.abs(found - wanted) < 0.5001 / 10**d)
+        for d in range(2, 10)
+    )
+    return functools.reduce(np.logical_or, matches)
 
 
 def imported(
@@ -138,8 +148,8 @@ def _from_rules(table: pd.DataFrame, own: Offer, policy: Policy) -> tuple[Offer,
         return own, draws
     moved = [k for k in range(len(names)) if np.ptp(moves[k]) > 0]
     for k in set(range(len(names))) - set(moved):
-        if abs(moves[k, 0]) > 1e-3 * abs(centre[k]) and moves[k, 0] + centre[k] != centre[k].round(
-            2
+        if abs(moves[k, 0]) > 1e-3 * abs(centre[k]) and not _rounded(
+            moves[k, 0] + centre[k], centre[k]
         ):
             raise _off_centre(table, 0, names[k], centre[k])
     if not moved:

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from abm.allocation import Capacity, Direct
 from abm.arrays import Array
 from abm.batch import Batch, Problem
+from abm.blocks import blocks
 from abm.errors import InputError
 from abm.offer import Offer
 from abm.study.settings import Settings
@@ -19,6 +20,7 @@ from abm.tables import Source, labels, numbers, place, read_table
 def read(source: Source, settings: Settings, *expect: str) -> pd.DataFrame:
     names = [settings.id, *expect]
     table = read_table(source, text=[settings.id], expect=names, decimal=settings.decimal)
+    pa.default_memory_pool().release_unused()  # or the file's text weighs on all that follows
     if table.empty:
         raise InputError(f"{table.attrs['source']} has no rows.")
     return table
@@ -59,8 +61,10 @@ def roster(table: pd.DataFrame, name: str) -> pa.Array:
 
 def positions(table: pd.DataFrame, name: str, roster: pa.Array) -> Array:
     """Where each row's person stands in the roster."""
-    given = ids(table, name)
+    given = labels(table, name)
     found = pc.index_in(given, roster)
+    if found.null_count or np.bincount(found).max() > 1:
+        ids(table, name)  # names a repeated or rounded id
     if found.null_count:
         row = pc.index(found.is_null(), True).as_py()
         stranger = given[row].as_py()
@@ -99,20 +103,14 @@ class Answers:
 
     def digest(self) -> str:
         """The same for the same rows in any order, dialect or spreadsheet's precision."""
-        marks = pd.DataFrame({k: v.astype(np.float32) + 0 for k, v in self.columns.items()})
-        if self.settings.id in self.table:
-            marks[self.settings.id] = self.table[self.settings.id].array
-        marks = marks[marks[list(self.columns)].notna().any(axis=1)]
-        hashes = pd.util.hash_pandas_object(marks, index=False, categorize=False)
-        return f"{int(hashes.to_numpy().sum()):016x}"
+        named = self.settings.id in self.table
+        return _digest(self.columns, self.table[self.settings.id] if named else None)
 
     def repeat(self, earlier: pd.DataFrame) -> bool:
         """Whether these are the rows of `earlier`, in the columns that both have, ids aside."""
         shared = [name for name in self.columns if name in earlier]
-        now = {name: self.columns[name] for name in shared}
         then = {name: earlier[name].to_numpy() for name in shared}
-        digests = {Answers(pd.DataFrame(), self.settings, it).digest() for it in (now, then)}
-        return len(digests) == 1
+        return _digest({name: self.columns[name] for name in shared}) == _digest(then)
 
     def batch(
         self,
@@ -127,17 +125,17 @@ class Answers:
         given, allocation = self.settings, problem.allocation
         rows = np.arange(len(self.table)) if order is None else order
         draws = np.empty((0, len(self.table)), np.int8) if draws is None else draws
-        for name in self.columns.keys() - {given.result}:
-            rows = rows[~np.isnan(self.columns[name][rows])]
+        blank = [np.isnan(values) for name, values in self.columns.items() if name != given.result]
+        rows = rows[~np.any(blank, axis=0)[rows]]
         draws = draws.take(rows, axis=1)
-        seen = {name: values[rows] for name, values in self.columns.items()}
-        reports, outcome = np.array([seen[name] for name in given.features]), seen[given.result]
+        reports = np.array([self.columns[name][rows] for name in given.features])
+        outcome = self.columns[given.result][rows]
         if given.score:
-            score = seen[given.score]
+            score = self.columns[given.score][rows]
         else:
             score = problem.policy.score(reports, offer.rules(draws, problem.policy))
         if given.treatment:
-            treatment = seen[given.treatment]
+            treatment = self.columns[given.treatment][rows]
         else:
             assert not isinstance(allocation, Capacity)
             treatment = allocation.treat(score)
@@ -156,8 +154,9 @@ class Answers:
             cutoff = self._cutoff(score - offer.shifts(draws), treatment)
             cutoffs = (cutoff, cutoff if expected_cutoff is None else expected_cutoff)
         columns = [draws, reports, score, treatment, outcome, value]
-        kept = [values.compress(answered, axis=-1) for values in columns]
-        return Batch(problem, offer, *kept, *cutoffs), rows[answered]  # type: ignore[arg-type]
+        if not answered.all():
+            columns = [values.compress(answered, axis=-1) for values in columns]
+        return Batch(problem, offer, *columns, *cutoffs), rows[answered]  # type: ignore[arg-type]
 
     def _values(self, problem: Problem, treatment: Array, outcome: Array) -> tuple[Array, Array]:
         """Each person's objective, and whether it is known. It can be without an outcome, as for
@@ -184,6 +183,19 @@ class Answers:
                 " who were accepted and those who were not."
             )
         return float(np.partition(standing, out)[out])
+
+
+def _digest(columns: dict[str, Array], ids: pd.Series | None = None) -> str:
+    """A block at a time, since pandas makes a Python string of each id that it hashes."""
+    total = 0
+    for block in blocks(len(next(iter(columns.values())))):
+        marks = pd.DataFrame({k: v[block].astype(np.float32) + 0 for k, v in columns.items()})
+        filled = marks.notna().any(axis=1)
+        if ids is not None:
+            marks[ids.name] = ids.array[block]
+        hashes = pd.util.hash_pandas_object(marks[filled], index=False, categorize=False)
+        total += int(hashes.to_numpy().sum())
+    return f"{total % 2**64:016x}"
 
 
 def _objective(problem: Problem, treatment: Array, outcome: Array) -> Array:

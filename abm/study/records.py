@@ -1,7 +1,7 @@
 """What a study remembers, and what that means in plain words."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pandas as pd
@@ -152,6 +152,28 @@ class History:
             return cls(**found)
         except (KeyError, TypeError) as error:
             raise InputError(f"{store.folder / STATE} is damaged: {error}") from None
+
+    def take_back(self) -> Wave | Assignment:
+        """Offers that never had results, or else the last wave, whose offers then wait again."""
+        waiting = self.withdraw()
+        if waiting and not (waiting.reopened and self.waves):
+            return waiting
+        if not self.waves:
+            raise InputError("There is nothing to undo.")
+        wave = self.waves.pop()
+        stale = [each for each in self.evaluations if each.after >= wave.wave]
+        self.evaluations = [each for each in self.evaluations if each.after < wave.wave]
+        self.undone += map(vars, [wave, *stale])
+        if wave.assignment:
+            self.waiting = replace(Assignment(**wave.assignment), reopened=True)
+        return wave
+
+    def withdraw(self) -> Assignment | None:
+        """Take back the offers that wait, if any."""
+        waiting, self.waiting = self.waiting, None
+        if waiting:
+            self.undone.append(vars(waiting))
+        return waiting
 
     def plain(self) -> dict[str, Any]:
         lists = {name: list(map(vars, getattr(self, name))) for name in ("waves", "evaluations")}

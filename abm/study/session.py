@@ -7,14 +7,13 @@ import numpy as np
 
 from abm.arrays import Array
 from abm.errors import InputError
-from abm.learning.learner import Learner, State
+from abm.learning.learner import Learner
 from abm.offer import Offer
 from abm.study import people
-from abm.study.creation import BASELINE
 from abm.study.design import Design
 from abm.study.records import History
 from abm.study.settings import CHANGEABLE, FILE, Settings
-from abm.study.store import Store
+from abm.study.store import BASELINE, Store
 
 if TYPE_CHECKING:
     from abm.learning.planner import Planner
@@ -24,18 +23,20 @@ class Session:
     def __init__(self, folder: Path) -> None:
         self.settings, self.store = Settings.read(folder), Store(folder)
         self.history, self.design = History.load(self.store), Design(self.settings, folder)
+        self._check_settings()
         self.policy = self.design.policy()
         self.wave = len(self.history.waves) + 1
         """The number of the next wave, or of the one that waits for results."""
 
-    def check_settings(self) -> None:
+    def _check_settings(self) -> None:
         """Refuse an edit that would change what earlier waves meant."""
         now, history = self.settings.fixed(), self.history
         for name, before in history.fixed.items() if history.waves or history.waiting else ():
             if now[name] != before:
                 raise InputError(
                     f"{FILE} has {name} = {now[name]}, but the waves so far had {before}. Put it"
-                    f" back, or begin a new study. These may change: {', '.join(CHANGEABLE)}."
+                    " back, undo them, or begin a new study. These may take another value:"
+                    f" {', '.join(CHANGEABLE)}."
                 )
         history.fixed = now
 
@@ -59,12 +60,11 @@ class Session:
         learner, waves = self.design.learner, self.history.waves
         resumed = bool(waves) and waves[-1].learner == self.settings.learner
         problem = self.design.problem(agents, self.rule() if waves and not resumed else None)
-        if objection := learner.objection(problem):
-            name = self.settings.learner["name"]
-            raise InputError(f"The learner '{name}' does not apply here: {objection}.")
+        self.design.require_fit(problem, (self.store.folder / BASELINE).exists())
         if resumed:
             planner = Planner(mesa.Model(), Learner(), problem, None)
-            planner.learner, planner.state = learner, self._state()
+            planner.learner = learner
+            planner.state = self.store.read(f"{waves[-1].files}.json", "state")
             return planner
         baseline = None
         if learner.needs_baseline:
@@ -72,6 +72,3 @@ class Session:
             answers = people.Answers.of(table, self.settings)
             baseline, _ = answers.batch(problem, Offer(problem.policy.start))
         return Planner(mesa.Model(), learner, problem, baseline)
-
-    def _state(self) -> State:
-        return self.store.read(self.history.waves[-1].files + ".json", "state")

@@ -1,4 +1,4 @@
-"""A study's settings, the file `study.toml` that holds them, and the problem that they pose."""
+"""A study's settings, and the file `study.toml` that holds them."""
 
 # ruff: noqa: RUF009
 
@@ -14,6 +14,7 @@ import tomli_w
 from abm.allocation import Allocation, Capacity, Direct, Threshold
 from abm.errors import InputError, require_between, require_count, unknown
 from abm.tables import header
+from abm.tables.numerals import require_mark
 
 FORMAT = 1
 FILE = "study.toml"
@@ -97,20 +98,14 @@ class Settings:
 
     def _check(self) -> None:
         require_count("seed", self.seed, least=0)
+        require_mark(self.decimal)
         for name in ("threshold", "cutoff"):
             if getattr(self, name) is not None:
                 require_between(name, getattr(self, name), -math.inf)
         limits = self.ceiling if self.floor is None else self.floor
         if sum(each is not None for each in (self.capacity, self.threshold, limits)) > 1:
             raise InputError("Give one of capacity, threshold, or floor and ceiling.")
-        roles = [
-            self.id,
-            *self.features,
-            *{self.outcome, self.result},
-            self.treatment,
-            self.score,
-            "wave",
-        ]
+        roles = [self.id, *self.features, *{self.outcome, self.result}, self.treatment, self.score]
         for column in roles:
             if column is not None and (not column or roles.count(column) > 1):
                 raise InputError(f"The column '{column}' cannot play two parts, or have no name.")
@@ -138,7 +133,8 @@ class Settings:
 
     def fixed(self) -> dict[str, str]:
         """The settings that cannot change, as text to compare."""
-        return {name: repr(value) for name, value in vars(self).items() if name not in CHANGEABLE}
+        kept = {name: repr(value) for name, value in vars(self).items() if name not in CHANGEABLE}
+        return kept | {"capacity": "None" if self.capacity is None else "a share"}
 
     def toml(self) -> str:
         lines = [f"format = {FORMAT}", ""]

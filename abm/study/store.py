@@ -17,7 +17,7 @@ from abm.errors import InputError
 from abm.files import atomically
 from abm.study.settings import FORMAT, require_format
 
-STATE = "state.json"
+STATE, BASELINE = "state.json", "baseline.parquet"
 
 
 class Store:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +16,7 @@ from abm.study.estimates import mean_and_error
 from abm.study.records import Assignment, Evaluation, History, Wave
 from abm.study.session import Session
 from abm.study.settings import Settings
-from abm.study.store import Store
+from abm.study.store import BASELINE, Store
 from abm.tables import Source
 
 
@@ -96,7 +95,7 @@ class Study:
                 people.ids(table, settings.id)
             answers, offer = people.Answers.of(table, settings), Offer(now.rule(after))
             digest = answers.digest()
-            if history.baseline and answers.repeat(now.store.read_table(creation.BASELINE)):
+            if history.baseline and answers.repeat(now.store.read_table(BASELINE)):
                 raise InputError(
                     f"{table.attrs['source']} is the baseline, on which the starting rule was"
                     " fitted. Evaluate it on other people."
@@ -137,20 +136,7 @@ class Study:
         store = Store(self.folder)
         with store.locked():
             history = History.load(store)
-            taken: Wave | Assignment | None = history.waiting
-            if history.waiting:
-                history.undone.append(vars(history.waiting))
-            if history.waves and (not history.waiting or history.waiting.reopened):
-                taken = wave = history.waves.pop()
-                stale = [each for each in history.evaluations if each.after >= wave.wave]
-                history.evaluations = [each for each in history.evaluations if each not in stale]
-                history.undone += map(vars, [wave, *stale])
-                again = Assignment(**wave.assignment) if wave.assignment else None
-                history.waiting = again and replace(again, reopened=True)
-            else:
-                history.waiting = None
-            if taken is None:
-                raise InputError("There is nothing to undo.")
+            taken = history.take_back()
             history.commit(store)
             return taken
 
@@ -166,6 +152,4 @@ class Study:
     @contextmanager
     def _changing(self) -> Iterator[Session]:
         with Store(self.folder).locked(), computing():
-            now = Session(self.folder)
-            now.check_settings()
-            yield now
+            yield Session(self.folder)

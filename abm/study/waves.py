@@ -27,7 +27,9 @@ def assign(now: Session, roster: Source, out: Path | None) -> Path:
     ids, waiting = people.roster(table, now.settings.id), now.history.waiting
     if waiting:
         known, offer, draws = _assigned(now, waiting)
-        if len(known) == len(ids) and pc.all(pc.is_in(ids, known)).as_py():
+        # Offers that were reopened give way to another roster's, or to another learner's.
+        superseded = waiting.reopened and waiting.learner != now.settings.learner["name"]
+        if not superseded and len(known) == len(ids) and pc.all(pc.is_in(ids, known)).as_py():
             path = now.store.folder / f"{waiting.files}.csv"
             _write_offers(now, path, known, offer, draws)
             return _hand_over(path, out)
@@ -36,7 +38,7 @@ def assign(now: Session, roster: Source, out: Path | None) -> Path:
                 f"Wave {now.wave} was assigned to another roster, and waits for its results. Give"
                 " them to `abm study update`, or withdraw it with `abm study undo`."
             )
-        now.history.undone.append(vars(waiting))
+        now.history.withdraw()
 
     offer = now.planner(len(ids)).offer()
     _require_enough(len(ids), offer, f"{table.attrs['source']} has")
@@ -66,7 +68,7 @@ def update(now: Session, results: Source, sizes: Any, relative: float | None) ->
                 f"Wave {now.wave} was assigned here, but these results bring their own"
                 " randomisation. To import them, withdraw it first with `abm study undo`."
             )
-        now.history.undone.append(vars(waiting))
+        now.history.withdraw()
         waiting = None
     digest = _refuse_repeats(now, answers)
 
