@@ -5,6 +5,7 @@ of threads never changes an answer.
 """
 
 import functools
+import math
 import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -23,7 +24,9 @@ _native_pools = functools.cache(ThreadpoolController)
 
 
 def blocks(agents: int) -> list[slice]:
-    return [slice(start, min(start + BLOCK, agents)) for start in range(0, agents, BLOCK)]
+    """Of like size, and even in number, so that no thread waits for another."""
+    count = 1 if agents <= BLOCK else 2 * math.ceil(agents / (2 * BLOCK))
+    return [slice(agents * k // count, agents * (k + 1) // count) for k in range(count)]
 
 
 def each_block[T](work: Callable[[slice], T], agents: int) -> list[T]:

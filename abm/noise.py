@@ -26,9 +26,7 @@ class Gaussian:
         return ndtr(x / -self.sd)
 
     def ppf(self, q: Array) -> Array:
-        noise = normal_quantile(q)
-        noise *= self.sd
-        return noise
+        return normal_quantile(q, self.sd)
 
 
 def as_noise(noise: Any) -> Noise | None:

@@ -24,6 +24,7 @@ from abm.policy import Linear
 from abm.runs import Bench, Job
 from abm.simulation.checks import check_size, public_problem
 from abm.simulation.timeline import Timeline
+from abm.streams import run_key
 from abm.study import Study, estimates
 from abm.study.design import describe
 
@@ -107,7 +108,7 @@ def begin_study(
         given |= {"low": policy.low, "high": policy.high}
     if isinstance(allocation, Capacity):
         with computing():
-            cutoff = Timeline(world, world.agents, changes.get("seed", 0), 0).first_cutoff
+            cutoff = Timeline(world, world.agents, run_key(changes.get("seed", 0), 0)).first_cutoff
         given |= {"capacity": allocation.seats, "cutoff": cutoff}
     elif isinstance(allocation, Threshold):
         given["threshold"] = allocation.cutoff

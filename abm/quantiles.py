@@ -41,14 +41,14 @@ def _table(quantile: Callable[..., Array], shapes: tuple[float, ...]) -> tuple[A
     return logs, np.diff(logs)
 
 
-def normal_quantile(uniforms: Array) -> Array:
+def normal_quantile(uniforms: Array, sd: float = 1.0) -> Array:
     out = np.empty(uniforms.shape)
-    _normal_quantile(uniforms.ravel(), out.ravel())
+    _normal_quantile(uniforms.ravel(), sd, out.ravel())
     return out
 
 
 @njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
-def _normal_quantile(p: Array, out: Array) -> None:
+def _normal_quantile(p: Array, sd: float, out: Array) -> None:
     """Acklam's rational approximation, good to 1.2e-9. Centre and tail are both computed and one
     is picked: with no branch the loop runs in vector registers, ten times as fast as `ndtri`."""
     for i in range(p.size):
@@ -64,7 +64,7 @@ def _normal_quantile(p: Array, out: Array) -> None:
         under = (7.784695709041462e-3 * t + 0.3224671290700398) * t + 2.445134137142996
         under = (under * t + 3.754408661907416) * t + 1
         tail = abs(q) > 0.47575
-        out[i] = math.copysign((far if tail else q * top) / (under if tail else low), q)
+        out[i] = sd * math.copysign((far if tail else q * top) / (under if tail else low), q)
 
 
 @njit(inline="always")

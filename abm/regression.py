@@ -8,6 +8,9 @@ from numba import njit
 from abm.arrays import Array, for_kernel
 from abm.blocks import each_block
 
+_TILE = 2048
+"""So many agents stay in the nearest cache while they are read again and again."""
+
 
 class Fit(NamedTuple):
     """The covariance of `slopes[a, j]` and `slopes[b, k]` is `noise[a, b] * inverse[j, k]`."""
@@ -27,75 +30,88 @@ class Fit(NamedTuple):
         return np.sqrt(self.variances(response))
 
 
-def regress(draws: Array, *responses: Array) -> Fit:
-    """Regress each of `responses` (agents,) on the whole-number `draws` (directions, agents)."""
+def regress(draws: Array, *responses: Array, jointly: bool = True) -> Fit:
+    """Regress each of `responses` (agents,) on the whole-number `draws` (directions, agents).
+
+    Unless `jointly`, directions are taken one at a time, at a cost linear in their number. Being
+    independent they have the same slopes, and `noise` is then all of the responses' covariance.
+    """
     m, n = draws.shape
     z, y = for_kernel(draws, np.int8), tuple(map(for_kernel, responses))
 
     def moments(block: slice) -> Array:
         out = np.zeros((m + len(y) + 1, m + len(y) + 1))
-        _moments(out, z, y, block.start, block.stop)
+        _moments(out, z, y, block.start, block.stop, jointly)
         return out
 
     first, *rest = each_block(moments, n)
     sums = sum(rest, first)
-    _sweep(sums, m + 1)
+    _solve(sums, m, jointly)
     fitted, left = slice(1, m + 1), slice(m + 1, None)
-    return Fit(sums[fitted, left].T, sums[left, left] / max(n - m - 1, 1), sums[fitted, fitted])
+    return Fit(sums[fitted, left].T, sums[left, left], sums[fitted, fitted])
 
 
 @njit(cache=True, error_model="numpy")
-def _sweep(sums: Array, regressors: int) -> None:
+def _solve(sums: Array, m: int, jointly: bool) -> None:
     """The sweep operator (Goodnight 1979) turns cross-products into their inverse, the slopes and
     the residual sums of squares. A direction that repeats others, as it can by chance among a
     handful of agents, gets a slope of zero."""
     size, agents = sums.shape[0], sums[0, 0]
-    for k in range(regressors):
+    for k in range(m + 1):
         scale = 1 / sums[k, k] if sums[k, k] > 1e-9 * agents else 0.0
         for j in range(size):
-            sums[k, j] *= scale
-        for i in range(size):
+            sums[k, j] *= scale if jointly or k == 0 or j > m else 0.0
+        for i in range(size if jointly or k == 0 else 0):
             if i != k:
                 factor = sums[i, k]
                 for j in range(size):
                     sums[i, j] -= factor * sums[k, j]
                 sums[i, k] = -factor * scale
         sums[k, k] = scale
+    for i in range(m + 1, size):
+        for j in range(m + 1, size):
+            sums[i, j] /= max(agents - 1 - m * jointly, 1)
 
 
 @njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
-def _moments(out: Array, draws: Array, responses: tuple[Array, ...], start: int, stop: int) -> None:
+def _moments(
+    out: Array, draws: Array, responses: tuple[Array, ...], first: int, last: int, jointly: bool
+) -> None:
     """Cross-products of (1, draws, responses). Each response is measured from its first value, so
-    that a large mean costs no precision. Pairs of draws multiply as bytes, at next to no cost."""
-    m, n = draws.shape[0], stop - start
-    out[0, 0] = n
-    for j in range(m):
-        z = draws[j, start:stop]
-        count = np.int32(0)
-        for i in range(n):
-            count = np.int32(count + z[i])
-        out[0, 1 + j] = count
-        for k in range(j + 1):
-            other = draws[k, start:stop]
-            count = np.int32(0)
-            for i in range(n):
-                count = np.int32(count + np.int32(z[i] * other[i]))
-            out[1 + k, 1 + j] = count
-    for a in range(len(responses)):
-        y, origin = responses[a][start:stop], responses[a][0]
+    that a large mean costs no precision. Pairs of draws multiply as bytes, at little cost."""
+    m = draws.shape[0]
+    out[0, 0] = last - first
+    for start in range(first, last, _TILE):
+        stop = min(start + _TILE, last)
+        n = stop - start
         for j in range(m):
             z = draws[j, start:stop]
-            total = 0.0
+            count = np.int32(0)
             for i in range(n):
-                total += z[i] * (y[i] - origin)
-            out[1 + j, 1 + m + a] = total
-        for b in range(a + 1):
-            partner, partner_origin = responses[b][start:stop], responses[b][0]
-            total = plain = 0.0
-            for i in range(n):
-                plain += y[i] - origin
-                total += (y[i] - origin) * (partner[i] - partner_origin)
-            out[0, 1 + m + a], out[1 + m + b, 1 + m + a] = plain, total
+                count = np.int32(count + z[i])
+            out[0, 1 + j] += count
+            for k in range(0 if jointly else j, j + 1):
+                other = draws[k, start:stop]
+                count = np.int32(0)
+                for i in range(n):
+                    count = np.int32(count + np.int32(z[i] * other[i]))
+                out[1 + k, 1 + j] += count
+        for a in range(len(responses)):
+            y, origin = responses[a][start:stop], responses[a][0]
+            for j in range(m):
+                z = draws[j, start:stop]
+                total = 0.0
+                for i in range(n):
+                    total += z[i] * (y[i] - origin)
+                out[1 + j, 1 + m + a] += total
+            for b in range(a + 1):
+                partner, partner_origin = responses[b][start:stop], responses[b][0]
+                total = plain = 0.0
+                for i in range(n):
+                    plain += y[i] - origin
+                    total += (y[i] - origin) * (partner[i] - partner_origin)
+                out[1 + m + b, 1 + m + a] += total
+            out[0, 1 + m + a] += plain
     for j in range(out.shape[0]):
         for k in range(j):
             out[j, k] = out[k, j]

@@ -1,11 +1,12 @@
 """Keyed random streams.
 
-A draw is a pure function of a key (seed, replicate, period, purpose) and an agent's position:
-SplitMix64 (Steele, Lea and Flood 2014) read at that position. So no result depends on the learner,
-thread or worker, and any agent can be rebuilt. Every distribution is a quantile function of
-uniforms, which lets the oracle feed the same `draw` method with quasi-random points.
+A draw is a pure function of the run's key, a name, and an agent's period and position: SplitMix64
+(Steele, Lea and Flood 2014) read at that place. So no result depends on the learner, block, thread
+or worker, and any agent can be rebuilt. Every distribution is a quantile function of uniforms,
+which lets the oracle feed the same `draw` method with quasi-random points.
 """
 
+import functools
 import hashlib
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
@@ -19,14 +20,18 @@ from abm.errors import InputError
 from abm.quantiles import normal_quantile, tabulated
 
 _NUMBERS = (int, float)
-_HASH = hashlib.blake2b(digest_size=7)
+_PERIOD = 1 << 32
+"""The places that a period takes in every stream."""
 
 
-def key(*parts: object) -> int:
+@functools.lru_cache(maxsize=4096, typed=True)
+def key(*parts: int | str) -> int:
     """A 56-bit key that differs whenever any part does."""
-    digest = _HASH.copy()
-    digest.update(repr(parts).encode())
-    return int.from_bytes(digest.digest())
+    return int.from_bytes(hashlib.blake2b(repr(parts).encode(), digest_size=7).digest())
+
+
+def run_key(seed: int, replicate: int) -> int:
+    return key(int(seed), int(replicate))
 
 
 class Source(Protocol):
@@ -40,15 +45,30 @@ class Source(Protocol):
 
 
 class Keyed(NamedTuple):
-    """The source for the `agents` positions from `start`."""
+    """The source for `agents` places from `start`: the first so many, or those at `offsets`."""
 
     key: int
     start: int
     agents: int
+    offsets: Array | None = None
+
+    @classmethod
+    def of(cls, key: int, period: int, block: slice, periods: int = 1) -> "Keyed":
+        """For the positions `block` of a period, or of so many `periods` one after the other."""
+        start, agents = period * _PERIOD + block.start, block.stop - block.start
+        if periods == 1:
+            return cls(key, start, agents)
+        offsets = np.add.outer(np.arange(periods) * _PERIOD, np.arange(agents)).ravel()
+        return cls(key, start, len(offsets), offsets)
+
+    def among(self, rows: Array) -> "Keyed":
+        """For some of these agents, who draw just what they would among the rest."""
+        offsets = rows if self.offsets is None else self.offsets[rows]
+        return Keyed(self.key, self.start, len(rows), offsets)
 
     def uniforms(self, name: str, rows: int, low: float = 0.0, span: float = 1.0) -> Array:
         out = np.empty((rows, self.agents))
-        _fill_uniform(out, key(self.key, name), self.start, low, span)
+        _fill_uniform(out, self.key, key(name), self.start, self.offsets, low, span)
         return out
 
 
@@ -96,10 +116,11 @@ class Stream:
     def normal(self, mean: Any = 0.0, sd: Any = 1.0, size: int | None = None) -> Array:
         mean, sd = column(mean), column(sd)
         _require(sd >= 0, "normal needs sd >= 0")
-        out = normal_quantile(self._draw(size, (mean, sd)))
-        if not (isinstance(sd, float) and sd == 1):
+        uniforms = self._draw(size, (mean, sd))
+        out = normal_quantile(uniforms, float(sd) if isinstance(sd, _NUMBERS) else 1.0)
+        if not isinstance(sd, _NUMBERS):
             out *= sd
-        if not (isinstance(mean, float) and mean == 0):
+        if not (isinstance(mean, _NUMBERS) and mean == 0):
             out += mean
         return out
 
@@ -178,10 +199,14 @@ def _split_mix(state: np.uint64) -> np.uint64:
 
 
 @njit(cache=True, nogil=True)
-def _fill_uniform(out: Array, key: int, start: int, low: float, span: float) -> None:
+def _fill_uniform(
+    out: Array, key: int, name: int, start: int, offsets: Array | None, low: float, span: float
+) -> None:
     golden = np.uint64(0x9E3779B97F4A7C15)
+    stream = _split_mix(_split_mix(np.uint64(key) + golden) + np.uint64(name))
     for row in range(out.shape[0]):
-        origin = _split_mix(np.uint64(key) + np.uint64(row) * golden) + np.uint64(start) * golden
+        origin = _split_mix(stream + np.uint64(row) * golden) + np.uint64(start) * golden
         for i in range(out.shape[1]):
-            bits = np.int64(_split_mix(origin + np.uint64(i) * golden) >> np.uint64(12))
+            place = np.uint64(i if offsets is None else offsets[i])
+            bits = np.int64(_split_mix(origin + place * golden) >> np.uint64(12))
             out[row, i] = low + span * ((bits + 0.5) * 2.0**-52)

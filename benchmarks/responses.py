@@ -13,6 +13,7 @@ import numpy as np
 
 import abm
 from abm.blocks import BLOCK, computing
+from abm.streams import Keyed
 
 BUDGET = 2.0
 """Microseconds for an agent with one feature."""
@@ -34,7 +35,7 @@ def applying(self, report, belief):
 def measure(name, utility, params, features):
     scenario = abm.load_scenario(name)
     agents, policy = (
-        scenario.population.groups[0].arrive(0, slice(0, BLOCK))[0].agents,
+        scenario.population.groups[0].arrive(Keyed(0, 0, BLOCK))[0].agents,
         scenario.policy,
     )
     if features < len(policy.features):

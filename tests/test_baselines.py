@@ -94,7 +94,7 @@ def test_perfgd_needs_second_moments_where_gaming_spreads_the_reports():
     scenario = abm.load_scenario("classification")
     assert_reaches([-0.573659, 0.874573], scenario, abm.PerfGD(), 100, 0.015, agents=10_000)
     # Second moments are not linear in the rule, so finite differences only come near the optimum.
-    ends = [final(scenario, abm.PerfGD(moments=2), 100, 10_000, k) for k in range(8)]
+    ends = [final(scenario, abm.PerfGD(moments=2), 100, 10_000, k) for k in range(24)]
     errors = [1 + (1 - b) ** 2 + 0.1875 * b**4 + (a + 0.75 * b**2) ** 2 for a, b in ends]
     assert np.mean(errors) + 3 * stats.sem(errors) < 1.125427
 

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import abm
-from abm.learning.contrasts import contrasts
 from abm.oracle.benchmark import Oracle
+from abm.regression import regress
 from abm.reproduction.populations import population, types
 
 ESTIMATORS = ["density-free", "poster"]
@@ -110,14 +110,15 @@ def test_wrong_settings_are_named(wrong):
 
 
 @given(st.integers(1, 6), st.integers(30, 70_000), st.floats(-1e6, 1e6))
-def test_contrasts_are_simple_regressions(directions, agents, level):
+def test_directions_taken_one_at_a_time_give_simple_regressions(directions, agents, level):
     random = np.random.default_rng(agents)
     signs = random.choice([-1, 1], (directions, agents))
     responses = random.normal(size=(2, agents)) + signs[0]
-    fit = contrasts(signs, *(responses + level))
+    fit = regress(signs, *(responses + level), jointly=False)
     slopes = [[stats.linregress(z, y).slope for z in signs] for y in responses]
     assert fit.slopes == pytest.approx(np.array(slopes), abs=1e-8)
-    assert fit.covariance == pytest.approx(np.cov(responses), abs=1e-8)
+    assert fit.noise == pytest.approx(np.cov(responses), abs=1e-8)
+    assert fit.inverse == pytest.approx(np.diag(1 / signs.var(axis=1) / agents))
 
 
 def test_model_only_estimates_the_model_effect_and_stops_where_it_vanishes():

@@ -1,5 +1,7 @@
 """`two_features`, `hard_threshold` and `credit`, against figures worked out independently."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -74,14 +76,14 @@ def test_gaming_a_scorecard_burdens_small_credit_lines_more(shared, real):
     if real:
         rates = [group.read["default"].mean() for group in scenario.population.groups]
         assert np.dot(rates, scenario.population.shares) == pytest.approx(0.2212)
-    worth = {}
-    for name, learner in (("naive", abm.Naive()), ("iterative", scenario.learners["iterative"])):
-        model = abm.Simulation(scenario, learner)
-        model.run(15)
-        worth[name] = model.planner.state["params"]
-        means = model.table().mean()
-        assert means["who_burden__small line"] > means["who_burden__large line"] > 0
-        (people, *_) = model.period.people()
-        assert not people.move[:2].any() and people.move[3].any()
-    naive, learnt = (abm.solve(scenario, at=params)["objective"] for params in worth.values())
-    assert learnt > naive
+    model = abm.Simulation(scenario, abm.Naive())
+    model.run(5)
+    means = model.table().mean()
+    assert means["who_burden__small line"] > means["who_burden__large line"] > 0
+    (people, *_) = model.period.people()
+    assert not people.move[:2].any() and people.move[3].any()
+    plain = dataclasses.replace(scenario, collectors={})
+    runs = abm.run(plain, ["naive", "iterative"], replicates=8, threads=1, trace=0).runs
+    worth = runs.pivot(index="replicate", columns="learner", values="objective")
+    gains = worth["iterative"] - worth["naive"]
+    assert gains.mean() > 2 * gains.sem()

@@ -14,6 +14,7 @@ from scipy.special import ndtr
 
 import abm
 from abm.agents.responses import cost_of_acceptance
+from abm.streams import Keyed
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning:abm")
 MATRIX = np.array([[1.0, 0.6, 0.1], [0.6, 0.8, -0.2], [0.1, -0.2, 0.5]])
@@ -95,7 +96,7 @@ def test_the_papers_reports_follow_from_their_utilities_alone(name, rewritten, p
     scenario = abm.load_scenario(name)
     signs = np.random.default_rng(0).choice([-1, 1], (2, 3000))
     for group in scenario.population.groups:
-        agents = group.arrive(7, slice(0, 3000))[0].agents
+        agents = group.arrive(Keyed(7, 0, 3000))[0].agents
         offers = np.array(params)[:, None] + 0.02 * signs * (np.array(params) != 0)[:, None]
         belief = abm.Belief(scenario.policy, scenario.allocation, offers, 8.6)
         with np.errstate(divide="ignore", invalid="ignore"):

@@ -1,7 +1,5 @@
 """A simulation driven through a study's files follows the path of `abm.run`, bit for bit."""
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -57,9 +55,7 @@ def begin(settings, learner, cutoff):
 )
 def test_assigned_waves(name, learner, settings):
     setup = Setup(name)
-    # A mixture draws offers by rank within each group, which no roster shows.
-    scenario = replace(setup.scenario, population=setup.scenario.population.groups[0])
-    cutoff, batches, path = simulate(scenario, setup.learners[learner])
+    cutoff, batches, path = simulate(setup.scenario, setup.learners[learner])
     begin(settings, setup.learners[learner], cutoff)
     follow(batches, path)
 

@@ -9,6 +9,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 import abm
 from abm.agents.responses import cost_of_acceptance
+from abm.streams import Keyed
 
 ROWS = pd.DataFrame(
     {"Maths": [0.0, 1, 2], "Essay": [5.0, 6, 7], "School": ["a", "a", "b"], "n": [1, 3, 4]}
@@ -50,7 +51,7 @@ def test_drawn_fields_differ_between_arrivals_of_one_row():
     cost = {"cost": lambda random, row: (1 + row.skill[0]) / random.cost.uniform(1, 3)}
     table = abm.Table(Pupil, ROWS, FIELDS | cost, group=lambda row: row.skill[0] > 0)
     assert table.shares == pytest.approx((1 / 3, 2 / 3))
-    agents = table.groups[0].arrive(0, slice(0, 100))[0].agents
+    agents = table.groups[0].arrive(Keyed(0, 0, 100))[0].agents
     assert len(set(agents.cost)) == 100 and not agents.skill[0].any()
     expected = 1 + np.mean([1, 1 / 2, 1 / 3])
     assert abm.solve(world(table), at=[1, 0])["objective"] == pytest.approx(expected, abs=1e-4)

@@ -3,9 +3,12 @@
 import copy
 import math
 from collections.abc import Callable
+from functools import cached_property
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import njit
 
 from abm.agents.agent import Agent
 from abm.agents.beliefs import Information, Myopic
@@ -32,23 +35,32 @@ class Population:
     groups: tuple["Group", ...]
     shares: tuple[float, ...]
 
-    def arrive(self, stream: int, block: slice) -> list[Part]:
-        """The agents at the positions `block`. Groups are interleaved at random, so that a
-        position tells a learner nothing."""
-        everyone = Keyed(stream, block.start, block.stop - block.start)
+    def arrive(self, everyone: Keyed, first: int = 0) -> list[Part]:
+        """The agents of a source, who stand at the positions from `first`. Groups are interleaved
+        at random, so that a position tells a learner nothing."""
         if len(self.groups) == 1:
-            return [Part(self.groups[0], self.groups[0].draw(everyone), block, everyone)]
+            who = slice(first, first + everyone.agents)
+            return [Part(self.groups[0], self.groups[0].draw(everyone), who, everyone)]
         lots = everyone.uniforms("group", 1)[0]
-        parts, start, edge = [], block.start, 0.0
-        for group, share in zip(self.groups, self.shares, strict=True):
-            top = 1.0 if group is self.groups[-1] else edge + share
-            who = ((lots >= edge) & (lots < top)).nonzero()[0]
-            if len(who):
-                who += block.start
-                source = Keyed(stream, start, len(who))
-                parts.append(Part(group, group.draw(source), who, source))
-            start, edge = start + len(who), top
+        order, ends = np.empty(len(lots), np.intp), np.zeros(len(self.groups) + 1, np.intp)
+        _sort(order, ends, lots, np.cumsum(self.shares))
+        parts = []
+        for group, (start, stop) in zip(self.groups, pairwise(ends.tolist()), strict=True):
+            if stop > start:
+                rows = order[start:stop]
+                source = everyone.among(rows)
+                parts.append(Part(group, group.draw(source), rows + first, source))
         return parts
+
+    @cached_property
+    def independent(self) -> bool:
+        """Whether types are the same whoever is drawn alongside. Ranks, say, are not."""
+        many, few = Keyed(0, 0, 61), Keyed(0, 30, 23)
+        return all(
+            np.array_equal(among[..., 30:53], alone)
+            for group in self.groups
+            for among, alone in zip(*(vars(group.draw(s)).values() for s in (many, few)))  # noqa: B905
+        )
 
     def changed(self, change: Callable[[Agent], Agent]) -> "Population":
         """The same population, with `change` made to everyone who arrives."""
@@ -59,7 +71,7 @@ class Population:
 
     def __getitem__(self, position: int) -> Agent:
         """An individual, to look at or to try a method on."""
-        return self.arrive(key("example"), slice(position, position + 1))[0].agents[0]
+        return self.arrive(Keyed(key("example"), position, 1))[0].agents[0]
 
     __iter__ = None  # there is no last agent
 
@@ -131,27 +143,6 @@ class Mixture(Population):
         self.groups, self.shares = tuple(groups), tuple(shares)
 
 
-def joined(parts: list[Part]) -> list[Part]:
-    """A block's parts as one, if they differ only in their numbers. Everybody behaves as before,
-    and the Python between array operations runs once instead of once for each group."""
-    first = parts[0]
-    kind = type(first.agents)
-    if len(parts) == 1 or any(
-        (type(p.agents), type(p.group.belief)) != (kind, Myopic) for p in parts
-    ):
-        return parts
-    fields = {}
-    for name, values in vars(first.agents).items():
-        pieces = [vars(part.agents)[name] for part in parts]
-        if any(piece.shape[:-1] != values.shape[:-1] for piece in pieces):
-            return parts
-        fields[name] = np.concatenate(pieces, axis=-1)
-    who = np.concatenate([part.who for part in parts])
-    assert isinstance(first.source, Keyed)
-    source = Keyed(first.source.key, first.source.start, len(who))
-    return [Part(first.group, as_block(kind(**fields), len(who)), who, source)]
-
-
 def as_block(agents: Agent, size: int) -> Agent:
     """`agents` with every field a read-only column of `size`. Constants are spread over them."""
     if not isinstance(agents, Agent):
@@ -171,3 +162,19 @@ def as_block(agents: Agent, size: int) -> Agent:
             )
         fields[name] = np.broadcast_to(values, (*values.shape[:-1], size))
     return agents
+
+
+@njit(cache=True, nogil=True)
+def _sort(order: Array, ends: Array, lots: Array, edges: Array) -> None:
+    """A counting sort by group: those of group g come to be `order[ends[g] : ends[g + 1]]`."""
+    groups = np.zeros(len(lots), np.uint16)
+    for g in range(len(edges) - 1):
+        edge, later = edges[g], 0
+        for i in range(len(lots)):
+            groups[i] += lots[i] >= edge
+            later += lots[i] >= edge
+        ends[g + 2] = len(lots) - later
+    for i in range(len(lots)):
+        slot = np.uintp(groups[i]) + np.uintp(1)
+        order[np.uintp(ends[slot])] = i
+        ends[slot] += 1

@@ -18,10 +18,10 @@ from abm.allocation import Capacity
 from abm.arrays import Array
 from abm.batch import Batch, Problem
 from abm.errors import InputError, require_count, unknown
-from abm.learning.contrasts import contrasts
 from abm.learning.learner import Learner, State
 from abm.learning.steps import Sizes, ascend, begin_steps, per_unit
 from abm.offer import Offer
+from abm.regression import regress
 
 ESTIMATORS = ("density-free", "poster")
 
@@ -77,7 +77,7 @@ class Equilibrium(Learner):
         """The gradient and its standard errors; None if there are too few agents to see that a
         higher cutoff admits fewer."""
         policy = batch.problem.policy
-        fit = contrasts(batch.draws, batch.value, batch.treatment)
+        fit = regress(batch.draws, batch.value, batch.treatment, jointly=False)
         value, seats = fit.slopes
         poster = _poster_terms(batch) if self.estimator == "poster" else None
         freed = seats[-1] if poster is None else poster.mean()
@@ -88,8 +88,8 @@ class Equilibrium(Learner):
         # The delta method. A seat is worth λ, and to first order the errors are those of the slopes
         # of v − λW, which are independent from one perturbation to the next.
         worth = value[-1] / (seats[-1] if seats[-1] < 0 else freed)  # the steadier of two estimates
-        blend = np.array([1, -worth])
-        variances = max(blend @ fit.covariance @ blend, 0.0) * fit.inverse
+        (vv, vw), (_, ww) = fit.noise.tolist()
+        variances = max(vv - 2 * worth * vw + worth * worth * ww, 0.0) * fit.inverse.diagonal()
         if poster is not None:
             terms = batch.draws[-1] * (batch.value - batch.value.mean()) - worth * poster
             variances[-1] = terms.var() / len(batch)

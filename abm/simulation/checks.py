@@ -14,7 +14,7 @@ from abm.errors import InputError, RunError, require_count
 from abm.offer import Offer
 from abm.scenario import Scenario
 from abm.simulation.play import Play, Stage
-from abm.streams import key
+from abm.streams import Keyed, key
 
 MAX_PERIODS = 10_000_000
 _TRIAL = 61
@@ -55,7 +55,7 @@ def _outcome_model(scenario: Scenario) -> OutcomeModel | None:
 
 def _try(stage: Stage, group: Group) -> tuple[Play, Array]:
     """A trial block's play and outcomes."""
-    (part,) = group.arrive(key("trial"), slice(0, _TRIAL))
+    (part,) = group.arrive(Keyed(key("trial"), 0, _TRIAL))
     try:
         play = stage.play(part, stage.offer.draw(part.source))
     except RunError as error:

@@ -21,7 +21,7 @@ from abm.simulation.period import Period
 from abm.simulation.scheduler import Phase, Scheduler
 from abm.simulation.sheet import Sheet
 from abm.simulation.timeline import Timeline
-from abm.streams import key
+from abm.streams import key, run_key
 
 
 class Simulation(mesa.Model):
@@ -42,8 +42,8 @@ class Simulation(mesa.Model):
         replicate: int = 0,
         threads: int = 1,
     ) -> None:
-        self.stream = key(int(seed), int(replicate))
-        super().__init__(rng=self.stream)
+        stream = run_key(seed, replicate)
+        super().__init__(rng=stream)
         self.definition = scenario
         self.size, self.threads = scenario.agents if agents is None else agents, threads
         self.offers: list[Offer] = []
@@ -58,13 +58,13 @@ class Simulation(mesa.Model):
         )
 
         check_size(scenario, self.size, 1)
-        problem = public_problem(scenario, self.size, key(self.stream, "learner"))
+        problem = public_problem(scenario, self.size, key(stream, "learner"))
         if objection := learner.objection(problem):
             raise InputError(f"{type(learner).__name__} does not apply here: {objection}.")
         with self._running():
-            self.timeline = Timeline(scenario, self.size, seed, replicate)
+            self.timeline = Timeline(scenario, self.size, stream)
             self.cutoff = self.timeline.first_cutoff
-            seen = self.timeline.baseline(problem, self.size) if learner.needs_baseline else None
+            seen = self.timeline.baseline(problem) if learner.needs_baseline else None
             self.planner = Planner(self, learner, problem, seen)
 
         self.scheduler = Scheduler(self)

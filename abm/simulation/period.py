@@ -8,21 +8,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from abm.agents.population import Part, joined
+from abm.agents.population import Part
 from abm.allocation import Capacity, Clearing, Direct
 from abm.arrays import Array, finite
 from abm.batch import COLUMNS, Batch, Problem
 from abm.blocks import BLOCK, blocks, each_block
+from abm.simulation.arrivals import Arrivals
 from abm.simulation.people import People
 from abm.simulation.play import Play, Stage, require_finite
 from abm.simulation.sheet import Sheet, either
-from abm.streams import key
 
 
 class Period:
     """What collectors get: `number`, the public `batch`, and the private `people()`.
 
-    A block's play is a pure function of the stage and the period's stream, so it can be had again
+    A block's play is a pure function of the stage and the run's streams, so it can be had again
     at any time, and looking changes nothing.
     """
 
@@ -34,8 +34,8 @@ class Period:
     residents: dict[int, list[Part]] | None = None
     """Each block's agents, by its first position, where they are not drawn afresh."""
 
-    def __init__(self, number: int, agents: int, stream: int, stage: Stage) -> None:
-        self.number, self.agents, self.stream, self.stage = number, agents, stream, stage
+    def __init__(self, number: int, agents: int, arrivals: Arrivals, stage: Stage) -> None:
+        self.number, self.agents, self.stage, self._arrivals = number, agents, stage, arrivals
         self._kept: dict[int, list[Play]] = {}
 
     @cached_property
@@ -61,11 +61,10 @@ class Period:
         if self.residents:
             parts = self.residents[block.start]
         else:
-            parts = stage.world.population.arrive(self.stream, block)
-        actors = parts if by_group or self.residents else joined(parts)
-        plays = [stage.play(part, stage.offer.draw(part.source)) for part in actors]
+            parts = self._arrivals.parts(stage.world.population, self.number, block, by_group)
+        plays = [stage.play(part, stage.offer.draw(part.source)) for part in parts]
         room = 16 * BLOCK if stage.world.collectors else BLOCK  # collectors will ask again
-        if actors is parts and (self.residents or self.agents <= room):
+        if self.residents or (by_group and self.agents <= room):
             self._kept[block.start] = plays
         return plays
 
@@ -99,7 +98,8 @@ class Period:
         allocation, seen = self.stage.world.allocation, sheet.columns
         cutoffs: tuple[float, ...] = ()
         if isinstance(allocation, Capacity):
-            self.clearing = clearing = allocation.clear(seen["standing"], key(self.stream, "ties"))
+            lottery = self._arrivals.stream + self.number
+            self.clearing = clearing = allocation.clear(seen["standing"], lottery)
             cutoffs = (clearing.cutoff, self.stage.cutoff)
 
             def admit(block: slice) -> None:

@@ -4,6 +4,7 @@ import math
 import threading
 import weakref
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 from numba import njit
@@ -43,7 +44,7 @@ class Sheet:
             if isinstance(who, slice):
                 target[..., who] = values
             else:
-                _scatter(target.reshape(-1, self._agents), who, _rows(values))
+                scatter(target, who, values)
 
     def _column(self, name: str, like: Array) -> Array:
         if self._agents <= BLOCK and name not in self.columns:  # too small to be worth keeping
@@ -67,6 +68,11 @@ def either(treatment: Array, if_in: Array, if_out: Array) -> Array:
     return out
 
 
+def scatter(target: Array, who: Any, values: Array, first: int = 0) -> None:
+    """`target[..., who - first] = values`, several times as fast."""
+    _scatter(target.reshape(-1, target.shape[-1]), who, _rows(values), first)
+
+
 def _rows(values: Array) -> Array:
     return for_kernel(values, values.dtype).reshape(math.prod(values.shape[:-1]), values.shape[-1])
 
@@ -80,7 +86,7 @@ def _either(out: Array, treatment: Array, if_in: Array, if_out: Array) -> None:
 
 
 @njit(cache=True, nogil=True)
-def _scatter(target: Array, who: Array, values: Array) -> None:
+def _scatter(target: Array, who: Array, values: Array, first: int) -> None:
     for row in range(len(values)):
         for i in range(len(who)):
-            target[row, np.uintp(who[i])] = values[row, i]
+            target[row, np.uintp(who[i] - first)] = values[row, i]

@@ -11,19 +11,20 @@ from abm.blocks import BLOCK, blocks, computing, each_block
 from abm.errors import RunError
 from abm.offer import Offer
 from abm.scenario import Scenario
+from abm.simulation.arrivals import Arrivals
 from abm.simulation.checks import fewest_agents
 from abm.simulation.period import Period
 from abm.simulation.play import Stage
 from abm.simulation.turnover import returning
-from abm.streams import key
+from abm.streams import Keyed, run_key
 
 
 class Timeline:
     """Before period 1 the starting rule stood, and nobody manipulated."""
 
-    def __init__(self, scenario: Scenario, agents: int, seed: int, replicate: int) -> None:
+    def __init__(self, scenario: Scenario, agents: int, stream: int) -> None:
         self.scenario, self.agents = scenario, agents
-        self.stream = key(int(seed), int(replicate))
+        self._arrivals = Arrivals(stream, agents, len(scenario.policy.features))
         self.period: Period | None = None
         self.first_cutoff = 0.0
         opening = Offer(scenario.policy.start)
@@ -35,9 +36,11 @@ class Timeline:
             self.first_cutoff = self.baseline(problem, sample).cutoff or 0.0
         self._stage = Stage.set(scenario, opening, self.first_cutoff)
 
-    def baseline(self, problem: Problem, agents: int) -> Batch:
-        """A batch from before anybody had a reason to manipulate."""
-        period = Period(0, agents, key(self.stream, 0), self._past)
+    def baseline(self, problem: Problem, agents: int | None = None) -> Batch:
+        """A batch from before anybody had a reason to manipulate. A rule fitted on it is kept for
+        ever, and its luck with it, so by default it is twenty periods' worth, up to 100,000."""
+        agents = agents or max(self.agents, min(20 * self.agents, 100_000))
+        period = Period(0, agents, self._arrivals, self._past)
         period.complete(problem)
         return period.seen
 
@@ -45,20 +48,19 @@ class Timeline:
         """The next period, before anybody has reported."""
         last, scenario = self.period, self.scenario
         number = last.number + 1 if last else 1
-        stream, world = key(self.stream, number), scenario.at(number)
+        world = scenario.at(number)
         self._stage = Stage.set(world, offer, expected_cutoff, self._stage, self.agents)
-        self.period = period = Period(number, self._size(stream), stream, self._stage)
+        self.period = period = Period(number, self._size(number), self._arrivals, self._stage)
         if scenario.turnover < 1:
             changes = [s.change for s in scenario.shocks if s.period == number and s.change]
-            first_id = (number - 1) * self.agents
             found = each_block(
                 lambda block: returning(
                     last.people(block) if last else (),
-                    world.population.arrive(stream, block),
+                    self._arrivals.parts(world.population, number, block, by_group=True),
                     block,
-                    stream,
+                    Keyed.of(self._arrivals.stream, number, block),
                     scenario.turnover,
-                    first_id,
+                    (number - 1) * self.agents,
                     changes,
                 ),
                 self.agents,
@@ -66,10 +68,11 @@ class Timeline:
             period.residents = {b.start: p for b, p in zip(blocks(self.agents), found, strict=True)}
         return period
 
-    def _size(self, stream: int) -> int:
+    def _size(self, period: int) -> int:
         if self.scenario.arrivals is None:
             return self.agents
-        size = int(self.scenario.arrivals(np.random.default_rng(stream), self.agents))
+        random = np.random.default_rng([self._arrivals.stream, period])
+        size = int(self.scenario.arrivals(random, self.agents))
         if not fewest_agents(self.scenario) <= size <= 100 * self.agents:
             raise RunError(
                 f"arrivals gave {size} agents; a batch has from {fewest_agents(self.scenario)} to"
@@ -95,7 +98,7 @@ def revisit(
     """
     wanted = set(periods)
     with computing():
-        timeline = Timeline(scenario, agents, seed, replicate)
+        timeline = Timeline(scenario, agents, run_key(seed, replicate))
         for index in range(max(wanted, default=0)):
             period = timeline.advance(offers[index], expected_cutoffs[index] or 0.0)
             period.clearing = clearings[index]

@@ -4,18 +4,18 @@ from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
-from abm.agents.agent import Agent
+from abm.agents.agent import Agent, assembled
 from abm.agents.population import Group, Part, as_block
 from abm.arrays import Array
 from abm.simulation.people import People
-from abm.streams import Keyed, Random, key
+from abm.streams import Keyed, Random
 
 
 def returning(
     before: Iterable[People],
     arrivals: list[Part],
     block: slice,
-    stream: int,
+    everyone: Keyed,
     turnover: float,
     first_id: int,
     changes: Sequence[Callable[[Agent], Agent]],
@@ -24,9 +24,8 @@ def returning(
 
     `changes` are the shocks that strike in this period. The arrivals have had them already.
     """
-    size = block.stop - block.start
-    vacant = np.ones(size, dtype=bool)
-    leaves = Keyed(stream, block.start, size).uniforms("turnover", 1)[0] < turnover
+    vacant = np.ones(everyone.agents, dtype=bool)
+    leaves = everyone.uniforms("turnover", 1)[0] < turnover
     pieces: dict[tuple[str, type], list[tuple[Group, Agent, Array, Array]]] = {}
 
     def join(part: Part, agents: Agent, who: Array, ids: Array, chosen: Array) -> None:
@@ -37,8 +36,7 @@ def returning(
     for people in before:
         part, agents, who = people.play.part, people.play.after, people.positions
         if carry := getattr(agents, "carry", None):
-            source = Keyed(key(stream, "carry", part.group.name), block.start, len(who))
-            agents = carry(Random(source), people.treatment)
+            agents = carry(Random(everyone.among(who - block.start), "carry"), people.treatment)
         for change in changes:
             agents = change(agents)
         stays = ~leaves[who - block.start]
@@ -49,7 +47,7 @@ def returning(
         who = np.r_[part.who]
         join(part, part.agents, who, first_id + who, vacant[who - block.start])
 
-    parts, start = [], block.start
+    parts = []
     for (_, kind), found in pieces.items():
         groups, agents_of, positions, ids = zip(*found, strict=True)
         order = np.argsort(who := np.concatenate(positions), kind="stable")
@@ -57,7 +55,7 @@ def returning(
             name: np.concatenate([vars(each)[name] for each in agents_of], axis=-1)[..., order]
             for name in vars(agents_of[0])
         }
-        agents, source = as_block(kind(**fields), len(who)), Keyed(stream, start, len(who))
-        parts.append(Part(groups[-1], agents, who[order], source, np.concatenate(ids)[order]))
-        start += len(who)
+        agents, who = as_block(assembled(kind, fields), len(who)), who[order]
+        source = everyone.among(who - block.start)
+        parts.append(Part(groups[-1], agents, who, source, np.concatenate(ids)[order]))
     return parts

@@ -17,7 +17,7 @@ from abm.learning import LEARNERS
 from abm.learning.learner import Learner
 from abm.policy import Linear, Policy
 from abm.signatures import check_methods, require_takes
-from abm.streams import key
+from abm.streams import key, run_key
 from abm.study.settings import Settings
 
 OBJECTIVES: dict[str, Objective] = {
@@ -31,7 +31,7 @@ class Design:
 
     def __init__(self, settings: Settings, folder: Path) -> None:
         self.settings, self.folder = settings, folder
-        self.stream = key(settings.seed, 0)  # that of a simulation's first replicate
+        self.stream = run_key(settings.seed, 0)  # that of a simulation's first replicate
         self._modules: dict[str, types.ModuleType] = {}
 
     def policy(self, start: Any = None) -> Policy:

@@ -15,7 +15,7 @@ from abm.arrays import Array
 from abm.errors import InputError, RunError
 from abm.files import atomically
 from abm.offer import Offer
-from abm.streams import Keyed, key
+from abm.streams import Keyed
 from abm.study import estimates, offers, people
 from abm.study.records import Assignment, Wave
 from abm.study.session import Session
@@ -42,7 +42,7 @@ def assign(now: Session, roster: Source, out: Path | None) -> Path:
 
     offer = now.planner(len(ids)).offer()
     _require_enough(len(ids), offer, f"{table.attrs['source']} has")
-    draws = offer.draw(Keyed(key(now.design.stream, now.wave), 0, len(ids)))
+    draws = offer.draw(Keyed.of(now.design.stream, now.wave, slice(0, len(ids))))
     files = now.store.fresh(now.wave, "offers", ".csv", ".parquet", ".json")
     path = now.store.folder / f"{files}.csv"
     _write_offers(now, path, ids, offer, draws)
