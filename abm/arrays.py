@@ -17,13 +17,29 @@ _LISTS = (list, tuple)
 
 
 def column(value: Any) -> Any:
-    """A list or tuple means one value per feature: stand it up, to broadcast over agents."""
-    return np.array(value, dtype=float)[:, None] if isinstance(value, _LISTS) else value
+    """A list means one value per feature, each a number or a column: stand it up, to broadcast
+    over (features, agents)."""
+    return (
+        np.asarray(stacked(value), float).reshape(len(value), -1)
+        if isinstance(value, _LISTS)
+        else value
+    )
 
 
 def stacked(value: Any) -> Any:
     """A list of columns, one per feature, as an array. A number among them holds for everybody."""
-    return np.array(np.broadcast_arrays(*value)) if isinstance(value, _LISTS) else value
+    if not isinstance(value, _LISTS):
+        return value
+    ragged = len({getattr(item, "shape", ()) for item in value}) > 1
+    return np.array(np.broadcast_arrays(*value) if ragged else value)
+
+
+def dot(weights: Array, values: Array) -> Array:
+    """Feature by feature, so that an agent's sum is the same alone as in any block."""
+    found = weights[0] * values[0]
+    for j in range(1, len(weights)):
+        found += weights[j] * values[j]
+    return found
 
 
 def finite(values: Array) -> bool:

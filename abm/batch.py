@@ -41,6 +41,12 @@ class Problem:
     seed: int = 0
     """For a learner that needs random numbers of its own."""
 
+    def value_at(self, treatment: Array, given: Array, outcome: Array) -> Array:
+        """Each agent's objective at another `treatment`, by the outcome model."""
+        assert self.outcome_model is not None
+        value = self.objective(treatment, self.outcome_model(treatment, given, outcome))
+        return np.asarray(value, dtype=float)
+
 
 @dataclass(frozen=True, eq=False)
 class Batch:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from abm.arrays import Array, read_only
+from abm.arrays import Array, dot, read_only
 from abm.errors import InputError
 from abm.noise import Noise, as_noise
 
@@ -130,11 +130,7 @@ class Linear(Policy):
         return np.vstack([np.ones(report.shape[1]), report]) if self.has_intercept else report
 
     def _score(self, report: Array, params: Array) -> Array:
-        weights = self.weights(params)
-        # Feature by feature, so that an agent's score is the same alone as in any block.
-        total = weights[0] * report[0]
-        for j in range(1, len(weights)):
-            total += weights[j] * report[j]
+        total = dot(self.weights(params), report)
         if self.has_intercept:
             total += params[0]
         return total

@@ -79,6 +79,7 @@ def test_tabulated_quantiles_are_accurate(a, b):
 
 def test_a_list_is_per_feature_and_an_array_per_agent_even_when_their_lengths_agree():
     assert random(1, agents=2).x.normal([0, 100], 0).tolist() == [[0, 0], [100, 100]]
+    assert random(1, agents=2).x.normal([np.array([1, 2]), 9], 0).tolist() == [[1, 2], [9, 9]]
     assert random(1, agents=2).x.normal(np.array([0, 100]), 0).tolist() == [0, 100]
 
 

@@ -9,10 +9,10 @@ import numpy as np
 from numba import njit
 
 from abm.agents.costs import Absolute, FixedCost, Quadratic, terms, total
-from abm.agents.decision import Decision, dot
+from abm.agents.decision import Decision
 from abm.agents.noisy_cutoff import best_gain
 from abm.allocation import Direct
-from abm.arrays import Array
+from abm.arrays import Array, dot
 from abm.noise import Gaussian
 
 if TYPE_CHECKING:

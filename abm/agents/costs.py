@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from abm.arrays import Array
+from abm.arrays import Array, column
 from abm.errors import InputError
 
 type Cost = Callable[[Array], Array]
@@ -119,11 +119,9 @@ def terms(cost: Cost) -> list[Cost]:
 
 def per_feature(value: Any) -> Array:
     """A number, a column, or a list of either, to broadcast over (features, agents)."""
-    if not isinstance(value, list | tuple):
-        return np.asarray(value, dtype=float)
-    if any(isinstance(item, list | tuple) for item in value):
+    if isinstance(value, list | tuple) and any(isinstance(item, list | tuple) for item in value):
         raise InputError("Got a list of lists. For a full matrix, write Quadratic(matrix=...).")
-    return np.array(np.broadcast_arrays(*map(np.atleast_1d, value)), dtype=float)
+    return np.asarray(column(value), dtype=float)
 
 
 def total(rows: Array) -> Array:

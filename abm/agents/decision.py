@@ -8,7 +8,7 @@ import numpy as np
 
 from abm.agents.beliefs import Belief
 from abm.agents.moves import Moves
-from abm.arrays import Array, stacked
+from abm.arrays import Array, dot, stacked
 from abm.errors import InputError, RunError
 from abm.fitted import PassMark
 from abm.policy import Linear
@@ -166,14 +166,6 @@ class Decision:
                 " Sum over features with `.sum(axis=0)`."
             )
         return np.asarray(values, dtype=float).reshape(-1)
-
-
-def dot(weights: Array, values: Array) -> Array:
-    """Feature by feature, so that an agent's sum is the same alone as in any block."""
-    found = weights[0] * values[0]
-    for weight, value in zip(weights[1:], values[1:], strict=True):
-        found += weight * value
-    return found
 
 
 def block_of_one(agent: "Agent", belief: Belief) -> tuple["Agent", Belief]:

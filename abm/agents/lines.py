@@ -8,9 +8,9 @@ from typing import Self
 
 import numpy as np
 
-from abm.agents.decision import Decision, dot
+from abm.agents.decision import Decision
 from abm.agents.peaks import NOISE, highest
-from abm.arrays import Array
+from abm.arrays import Array, dot
 
 type Height = Callable[[Decision, Array], Array]
 """What is maximised, at some reports."""

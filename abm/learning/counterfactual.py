@@ -23,15 +23,11 @@ def counterfactual_objection(problem: Problem) -> str | None:
 
 def worth(problem: Problem, score: Array, given: Array, outcome: Array, unit: float) -> Array:
     """Each agent's objective at `score`, from the treatment that it was `given` and its outcome."""
-    allocation, model = problem.allocation, problem.outcome_model
-    assert isinstance(allocation, Direct | Threshold) and model is not None
-
-    def value(treatment: Array) -> Array:
-        return np.asarray(problem.objective(treatment, model(treatment, given, outcome)), float)
-
+    allocation = problem.allocation
     if isinstance(allocation, Direct):
-        return value(allocation.treat(score))
-    out, inside = value(np.zeros(len(score))), value(np.ones(len(score)))
+        return problem.value_at(allocation.treat(score), given, outcome)
+    assert isinstance(allocation, Threshold)
+    out, inside = (problem.value_at(np.full(len(score), w), given, outcome) for w in (0.0, 1.0))
     return out + (inside - out) * expit((score - allocation.cutoff) / (BLUR * unit))
 
 

@@ -18,21 +18,19 @@ from abm.allocation import Capacity
 from abm.arrays import Array
 from abm.batch import Batch, Problem
 from abm.errors import InputError, require_count, unknown
-from abm.learning.learner import Learner, State
-from abm.learning.steps import Sizes, ascend, begin_steps, per_unit
+from abm.learning.learner import State
+from abm.learning.steps import Sizes, Stepping, per_unit
 from abm.offer import Offer
 from abm.regression import regress
 
 ESTIMATORS = ("density-free", "poster")
 
 
-class Equilibrium(Learner):
+class Equilibrium(Stepping):
     """Sahoo and Wager's experiment: a gradient that counts how the cutoff moves."""
 
-    perturbation: Sizes = 0.1
-    cutoff_perturbation: float = 0.5
     step: Sizes = 0.5
-    schedule: str = "constant"
+    cutoff_perturbation: float = 0.5
     estimator: str = "density-free"
     """Or `poster`: four regressions and a kernel density."""
     settle: int = 0
@@ -53,7 +51,7 @@ class Equilibrium(Learner):
         if self.estimator not in ESTIMATORS:
             raise unknown("estimator", str(self.estimator), ESTIMATORS)
         require_count("settle", self.settle, least=0)
-        state = begin_steps(problem.policy, self.perturbation, self.step, self.schedule)
+        state = super().begin(problem, baseline)
         spread = np.pad(state["spread"], ((0, 0), (0, 1)))
         last = np.eye(spread.shape[1])[-1]
         return state | {"spread": spread, "cutoff_spread": last * size, "waited": 0}
@@ -71,7 +69,7 @@ class Equilibrium(Learner):
                 return state | {"waited": state["waited"] + 1}
         if (estimate := self.estimate(batch)) is None:
             return state
-        return ascend(state | {"waited": 0}, batch, *estimate, self.schedule)
+        return self._ascend(state | {"waited": 0}, batch, *estimate)
 
     def estimate(self, batch: Batch) -> tuple[Array, Array] | None:
         """The gradient and its standard errors; None if there are too few agents to see that a

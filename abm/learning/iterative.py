@@ -8,19 +8,15 @@ import numpy as np
 from abm.allocation import Capacity
 from abm.batch import Batch, Problem
 from abm.errors import InputError, RunError, require_between
-from abm.learning.learner import Learner, State
-from abm.learning.steps import Sizes, ascend, begin_steps, plain_gradient
+from abm.learning.learner import State
+from abm.learning.steps import Stepping
 from abm.offer import Offer
 from abm.policy import Linear
 
 
-class Iterative(Learner):
+class Iterative(Stepping):
     """Munro's experiment: a gradient from perturbed offers, and a step each period."""
 
-    perturbation: Sizes = 0.1
-    """α. A parameter with zero is not perturbed."""
-    step: Sizes = 0.2
-    """η."""
     schedule: str = "harmonic"
     """The paper's 2η/(t + 1); or `root`, `log` or `constant`."""
     shrink: float = 0.0
@@ -42,7 +38,7 @@ class Iterative(Learner):
 
     def begin(self, problem: Problem, baseline: Batch | None) -> State:
         require_between("shrink", self.shrink, 0, 0.5)
-        return begin_steps(problem.policy, self.perturbation, self.step, self.schedule)
+        return super().begin(problem, baseline)
 
     def ask(self, state: State, problem: Problem) -> Offer:
         if self.shrink:
@@ -50,16 +46,15 @@ class Iterative(Learner):
         return Offer(state["params"], state["spread"])
 
     def tell(self, state: State, batch: Batch) -> State:
-        gradient, errors = plain_gradient(batch)
-        if not state["steps"]:
-            state = state | {"first_value": float(batch.value.mean())}
-        elif not any(errors.tolist()) and _stranded(state, batch):
+        last, state = state, super().tell(state, batch)
+        state["before"] = batch.offer.params
+        if not last["steps"]:
+            state["first_value"] = float(batch.value.mean())
+        elif not any(state["gradient_se"].tolist()) and _stranded(last, batch):
             raise RunError(
-                f"the learner diverged, to the parameters {state['params']}, where every agent's"
+                f"the learner diverged, to the parameters {last['params']}, where every agent's"
                 " objective is the same and there is no gradient. Try a smaller step."
             )
-        before = batch.offer.params
-        state = ascend(state, batch, gradient, errors, self.schedule) | {"before": before}
         if self.refit_intercept:
             if batch.outcome.ndim > 1:
                 raise InputError("refit_intercept needs one outcome for each agent: the target.")

@@ -9,6 +9,7 @@ from abm.arrays import Array
 from abm.batch import Batch, Problem
 from abm.blocks import BLOCK, each_block
 from abm.errors import RunError
+from abm.learning.ruler import score_unit, whiten
 from abm.learning.selection import select
 from abm.policy import Linear
 
@@ -41,10 +42,9 @@ class _Sample(NamedTuple):
 
     def values(self, score: Array, block: slice) -> Array:
         batch, problem = self.batch, self.batch.problem
-        assert isinstance(problem.allocation, Direct) and problem.outcome_model is not None
-        treatment = problem.allocation.treat(score)
+        assert isinstance(problem.allocation, Direct)
         seen = batch.treatment[block], batch.outcome[..., block]
-        return problem.objective(treatment, problem.outcome_model(treatment, *seen))
+        return problem.value_at(problem.allocation.treat(score), *seen)
 
     def total(self, params: Array) -> float:
         def part(block: slice) -> float:
@@ -76,8 +76,7 @@ def _maximise(sample: _Sample, params: Array) -> Array:
         return sample.total(candidate), candidate
 
     total, params = attempt(params)
-    score = sample.score(params, some)
-    scale = float(score.std() or abs(score[0]) or 1.0)
+    scale = score_unit(sample.score(params, some))
     length, gained, gram = 0.0, 0.0, None
     for _ in range(500):
         known = gram if isinstance(policy, Linear) else None
@@ -126,8 +125,6 @@ def _maximise(sample: _Sample, params: Array) -> Array:
 
 
 def _newton(gram: Array, gradient: Array, free: Array) -> Array:
-    """The step within the span of `free`, solved in units that give every column the same size."""
-    metric = free.T @ gram @ free
-    size = np.sqrt(np.where(metric.diagonal() > 0, metric.diagonal(), 1))
-    step = np.linalg.lstsq(metric / np.outer(size, size), gradient @ free / size, rcond=1e-12)[0]
-    return free @ (step / size)
+    """The step within the span of `free`."""
+    axes = free @ whiten(free.T @ gram @ free)
+    return axes @ (gradient @ axes)

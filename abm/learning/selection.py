@@ -50,7 +50,7 @@ def _gain(batch: Batch, design: Array) -> Array | None:
     What the batch does not show is filled in by regression on the reports. In a randomised trial
     the residuals count double, which removes any bias of that regression.
     """
-    problem, model, accepted = batch.problem, batch.problem.outcome_model, batch.treatment > 0
+    problem, accepted = batch.problem, batch.treatment > 0
     trial = isinstance(problem.allocation, Threshold) and not np.array_equal(
         batch.treatment, problem.allocation.treat(batch.score)
     )
@@ -63,11 +63,11 @@ def _gain(batch: Batch, design: Array) -> Array | None:
         guess = np.linalg.lstsq(design[:, seen].T, values[seen])[0] @ design
         return guess + np.where(seen, values - guess, 0) * (len(seen) / seen.sum() if trial else 1)
 
-    if model is None:
+    if problem.outcome_model is None:
         inside, out = completed(batch.value, accepted), completed(batch.value, ~accepted)
         return None if inside is None or out is None else inside - out
     inside, out = (
-        np.asarray(problem.objective(w, model(w, batch.treatment, batch.outcome)), dtype=float)
+        problem.value_at(w, batch.treatment, batch.outcome)
         for w in (np.ones(len(batch)), np.zeros(len(batch)))
     )
     return completed(inside - out, ~np.isnan(np.atleast_2d(batch.outcome)).any(axis=0))

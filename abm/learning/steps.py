@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from abm.arrays import Array
-from abm.batch import Batch
+from abm.batch import Batch, Problem
 from abm.errors import InputError, unknown
-from abm.learning.learner import State
+from abm.learning.learner import Learner, State
 from abm.offer import Offer
 from abm.policy import Policy
 
@@ -24,20 +24,53 @@ SCHEDULES: dict[str, Callable[[int], float]] = {
 """What multiplies the step size in step t = 1, 2, ..."""
 
 
-def begin_steps(policy: Policy, perturbation: Sizes, step: Sizes, schedule: str) -> State:
-    """The first state of a gradient learner, from its checked settings."""
-    if schedule not in SCHEDULES:
-        raise unknown("schedule", schedule, SCHEDULES)
-    sizes = {"perturbation": perturbation, "step": step}
-    state: State = {name: policy.per_parameter(name, size) for name, size in sizes.items()}
-    for name, size in state.items():
-        if not (np.isfinite(size).all() and (size >= 0).all()):
-            raise InputError(f"{name} must be finite, and not negative; got {sizes[name]}.")
-    state["perturbation"][policy.low == policy.high] = 0
-    if not state["perturbation"].any():
-        raise InputError("perturbation must be above zero for a parameter that is free to move.")
-    spread = np.diag(state.pop("perturbation"))
-    return state | {"params": policy.start, "steps": 0, "spread": spread[:, spread.any(axis=0)]}
+class Stepping(Learner):
+    """Perturbs each parameter on its own, and steps along the slopes of the objective."""
+
+    perturbation: Sizes = 0.1
+    """A parameter with zero is not perturbed."""
+    step: Sizes = 0.2
+    schedule: str = "constant"
+    """One of SCHEDULES."""
+
+    @property
+    def reads(self) -> tuple[str, ...]:
+        return ("draws", "value")
+
+    def begin(self, problem: Problem, baseline: Batch | None) -> State:
+        if self.schedule not in SCHEDULES:
+            raise unknown("schedule", self.schedule, SCHEDULES)
+        policy = problem.policy
+        sizes, step = (self._sizes(name, policy) for name in ("perturbation", "step"))
+        sizes[policy.low == policy.high] = 0
+        if not sizes.any():
+            raise InputError(
+                "perturbation must be above zero for a parameter that is free to move."
+            )
+        spread = np.diag(sizes)[:, sizes > 0]
+        return {"params": policy.start, "steps": 0, "step": step, "spread": spread}
+
+    def ask(self, state: State, problem: Problem) -> Offer:
+        return Offer(state["params"], state["spread"])
+
+    def tell(self, state: State, batch: Batch) -> State:
+        return self._ascend(state, batch, *plain_gradient(batch))
+
+    def _ascend(self, state: State, batch: Batch, gradient: Array, errors: Array) -> State:
+        steps = state["steps"] + 1
+        params = state["params"] + SCHEDULES[self.schedule](steps) * state["step"] * gradient
+        return state | {
+            "params": batch.problem.policy.project(params),
+            "steps": steps,
+            "gradient": gradient,
+            "gradient_se": errors,
+        }
+
+    def _sizes(self, name: str, policy: Policy) -> Array:
+        sizes = policy.per_parameter(name, given := getattr(self, name))
+        if not (np.isfinite(sizes).all() and (sizes >= 0).all()):
+            raise InputError(f"{name} must be finite, and not negative; got {given}.")
+        return sizes
 
 
 def per_unit(offer: Offer, policy: Policy) -> Array:
@@ -49,18 +82,6 @@ def per_unit(offer: Offer, policy: Policy) -> Array:
         centre = offer.params[:, None]
         half = (policy.project(centre + half) - policy.project(centre - half)) / 2
     return 1 / np.where(half, half, np.inf)
-
-
-def ascend(state: State, batch: Batch, gradient: Array, errors: Array, schedule: str) -> State:
-    """The state after one step up `gradient`."""
-    steps = state["steps"] + 1
-    params = state["params"] + SCHEDULES[schedule](steps) * state["step"] * gradient
-    return state | {
-        "params": batch.problem.policy.project(params),
-        "steps": steps,
-        "gradient": gradient,
-        "gradient_se": errors,
-    }
 
 
 def plain_gradient(batch: Batch) -> tuple[Array, Array]:

@@ -30,16 +30,16 @@ def unknown(size: int, d: int) -> State:
 def _measure(batch: Batch, frame: State, scale: float) -> tuple[Array, Array] | None:
     """The direct effect along each axis, and its variance."""
     problem, some = batch.problem, sample(batch)
-    allocation, model = problem.allocation, problem.outcome_model
-    if model is None or not isinstance(allocation, Direct) or len(batch) < 30:
+    allocation = problem.allocation
+    if problem.outcome_model is None or not isinstance(allocation, Direct) or len(batch) < 30:
         return None
     score, given, outcome = batch.score[some], batch.treatment[some], batch.outcome[..., some]
     up, down = (
-        problem.objective(treatment, model(treatment, given, outcome))
-        for treatment in (allocation.treat(score + side * scale / 20) for side in (1, -1))
+        problem.value_at(allocation.treat(score + side * scale / 20), given, outcome)
+        for side in (1, -1)
     )
     jacobian = problem.policy.jacobian(batch.reports[:, some], batch.offer.params)
-    effects = frame["axes"].T @ jacobian * (np.subtract(up, down, dtype=float) * 10 / scale)
+    effects = frame["axes"].T @ jacobian * ((up - down) * 10 / scale)
     variances = effects.var(axis=1) / len(score)
     usable = np.isfinite(variances).all() and variances.all()
     return (effects.mean(axis=1), variances) if usable else None
