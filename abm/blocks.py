@@ -18,6 +18,8 @@ from threadpoolctl import ThreadpoolController
 from abm.errors import column_advice
 
 BLOCK = 65_536
+TILE = 1024
+"""So many agents stay in the nearest cache while a kernel passes over them again and again."""
 
 _pool: ContextVar[ThreadPoolExecutor | None] = ContextVar("pool", default=None)
 _native_pools = functools.cache(ThreadpoolController)

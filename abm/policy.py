@@ -5,8 +5,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from numba import njit
 
-from abm.arrays import Array, dot, read_only
+from abm.arrays import Array, dot, for_kernel, read_only
 from abm.errors import InputError
 from abm.noise import Noise, as_noise
 
@@ -70,8 +71,9 @@ class Policy:
     def project(self, params: Array) -> Array:
         """The nearest feasible parameters, for one rule or a column of them."""
         if self.sphere:
-            squares = params @ params if params.ndim == 1 else np.einsum("kn,kn->n", params, params)
-            return params / np.sqrt(squares)
+            unit = np.empty(params.shape)
+            _normalise(unit.reshape(self.size, -1), for_kernel(params).reshape(self.size, -1))
+            return unit
         return np.clip(params.T, self.low, self.high).T if self.boxed else params
 
     def tangent(self, params: Array, vector: Array) -> Array:
@@ -142,3 +144,16 @@ def _names(given: int | Sequence[str], stem: str) -> tuple[str, ...]:
     if len(set(given)) < len(given):
         raise InputError(f"Names must differ from each other; got {', '.join(given)}.")
     return tuple(given)
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _normalise(out: Array, columns: Array) -> None:
+    length = np.zeros(columns.shape[1])
+    for k in range(len(columns)):
+        for i in range(len(length)):
+            length[i] += columns[k, i] ** 2
+    for i in range(len(length)):
+        length[i] = math.sqrt(length[i])
+    for k in range(len(columns)):
+        for i in range(len(length)):
+            out[k, i] = columns[k, i] / length[i]

@@ -6,10 +6,7 @@ import numpy as np
 from numba import njit
 
 from abm.arrays import Array, for_kernel
-from abm.blocks import each_block
-
-_TILE = 2048
-"""So many agents stay in the nearest cache while they are read again and again."""
+from abm.blocks import TILE, each_block
 
 
 class Fit(NamedTuple):
@@ -81,8 +78,8 @@ def _moments(
     that a large mean costs no precision. Pairs of draws multiply as bytes, at little cost."""
     m = draws.shape[0]
     out[0, 0] = last - first
-    for start in range(first, last, _TILE):
-        stop = min(start + _TILE, last)
+    for start in range(first, last, TILE):
+        stop = min(start + TILE, last)
         n = stop - start
         for j in range(m):
             z = draws[j, start:stop]

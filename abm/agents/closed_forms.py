@@ -51,6 +51,12 @@ class Rates(NamedTuple):
             return rates if alone and plain else None
         return rates
 
+    def straight(self, decision: Decision) -> bool:
+        """Whether the cheapest moves lie along `ease`: at a quadratic cost, with nothing free or in
+        the way."""
+        plain = self.linear is None and self.square is not None and decision.bounds is None
+        return self.matrix is not None or (plain and bool(np.all(self.square)))
+
     def ease(self, weights: Array, decision: Decision) -> Array:
         """At a quadratic cost the cheapest way to gain score is along this, and a gain g costs
         g² / (weights · ease)."""
@@ -101,8 +107,7 @@ def _direct(decision: Decision, rates: Rates, weights: Array, allocation: Direct
     if decision.agents.defines("benefit") or (clipped and decision.belief.policy.noise):
         return None
     truth = decision.truth
-    squares_only = rates.linear is None and rates.square is not None and decision.bounds is None
-    if rates.matrix is not None or (squares_only and np.all(rates.square)):
+    if rates.straight(decision):
         report = truth + rates.ease(weights, decision) / 2
     else:
         pull = np.maximum(np.abs(weights) - _or_zero(rates.linear), 0)
@@ -155,10 +160,14 @@ def _unless_staying_pays(decision: Decision, report: Array) -> Array:
 
 def cheapest(decision: Decision, rates: Rates, weights: Array, gain: Array) -> Array:
     """The cheapest report that adds `gain` to weights · start, or else comes nearest to it."""
-    if rates.matrix is not None:
+    if rates.straight(decision):
         ease = rates.ease(weights, decision)
         reach = dot(ease, weights)
         return decision.start + ease * np.where(reach > 0, gain / reach, 0)
+    if len(weights) == 1 and not decision.frozen:
+        movable = (weights != 0) & (_or_zero(rates.square) + _or_zero(rates.linear) < np.inf)
+        report = decision.start + gain * np.where(movable, 1 / weights, 0)
+        return report.clip(*decision.bounds) if decision.bounds else report
     weights = weights * np.sign(gain)
     room = np.where(weights > 0, decision.box[1], decision.box[0]) - decision.start
     given = (np.abs(weights), _or_zero(rates.square), _or_zero(rates.linear), np.abs(room))

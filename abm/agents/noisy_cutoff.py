@@ -13,14 +13,17 @@ concave outside, Newton's method reaches each of them monotonically from a known
 """
 
 import math
+from typing import Any
 
 import numpy as np
 from numba import njit
 
 from abm.arrays import Array
+from abm.blocks import TILE
 
 ROOT_2PI = math.sqrt(2 * math.pi)
 ROOT_E = math.sqrt(math.e)
+F = np.float32
 
 
 def best_gain(lead: Array, reach: Array, sd: float) -> Array:
@@ -34,40 +37,55 @@ def best_gain(lead: Array, reach: Array, sd: float) -> Array:
 
 
 @njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
-def _solve(out: Array, lead: Array, reach: Array, sd: float) -> None:
+def _solve(gains: Array, leads: Array, reaches: Array, sd: float) -> None:
     """A few Halley steps without branches, which run in vector registers, settle nearly everyone.
-    The rest are solved one at a time."""
+    All but the last need only single precision. The rest are solved one at a time."""
     unit, scale = 1 / sd, 1 / (2 * sd * sd * ROOT_2PI)
-    for i in range(out.size):
-        a, r = lead[i] * unit, reach[i] * scale
-        out[i] = a + r * _rough_bell(a + 0.5 * r * _rough_bell(a + 0.5 * r))
-    for _ in range(3):
-        for i in range(out.size):
-            out[i] = _halley(out[i], lead[i] * unit, reach[i] * scale * _rough_bell(out[i]))
-    for i in range(out.size):
-        out[i] = _halley(out[i], lead[i] * unit, reach[i] * scale * _bell(out[i]))
-    for i in range(out.size):
-        u, r = out[i], reach[i] * scale
-        bell = _bell(u)
-        settled = abs(u - lead[i] * unit - r * bell) < 1e-12 * (1 + u * r * bell)
-        out[i] = bell * scale * sd if settled & (r < ROOT_E) else -1.0
-    for i in range(out.size):
-        if out[i] < 0:
-            u = _best_margin(lead[i] * unit, reach[i] * scale)
-            out[i] = math.exp(-0.5 * u * u) * scale * sd
+    starts, pulls, moves = np.empty(TILE, F), np.empty(TILE, F), np.empty(TILE, F)
+    for first in range(0, gains.size, TILE):
+        tile = slice(first, first + TILE)
+        gain, lead, reach = gains[tile], leads[tile], reaches[tile]
+        for i in range(gain.size):
+            starts[i], pulls[i] = lead[i] * unit, reach[i] * scale
+        for i in range(gain.size):
+            half = F(0.5) * pulls[i]
+            moves[i] = pulls[i] * _rough_bell(starts[i] + half * _rough_bell(starts[i] + half))
+        for _ in range(3):
+            for i in range(gain.size):
+                near = starts[i] + moves[i]
+                moves[i] += _halley(near, moves[i], pulls[i] * _rough_bell(near))
+        for i in range(gain.size):
+            gain[i] = _bell(lead[i] * unit + moves[i])
+        unsettled = 0
+        for i in range(gain.size):
+            move, r = np.float64(moves[i]), reach[i] * scale
+            u = lead[i] * unit + move
+            step = _halley(u, move, r * gain[i])
+            x = -step * (u + 0.5 * step)
+            bell = gain[i] * (1 + x + x * x * (1 / 2 + x * (1 / 6)))
+            settled = (r < ROOT_E) & (abs(x) < 1e-3)
+            settled &= abs(move + step - r * bell) < 1e-12 * (1 + u * r * bell)
+            gain[i] = bell * (scale * sd) if settled else -1.0
+            unsettled += not settled
+        for i in range(gain.size if unsettled else 0):
+            if gain[i] < 0:
+                u = _best_margin(lead[i] * unit, reach[i] * scale)
+                gain[i] = math.exp(-0.5 * u * u) * scale * sd
 
 
 @njit(inline="always")
-def _halley(u: float, a: float, pull: float) -> float:
-    g, slope = u - a - pull, 1 + u * pull
-    return u - g * slope / max(slope * slope - 0.5 * g * pull * (1 - u * u), 0.5 * slope * slope)
+def _halley(u: Any, move: Any, pull: Any) -> Any:
+    """The step from u = a + `move`, in the precision of its arguments."""
+    g, slope = move - pull, F(1) + u * pull
+    bent = slope * slope - F(0.5) * g * pull * (F(1) - u * u)
+    return -g * slope / max(bent, F(0.5) * slope * slope)
 
 
 @njit(inline="always")
-def _rough_bell(u: float) -> float:
-    """exp(−u²/2) to 1e-4, which is enough for every step but the last."""
-    x = max(u * u * (-0.5 / 16), -1.0)
-    y = 1 + x + x * x * (1 / 2 + x * (1 / 6))
+def _rough_bell(u: Any) -> Any:
+    """exp(−u²/2) to 1e-5, which is enough for every step but the last."""
+    x = max(u * u * F(-0.5 / 16), F(-1))
+    y = F(1) + x + x * x * (F(1 / 2) + x * (F(1 / 6) + x * F(1 / 24)))
     y *= y
     y *= y
     y *= y

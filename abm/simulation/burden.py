@@ -1,7 +1,9 @@
 """Who pays for gaming: collectors, overall and by group."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,6 +19,9 @@ from abm.simulation.period import Period
 BY = "__"
 """Joins a measure to a group in a column's name."""
 
+type Sums = dict[str, tuple[Any, Any]]
+"""For each measure, its total and the number of agents to whom it applies."""
+
 
 @dataclass(frozen=True)
 class WhoPays:
@@ -29,66 +34,100 @@ class WhoPays:
     qualified: Callable[[Agent], Array] | None = None
 
     def __call__(self, period: Period) -> dict[str, float]:
-        allocation = period.stage.world.allocation
-
-        def measure(block: slice) -> list[tuple[str, dict[str, Array]]]:
-            return [(people.group, self._measure(people)) for people in period.people(block)]
+        def measure(block: slice) -> list[tuple[str, Sums, _Stakes | None]]:
+            return [(each.group, _sums(each), self._stakes(each)) for each in period.people(block)]
 
         parts = [part for block in each_block(measure, period.agents) for part in block]
-        agents = {name: np.concatenate([found[name] for _, found in parts]) for name in parts[0][1]}
-        if not isinstance(allocation, Direct):
-            agents |= self._judge(agents, allocation if isinstance(allocation, Capacity) else None)
-        sizes = [len(found["moved"]) for _, found in parts]
-        groups = list(dict.fromkeys(group for group, _ in parts))
-        members = np.repeat([groups.index(group) for group, _ in parts], sizes)
-        means = {name: _mean(values) for name, values in agents.items()}
-        if len(period.stage.minds) > 1:
-            for index, group in enumerate(groups):
-                chosen = np.flatnonzero(members == index)
-                means |= {f"{name}{BY}{group}": _mean(v[chosen]) for name, v in agents.items()}
-        return means
-
-    def _measure(self, people: People) -> dict[str, Array]:
-        play, stage = people.play, people.stage
-        honest, real = (play.offered.score(people.truth + move) for move in (0, people.real_change))
-        found = {
-            "manipulation": people.manipulation,
-            "moved": (people.manipulation > 0).astype(float),
-            "cost": people.cost,
-            "utility": people.utility,
-            "gaming": play.score - real,
-            "improvement": real - honest,
+        bars = self._bars(period, [stakes for _, _, stakes in parts if stakes])
+        groups = [""] + [BY + group for group, _, _ in parts if len(period.stage.minds) > 1]
+        totals: dict[str, Sums] = {suffix: {} for suffix in groups}
+        for group, sums, stakes in parts:
+            for name, (total, count) in (sums | (stakes.sums(*bars) if stakes else {})).items():
+                for found in (totals[""], totals.get(BY + group, {})):
+                    before = found.get(name, (0.0, 0))
+                    found[name] = before[0] + total, before[1] + count
+        return {
+            name + suffix: total / count if count else math.nan
+            for suffix, sums in totals.items()
+            for name, (total, count) in sums.items()
         }
+
+    def _stakes(self, people: People) -> "_Stakes | None":
+        play, stage, size = people.play, people.stage, len(people.score)
         if isinstance(stage.world.allocation, Direct):
-            return found
-        out, inside = (stage.value(np.full(len(real), w), play.outcome(w)) for w in (0.0, 1.0))
-        burden = np.full(len(real), np.nan)
+            return None
+        if self.qualified:
+            worth = self.qualified(play.after)
+        else:
+            out, inside = (stage.value(np.full(size, w), play.outcome(w)) for w in (0.0, 1.0))
+            worth = inside - out
+        burden = np.full(size, np.nan)
         if people.agents.defines("effort"):
             burden = cost_of_acceptance(people.agents, replace(play.offered, cutoff=people.cutoff))
-        return found | {
-            "accepted": people.treatment,
-            "burden": burden,
-            "worth": self.qualified(play.after) if self.qualified else inside - out,
-            "lead": people.honest_score - people.cutoff,
-        }
+        return _Stakes(worth, people.honest_score - people.cutoff, people.treatment > 0, burden)
 
-    def _judge(self, agents: dict[str, Array], capacity: Capacity | None) -> dict[str, Array]:
-        """The measures that need to know who is qualified, which may depend on everybody."""
-        worth, lead, accepted = agents.pop("worth"), agents.pop("lead"), agents["accepted"] > 0
-        qualified, would_get_in, burden = worth > 0, lead >= 0, agents["burden"]
-        if capacity:
-            out = len(lead) - capacity.places(len(lead))
-            would_get_in = lead >= np.partition(lead, out)[out]
-            if not self.qualified:
-                qualified &= worth >= np.partition(worth, out)[out]
-        return {
-            "burden": np.where(qualified & (burden < np.inf), burden, np.nan),
-            "shut_out": np.where(qualified & (burden >= 0), burden == np.inf, np.nan),
-            "error": (accepted != qualified).astype(float),
-            "false_acceptance": np.where(qualified, np.nan, accepted),
-            "false_rejection": np.where(qualified, ~accepted, np.nan),
-            "displaced": np.where(qualified, would_get_in & ~accepted, np.nan),
+    def _bars(self, period: Period, stakes: list["_Stakes"]) -> tuple[float, float]:
+        """The least worth that qualifies, and the least lead that would get in if all were honest.
+        Under a capacity they depend on everybody."""
+        allocation = period.stage.world.allocation
+        if not isinstance(allocation, Capacity):
+            return -math.inf, 0.0
+        out = period.agents - allocation.places(period.agents)
+
+        def bar(columns: list[Array]) -> float:
+            return np.partition(np.concatenate(columns), out)[out]
+
+        worth = -math.inf if self.qualified else bar([each.worth for each in stakes])
+        return worth, bar([each.lead for each in stakes])
+
+
+class _Stakes(NamedTuple):
+    """What is kept of each agent until it is known who is qualified."""
+
+    worth: Array
+    lead: Array
+    """The honest score over the cutoff."""
+    accepted: Array
+    burden: Array
+
+    def sums(self, least_worth: float, least_lead: float) -> Sums:
+        qualified = (self.worth > 0) & (self.worth >= least_worth)
+        everyone, accepted, burden = np.ones(len(qualified), bool), self.accepted, self.burden
+        shares = {
+            "shut_out": (burden == np.inf, qualified & (burden >= 0)),
+            "error": (accepted != qualified, everyone),
+            "false_acceptance": (accepted, ~qualified),
+            "false_rejection": (~accepted, qualified),
+            "displaced": ((self.lead >= least_lead) & ~accepted, qualified),
         }
+        count = np.count_nonzero
+        return {
+            "accepted": (count(accepted), len(accepted)),
+            "burden": _sum(burden.compress(qualified & (burden < np.inf))),
+        } | {name: (count(these & among), count(among)) for name, (these, among) in shares.items()}
+
+
+def _sums(people: People) -> Sums:
+    play = people.play
+    honest = real = play.offered.score(people.truth)
+    if play.after is not people.agents:
+        real = play.offered.score(people.truth + people.real_change)
+    found = {
+        "manipulation": people.manipulation,
+        "moved": people.manipulation > 0,
+        "cost": people.cost,
+        "utility": people.utility,
+        "gaming": play.score - real,
+        "improvement": real - honest,
+    }
+    return {name: _sum(values) for name, values in found.items()}
+
+
+def _sum(values: Array) -> tuple[float, int]:
+    if math.isnan(total := float(values.sum())):
+        values = values[~np.isnan(values)]
+        total = float(values.sum())
+    return total, len(values)
 
 
 def by_group(periods: pd.DataFrame) -> pd.DataFrame | None:
@@ -111,9 +150,3 @@ def by_group(periods: pd.DataFrame) -> pd.DataFrame | None:
             rows.setdefault((learner, group or "everyone"), {})[measure] = mean
     table = pd.DataFrame(rows.values(), index=pd.MultiIndex.from_tuples(rows))
     return table.rename_axis(["learner", "group"]).dropna(axis=1, how="all")
-
-
-def _mean(values: Array) -> float:
-    """Over those to whom the measure applies."""
-    known = values[~np.isnan(values)]
-    return float(known.mean()) if len(known) else np.nan

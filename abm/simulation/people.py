@@ -9,7 +9,7 @@ import pandas as pd
 
 from abm.agents.agent import true_features
 from abm.allocation import Capacity, Clearing, Direct
-from abm.arrays import Array
+from abm.arrays import Array, dot
 from abm.simulation.play import Play, Stage, as_features
 
 
@@ -37,7 +37,7 @@ class People:
 
     @cached_property
     def manipulation(self) -> Array:
-        return np.linalg.norm(self.move, axis=0)
+        return np.sqrt(dot(self.move, self.move))
 
     @cached_property
     def real_change(self) -> Array:

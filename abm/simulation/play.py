@@ -1,5 +1,6 @@
 """One group's part in a period: offers, beliefs, reports, scores. The oracle plays it too."""
 
+import functools
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -40,9 +41,7 @@ class Play(NamedTuple):
 
     def outcome(self, treatment: Array | float) -> Array:
         size = self.part.source.agents
-        treatment = (
-            np.full(size, treatment) if isinstance(treatment, float) else read_only(treatment)
-        )
+        treatment = _all(treatment, size) if isinstance(treatment, float) else read_only(treatment)
         return columns(self.after.outcome(treatment), size, "The outcome")
 
 
@@ -109,6 +108,12 @@ class Stage:
         if value.ndim != 1:
             raise InputError(f"The objective must give one number per agent, not {value.shape}.")
         return value
+
+
+@functools.lru_cache(maxsize=64)
+def _all(treatment: float, agents: int) -> Array:
+    """The same treatment for everybody: read-only, and without memory of its own."""
+    return np.broadcast_to(treatment, agents)
 
 
 def _respond(agents: Agent, belief: Belief) -> Array:
