@@ -1,10 +1,14 @@
-"""Writing files so that a crash leaves the old one or the new one, never half of either."""
+"""Writing files so that a crash leaves the old one or the new one, and telling if one changed."""
 
+import hashlib
 import os
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+DRAFTS = ".*.tmp"
+"""Matches what a kill may leave behind."""
 
 
 @contextmanager
@@ -16,5 +20,21 @@ def atomically(path: Path) -> Iterator[Path]:
         with draft.open("rb+") as written:
             os.fsync(written.fileno())
         draft.replace(path)
+    except OSError as error:
+        if error.errno and draft.stem in str(error.filename or draft):
+            # Under the name that the user knows, and in the system's words, not Arrow's.
+            raise OSError(error.errno, os.strerror(error.errno), str(path)) from error
+        raise
     finally:
-        draft.unlink(missing_ok=True)
+        with suppress(OSError):
+            draft.unlink()
+
+
+def digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def cause(error: OSError) -> str:
+    """As in "No space left on device: out/runs.parquet"."""
+    return (error.strerror or str(error)) + (f": {error.filename}" if error.filename else "")

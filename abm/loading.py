@@ -19,7 +19,8 @@ import pandas as pd
 
 from abm.agents.population import Group
 from abm.errors import InputError, unknown
-from abm.files import atomically
+from abm.files import atomically, digest
+from abm.imports import own_modules
 from abm.learning import LEARNERS
 from abm.learning.learner import Learner
 from abm.scenario import Scenario
@@ -31,6 +32,8 @@ type ScenarioLike = str | Path | Scenario | Callable[..., Scenario] | ScenarioFi
 _PACKAGE = Path(__file__).parent
 # A wheel carries the checkout's `scenarios/` inside the package.
 BUNDLED = _PACKAGE / "bundled" if (_PACKAGE / "bundled").is_dir() else _PACKAGE.parent / "scenarios"
+_imported: dict[str, str] = {}
+"""The digest of each of the user's modules when a scenario last imported it."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,8 @@ class ScenarioFile:
 
     path: Path
     text: str
+    modules: dict[str, str]
+    """The digest of each module of the user's own that it imports."""
 
     @classmethod
     def find(cls, name: str | Path) -> "ScenarioFile":
@@ -58,16 +63,24 @@ class ScenarioFile:
             text = None
         if text is None or "\0" in text:
             raise InputError(f"{path} is not UTF-8 text: save it as that.")
-        return cls(path.resolve(), text)
+        modules = {name: digest(file) for name, file in own_modules(text).items()}
+        return cls(path.resolve(), text, modules)
 
     @property
     def digest(self) -> str:
         return hashlib.sha256(self.text.encode()).hexdigest()
 
     def function(self) -> Callable[..., Scenario]:
-        """The file's `scenario`. The file runs once in a process."""
+        """The file's `scenario`. It runs once in a process, until it or its modules change."""
         name = f"abm_scenario_{hashlib.sha256(repr(self).encode()).hexdigest()[:16]}"
-        if name not in sys.modules:
+        stale = any(_imported.get(own, now) != now for own, now in self.modules.items())
+        if stale or name not in sys.modules:
+            for own, file in own_modules(self.text).items():  # a worker may start after an edit
+                if own in self.modules and digest(file) != self.modules[own]:
+                    raise InputError(f"{file} has changed since the run began.")
+                if stale:
+                    sys.modules.pop(own, None)
+            _imported.update(self.modules)
             module = sys.modules[name] = types.ModuleType(name)
             module.__file__ = path = str(self.path)
             linecache.cache[path] = (len(self.text), None, self.text.splitlines(True), path)
@@ -88,7 +101,12 @@ class ScenarioFile:
 class Setup:
     """A scenario built from its settings. A setting `iterative.step` belongs to that learner."""
 
-    def __init__(self, source: ScenarioLike, settings: Mapping[str, Any] | None = None) -> None:
+    def __init__(
+        self,
+        source: ScenarioLike,
+        settings: Mapping[str, Any] | None = None,
+        learners: Mapping[str, Learner] | None = None,
+    ) -> None:
         if isinstance(source, str | Path):
             source = ScenarioFile.find(source)
         self.file = source if isinstance(source, ScenarioFile) else None
@@ -108,10 +126,19 @@ class Setup:
         _check_functions(scenario)
         self.scenario = scenario
         self.learners: dict[str, Learner] = {name: kind() for name, kind in LEARNERS.items()}
-        self.learners.update(scenario.learners)
+        self.add({**scenario.learners, **(learners or {})})
         self.settings = own | {
             name: self._set_learner(name, value) for name, value in given.items() if "." in name
         }
+
+    def add(self, learners: Mapping[str, Learner]) -> None:
+        for name, learner in learners.items():
+            if name == "oracle" or not isinstance(name, str):
+                raise InputError(f"{name!r} cannot name a learner of yours: choose another name.")
+            if not isinstance(learner, Learner):
+                raise InputError(f"learners['{name}'] must be an instance of an abm.Learner.")
+            check_methods(type(learner), Learner)
+        self.learners.update(learners)
 
     def _set_learner(self, dotted: str, value: Any) -> Any:
         name, _, setting = dotted.rpartition(".")
@@ -165,8 +192,6 @@ def _check_functions(scenario: Scenario) -> None:
         require_takes("arrivals", scenario.arrivals, "generator", "usual")
     for name, collector in scenario.collectors.items():
         require_takes(f"The collector '{name}'", collector, "period")
-    for learner in scenario.learners.values():
-        check_methods(type(learner), Learner)
     for group in scenario.population.groups:
         if type(group) is Group and (draw := getattr(group.kind, "draw", None)):
             what = f"{group.kind.__name__}.draw, as a @classmethod in this abm.Group,"

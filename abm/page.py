@@ -23,7 +23,6 @@ from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
 
-import jinja2
 import matplotlib as mpl
 import pandas as pd
 from matplotlib.artist import Artist
@@ -179,6 +178,8 @@ class Page:
         self.blocks.append({"kind": "include", "template": template} | values)
 
     def html(self) -> str:
+        import jinja2  # `abm run` draws a figure, and needs no page
+
         templates = jinja2.Environment(
             loader=jinja2.PackageLoader("abm"),
             autoescape=True,

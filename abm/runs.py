@@ -1,187 +1,65 @@
 """Running learners side by side on the same people."""
 
-import time
+import warnings
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-from numba.core import event
-
-from abm.arrays import plain
-from abm.blocks import available_cores, computing
-from abm.errors import InputError, RunError, require_count, unknown
-from abm.learning import COMPARED, LEARNERS
-from abm.learning.learner import Learner
+from abm.bench import Bench, Job, Learners, named
+from abm.blocks import available_cores
+from abm.errors import InputError, require_count
+from abm.files import cause
 from abm.loading import ScenarioLike, Setup
-from abm.oracle.benchmark import Judge
-from abm.oracle.cutoffs import unsettled
-from abm.results.metrics import MEASURES
-from abm.results.records import KEYS, SAMPLE, Keep, Record, Recorder, arrow, sample_size
+from abm.results.records import SAMPLE, Keep, Record
 from abm.results.replay import require_room, store_everyone
 from abm.results.sources import manifest_for
 from abm.results.store import Results, claim_folder, write_manifest
-from abm.simulation.checks import check_size, public_problem
-from abm.simulation.model import Simulation
+from abm.scenario import Scenario
+from abm.simulation.checks import check_size
 from abm.simulation.period import Period
 
-type Learners = str | Iterable[str] | Mapping[str, Learner] | None
 type Progress = Callable[[str, int, int], None]
 """Is told a label, the work done, and the work in all."""
 
 MAX_RUNS = 1_000_000
-COLUMNS = {*KEYS, *MEASURES, "agents", "periods", "returning", "settings", "params", "optimum"}
-COLUMNS |= {"unsettled", "seconds"}
-"""Of the run table."""
 
 
 @dataclass(frozen=True)
-class Job:
-    """One run of a `Bench`."""
+class Options:
+    """What `run` and `sweep` both take. A size that is None is the scenario's."""
 
-    learner: str
-    agents: int
-    periods: int
+    agents: int | None
+    periods: int | None
     seed: int
-    replicate: int
+    replicates: int
+    threads: int
+    trace: Keep
 
+    def __post_init__(self) -> None:
+        require_count("seed", self.seed, least=0)
+        require_count("replicates", self.replicates)
+        require_count("threads", self.threads)
+        if self.seed >= 2**63:
+            raise InputError(f"A seed must be below 2**63; got {self.seed}.")
+        if self.trace != "all":
+            require_count("trace, unless it is 'all',", self.trace, least=0)
 
-class Bench:
-    """A scenario with its learners and its oracle, ready for any number of runs."""
+    @property
+    def sample(self) -> int:
+        """Storing everybody starts from the usual sample, against which the rest is checked."""
+        return SAMPLE if self.trace == "all" else int(self.trace)
 
-    def __init__(self, setup: Setup) -> None:
-        self.setup, self.scenario = setup, setup.scenario
-        self.judge = Judge(setup.scenario)
-        self._problem = public_problem(setup.scenario)
+    def job(self, scenario: Scenario, learner: str = "", replicate: int = 0) -> Job:
+        agents = scenario.agents if self.agents is None else self.agents
+        periods = scenario.periods if self.periods is None else self.periods
+        check_size(scenario, agents, periods)
+        return Job(learner, agents, periods, int(self.seed), replicate)
 
-    def choose(self, learners: Learners, agents: int | None = None) -> list[str]:
-        """The learners' names, checked with their settings for so many `agents`. By default: the
-        usual ones that apply, and the user's."""
-        names = self._applicable(learners)
-        problem = replace(self._problem, agents=agents or self.scenario.agents)
-        with computing():
-            for learner in (self.setup.learners[name] for name in names if name != "oracle"):
-                if not learner.needs_baseline:
-                    learner.begin(problem, None)
-        return names
-
-    def _applicable(self, learners: Learners) -> list[str]:
-        known = self.setup.learners
-        if isinstance(learners, Mapping):
-            known.update(learners)
-        if learners is None:
-            usual = [*COMPARED, *(name for name in known if name not in LEARNERS)]
-            usual = [name for name in usual if not known[name].objection(self._problem)]
-            return ["oracle", *usual] if self.judge.available else usual
-        names = list(dict.fromkeys([learners] if isinstance(learners, str) else learners))
-        if not names:
-            raise InputError("Name at least one learner.")
-        for name in names:
-            if name == "oracle":
-                if self.judge.available:
-                    continue
-                raise InputError("The oracle has no answer where agents return: leave it out.")
-            if name not in known:
-                raise unknown("learner", str(name), ["oracle", *known])
-            if objection := known[name].objection(self._problem):
-                raise InputError(f"The learner '{name}' does not apply here: {objection}.")
-        return names
-
-    def simulation(self, job: Job, threads: int = 1) -> Simulation:
-        """The model of `job`, before its first period."""
-        with computing():
-            oracle = job.learner == "oracle"
-            learner = (
-                self.judge.learner(job.periods) if oracle else self.setup.learners[job.learner]
-            )
-        return Simulation(
-            self.scenario,
-            learner,
-            agents=job.agents,
-            seed=job.seed,
-            replicate=job.replicate,
-            threads=threads,
-        )
-
-    def execute(
-        self, job: Job, threads: int = 1, watchers: Iterable[Callable[[Period], None]] = ()
-    ) -> tuple[dict[str, Any], pd.DataFrame]:
-        """Simulate and score one run: its row of the run table, and its period table."""
-        try:
-            if self.judge.available:
-                with computing():
-                    # Before the clock starts, and so that a failure comes early.
-                    _ = self.judge.at(job.periods).optimum
-            clock = _Clock(watchers)
-            with event.install_listener("numba:compiler_lock", clock):
-                model = self.simulation(job, threads)
-                model.watchers.append(clock.watch)
-                model.run(job.periods)
-            seconds = clock.read()
-            params = model.planner.state["params"]
-            with computing():
-                scores = self.judge.score(model.offers)
-                objective, optimum = self.judge.final(job.periods, params)
-        except RunError as error:
-            raise RunError(f"'{job.learner}', replicate {job.replicate}: {error}") from error
-        table = model.table().assign(**scores.by_period)
-        row = plain(vars(job)) | {
-            "returning": bool(self.scenario.turnover < 1),
-            "settings": plain(self.setup.settings),
-            "params": params.tolist(),
-            "objective": objective,
-            "optimum": optimum,
-            "regret": scores.regret,
-            "deployed_regret": scores.deployed_regret,
-            "realised_objective": float(table["realised_objective"].mean()),
-            "unsettled": unsettled(table) or "",
-            "seconds": seconds,
-        }
-        return row, table
-
-    def record(
-        self,
-        number: int,
-        job: Job,
-        sample: int = SAMPLE,
-        threads: int = 1,
-        watchers: Iterable[Callable[[Period], None]] = (),
-    ) -> Record:
-        """Execute `job` as the run `number`, and keep what the tables and traces need."""
-        recorder = Recorder(job.periods, sample)
-        row, periods = self.execute(job, threads, [recorder, *watchers])
-        return Record({"run": number} | row, {"periods": arrow(periods)} | recorder.tables())
-
-
-class _Clock(event.TimingListener):
-    """A simulation's own time, without its watchers' or that of loading and compiling kernels."""
-
-    def __init__(self, watchers: Iterable[Callable[[Period], None]]) -> None:
-        super().__init__()
-        self._watchers, self._origin = list(watchers), time.perf_counter()
-
-    def read(self) -> float:
-        return time.perf_counter() - self._origin - (self.duration if self.done else 0.0)
-
-    def watch(self, period: Period) -> None:
-        before = self.read()
-        for watcher in self._watchers:
-            watcher(period)
-        self._origin += self.read() - before
-
-
-def check_options(seed: int, replicates: int, threads: int) -> None:
-    require_count("seed", seed, least=0)
-    require_count("replicates", replicates)
-    require_count("threads", threads)
-    if seed >= 2**63:
-        raise InputError(f"A seed must be below 2**63; got {seed}.")
-
-
-def require_few_runs(runs: int) -> None:
-    if runs > MAX_RUNS:
-        raise InputError(f"Results hold at most {MAX_RUNS:,} runs; this makes {runs:,}.")
+    def manifest(self, setup: Setup, given: Iterable[str], runs: int) -> dict[str, Any]:
+        if runs > MAX_RUNS:
+            raise InputError(f"Results hold at most {MAX_RUNS:,} runs; this makes {runs:,}.")
+        return manifest_for(setup, int(self.seed), given) | {"trace": self.sample, "planned": runs}
 
 
 def run(
@@ -201,54 +79,76 @@ def run(
     """Run `learners` (names, or a dict from names to learners) on the same people.
 
     `settings` are the scenario's keyword arguments, and learners' as in `"iterative.step"`. Results
-    are also written to the new folder `out`, if given. `trace` is the number of agents to store in
-    the first, middle and last periods, or "all". `progress` is told the learner at work, the
-    periods done and their total.
+    are also written to the new folder `out`, if given; should that fail, they come with a warning.
+    `trace` is the number of agents to store in the first, middle and last periods, or "all".
+    `progress` is told the learner at work, the periods done and their total.
     """
-    bench = Bench(Setup(scenario, settings))
-    agents = bench.scenario.agents if agents is None else agents
-    periods = bench.scenario.periods if periods is None else periods
     threads = available_cores() if threads is None else threads
-    check_size(bench.scenario, agents, periods)
-    check_options(seed, replicates, threads)
-    names = bench.choose(learners, agents)
-    require_few_runs(replicates * len(names))
-    jobs = [Job(name, agents, periods, seed, k) for k in range(replicates) for name in names]
+    options = Options(agents, periods, seed, replicates, threads, trace)
+    results, unsaved = carry_out(scenario, learners, settings or {}, options, out, progress)
+    if unsaved:
+        warnings.warn(f"{unsaved} `save` can write the results elsewhere.", stacklevel=2)
+    return results
 
-    sample = sample_size(trace)
-    if trace == "all":
-        require_room(out, len(jobs) * agents * periods)
-    manifest = manifest_for(bench.setup, int(seed), settings or ())
-    manifest |= {"trace": sample, "planned": len(jobs)}
 
+def carry_out(
+    scenario: ScenarioLike,
+    learners: Learners,
+    settings: Mapping[str, Any],
+    options: Options,
+    out: str | Path | None,
+    progress: Progress | None,
+) -> tuple[Results, str]:
+    """The results, and what of them could not be written, if anything."""
+    own, names = named(learners)
+    bench = Bench(Setup(scenario, settings, own))
+    size = options.job(bench.scenario)
+    names = bench.choose(names, size.agents)
+    planned = options.replicates * len(names)
+    manifest = options.manifest(bench.setup, settings, planned)
+    if options.trace == "all":
+        require_room(out, planned * size.agents * size.periods)
     records: list[Record] = []
-
-    def setup(run: int) -> Setup:
-        return bench.setup
+    results = None
 
     def tick(period: Period) -> None:
         if progress:
-            done = len(records)
-            progress(jobs[done].learner, done * periods + period.number, len(jobs) * periods)
+            done = len(records) * size.periods + period.number
+            progress(names[len(records) % len(names)], done, planned * size.periods)
+
+    def so_far() -> Results:
+        state = "complete" if len(records) == planned else "partial"
+        return Results.gather(manifest | {"state": state}, records, lambda _: bench.setup)
 
     with claim_folder(out) as folder:
         try:
-            for number, job in enumerate(jobs):
-                records.append(bench.record(number, job, sample, threads, [tick]))
-            results = Results.gather(manifest, records, setup)
-            if folder:
-                results.save(folder)
-            if folder and trace == "all":
-                store_everyone(folder, records, setup)
-                manifest["trace"] = trace
-                write_manifest(folder, manifest)
-                results.records = ()  # the folder has more
-        except BaseException as error:
+            for number in range(planned):
+                replicate, place = divmod(number, len(names))
+                job = replace(size, learner=names[place], replicate=replicate)
+                records.append(bench.record(number, job, options.sample, options.threads, [tick]))
+            results = so_far()
+            return results, _save(results, folder, options.trace == "all") if folder else ""
+        except BaseException as error:  # Ctrl-C too, even if it was the writing that it cut short
             if folder and records:
-                # Also when it was the writing that Ctrl-C cut short.
-                if not (folder / "manifest.json").exists():
-                    state = "partial" if len(records) < len(jobs) else "complete"
-                    Results.gather(manifest | {"state": state}, records, setup).save(folder)
-                error.add_note(f"The {len(records)} run(s) that finished are in {folder}.")
+                results = results or so_far()
+                unsaved = "" if results.folder else _save(results, folder)
+                kept = f"The {len(records)} run(s) that finished are in {folder}."
+                error.add_note(kept if results.folder else f"{unsaved}\n{results}")
             raise
-    return results
+
+
+def _save(results: Results, folder: Path, everyone: bool = False) -> str:
+    """Says what went wrong instead of raising it, which would lose the runs."""
+    try:
+        results.save(folder)
+        if everyone:
+            assert results.setup is not None
+            store_everyone(folder, results.records, results.setup)
+            write_manifest(folder, results.manifest | {"trace": "all"})
+            results.manifest["trace"], results.records = "all", ()  # the folder has more
+    except Exception as error:
+        lacking = "every agent" if everyone else "their figure"
+        what = f"are in {folder}, but without {lacking}" if results.folder else "were not saved"
+        why = cause(error) if isinstance(error, OSError) else str(error)
+        return f"The results {what}. {why.rstrip('.')}."
+    return ""

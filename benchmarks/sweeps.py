@@ -13,8 +13,8 @@ from pathlib import Path
 import psutil
 
 import abm
+from abm.bench import Bench, Job
 from abm.loading import Setup
-from abm.runs import Bench, Job
 
 TINY = ("classification", "-l", "naive", "--agents", 200, "--periods", 5)
 

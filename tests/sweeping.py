@@ -4,6 +4,9 @@ from pathlib import Path
 
 import pandas as pd
 
+import abm
+
+GRID = {"ability": [0.5, 1.5]}
 SMALL = {"agents": 200, "periods": 6}
 TYPES = "clicks,ability,luck\n0,1,0.5\n1,0.2,-1\n-1,0.7,0\n2,0.1,0.3\n"
 
@@ -53,6 +56,10 @@ def write_model():
     path = Path("model.py")
     path.write_text(MODEL)
     return path
+
+
+def sweep(grid=GRID, learners=("naive", "iterative"), scenario="model.py", **more):
+    return abm.sweep(scenario, grid, learners, **SMALL | {"workers": 0} | more)
 
 
 def assert_same(one, other):

@@ -135,6 +135,21 @@ def test_a_bad_setting_is_refused_before_any_run(command, setting, message, cli)
     assert list(Path().glob("outputs/*")) == []
 
 
+@pytest.mark.parametrize("call", [abm.run, abm.sweep])
+@pytest.mark.parametrize(
+    ("learners", "message"),
+    [
+        ({"oracle": abm.Naive()}, "choose another name"),
+        ({"mine": abm.Naive}, "must be an instance"),
+        (abm.Naive(), "Give each learner a name"),
+        ([abm.Naive()], "Give each learner a name"),
+    ],
+)
+def test_learners_that_are_objects_need_names_of_their_own(call, learners, message):
+    with pytest.raises(abm.InputError, match=message):
+        call("pricing", learners=learners)
+
+
 def test_a_folder_under_a_file(cli):
     Path("file").write_text("mine")
     for command in (
@@ -161,15 +176,6 @@ def test_a_users_empty_folder_outlives_a_mistake(cli):
     Path("mine").mkdir()
     refused(cli("run", "absent", "--out", "mine"))
     assert Path("mine").is_dir()
-
-
-def test_a_full_disk_leaves_the_folder_free_for_another_try(cli, monkeypatch):
-    def full(*_):
-        raise OSError(errno.ENOSPC, "No space left on device")
-
-    monkeypatch.setattr(store, "write_manifest", full)
-    refused(cli("run", "pricing", "-l", "naive", *SMALL, "--out", "out"), "No space left")
-    assert not Path("out").exists()
 
 
 def damaged(folder, name):

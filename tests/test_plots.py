@@ -67,6 +67,15 @@ def test_the_bars_of_who_got_in_fill_the_seats(admissions):
     assert naive[1] > 0
 
 
+def test_a_distribution_is_the_share_of_agents_above_each_value(admissions):
+    values, shares = plots.distribution(admissions, "score", ax=panel()).lines[0].get_data()
+    scores = admissions.agents.query("learner == 'naive' and period == 4").score.to_numpy()
+    above = (scores[:, None] >= np.asarray(values)).mean(axis=0)
+    assert above == pytest.approx(shares, abs=2 / len(scores))
+    with pytest.raises(abm.InputError, match="Did you mean 'score'"):
+        plots.distribution(admissions, "scor", ax=panel())
+
+
 def test_the_most_gamed_feature_is_drawn_true_against_reported(admissions):
     axes = plots.features(admissions, learner="naive", period=1, ax=panel())
     agents = admissions.agents.query("run == 0 and period == 1")

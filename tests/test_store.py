@@ -1,5 +1,6 @@
 """Results: their summaries, and their folder."""
 
+import errno
 import json
 import pickle
 import tempfile
@@ -16,7 +17,7 @@ from scipy import stats
 from sweeping import SMALL, assert_same, write_model
 
 import abm
-from abm.results import metrics, parquet
+from abm.results import metrics, parquet, store
 
 
 def test_a_comparison_is_a_paired_t_interval():
@@ -57,6 +58,60 @@ def test_a_late_failure_keeps_the_finished_runs(trouble):
         abm.run("classification", {"naive": abm.Naive(), "fails": Fails()}, **SMALL, out="out")
     assert list(abm.load("out").runs.learner) == ["naive"]
     assert "1 run(s) that finished are in out" in caught.value.__notes__[0]
+
+
+def fill_disk(monkeypatch, name):
+    """The file `name` cannot be completed."""
+    rename = Path.replace
+
+    def full(draft, path):
+        if path.name == name:
+            raise OSError(errno.ENOSPC, "in a library's own words")
+        return rename(draft, path)
+
+    monkeypatch.setattr(Path, "replace", full)
+
+
+@pytest.mark.parametrize("name", ["runs.parquet", "manifest.json", store.COPY])
+def test_a_full_disk_loses_no_run(name, monkeypatch):
+    with monkeypatch.context() as patch, pytest.warns(match=f"not saved. No space left.*{name}"):
+        fill_disk(patch, name)
+        results = abm.run(write_model(), "naive", **SMALL, out="out")
+    assert results.folder is None and not Path("out").exists()
+    results.save("out")
+    assert_same(abm.load("out"), abm.run("model.py", "naive", **SMALL))
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [("agents.parquet", "were not saved"), ("convergence.png", "are in out, but without")],
+)
+def test_a_command_prints_what_it_cannot_save(name, message, cli, monkeypatch):
+    fill_disk(monkeypatch, name)
+    command = ("run", write_model(), "-l", "naive", "--periods", 3, "--out", "out", "--json")
+    printed = cli(*command)
+    assert printed.code == 1 and json.loads(printed.out)[0]["regret"] > 0
+    assert printed.err.count("Error") == 1 and message in printed.err
+    assert printed.err.endswith(f"No space left on device: out/{name}.\n")
+
+
+def test_a_folder_that_is_taken_meanwhile_is_left_alone():
+    def meddle(*_):
+        Path("out/manifest.json").write_text("theirs")
+
+    with pytest.warns(match="not saved.*never overwritten"):
+        assert len(abm.run(write_model(), "naive", **SMALL, out="out", progress=meddle).runs) == 1
+    assert [path.read_text() for path in Path("out").iterdir()] == ["theirs"]
+
+
+def test_a_failure_on_a_full_disk_shows_its_own_cause_and_the_finished_runs(monkeypatch):
+    class Fails(abm.Learner):
+        def tell(self, state, batch):
+            raise ZeroDivisionError
+
+    fill_disk(monkeypatch, "runs.parquet")
+    with pytest.raises(ZeroDivisionError, match=r"(?s)not saved.*1 of 2 runs.*naive"):
+        abm.run(write_model(), {"naive": abm.Naive(), "fails": Fails()}, **SMALL, out="out")
 
 
 def test_names_stay_text_in_a_notebook():

@@ -14,9 +14,9 @@ import pytest
 from sweeping import SMALL, TYPES, write_model
 
 import abm
+from abm.bench import Bench, Job
 from abm.blocks import BLOCK
 from abm.loading import Setup
-from abm.runs import Bench, Job
 
 
 @pytest.fixture(autouse=True)
@@ -125,11 +125,13 @@ def test_choices_reach_across_blocks():
 
 def test_a_returning_agent_has_a_history(cli):
     run("improvement", "retrain", periods=8, out="out")
+    run("improvement", "retrain", periods=8, out="all", trace="all")
     seen = live("improvement", "retrain", 400, 8)
     stays = seen.groupby("agent").size()
     for agent in (stays[:200].idxmax(), stays[stays.index >= 400].idxmax()):
         assert stays[agent] > 3
         assert_equal(abm.trace("out", agent=agent), seen[seen.agent == agent])
+        assert_equal(abm.trace("all", agent=agent), seen[seen.agent == agent])
         assert len(cli("trace", "out", "--agent", agent).out.splitlines()) == stays[agent] + 3
 
 

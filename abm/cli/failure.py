@@ -2,10 +2,8 @@
 
 import _thread
 import os
-import re
 import signal
 import sys
-import sysconfig
 import threading
 import traceback
 from collections.abc import Iterator
@@ -14,11 +12,11 @@ from pathlib import Path
 from typing import Any
 
 from abm.errors import Error
+from abm.files import cause
+from abm.imports import is_users
 
 INTERRUPTED = 130
 _PACKAGE = Path(__file__).parent.parent
-_DRAFT = re.compile(r"(?<![^/\\ '])\.([^/\\]+)\.\w{8}(\.\d+)?\.tmp")
-"""The name under which a file is written, around the one that the user knows."""
 
 
 @contextmanager
@@ -80,17 +78,16 @@ def _message(error: Exception) -> str:
     if isinstance(error, FileExistsError):  # from making a folder
         return f"'{error.filename}' is a file, and was left as it is.{line}"
     if isinstance(error, OSError) and error.strerror:
-        cause = error.strerror + (f": {error.filename}" if error.filename else "")
-        return _DRAFT.sub(r"\1", cause) + line
+        return cause(error) + line
     if isinstance(error, MemoryError):
         return f"Out of memory. Use fewer agents.{line}"
-    cause = f"{type(error).__name__}: {getattr(error, 'msg', error)}"
+    said = f"{type(error).__name__}: {getattr(error, 'msg', error)}"
     if line:
-        return cause + line
+        return said + line
     frames = traceback.extract_tb(error.__traceback__)
     ours = [frame for frame in frames if Path(frame.filename).is_relative_to(_PACKAGE)][-1]
     return (
-        f"{cause}{_shown(ours)}\nEither a function or file of yours gave something unexpected, or"
+        f"{said}{_shown(ours)}\nEither a function or file of yours gave something unexpected, or"
         " this is a fault of strategic-abm. Set ABM_TRACEBACK=1 to see every call."
     )
 
@@ -105,10 +102,7 @@ def _users_line(error: BaseException) -> str:
         return f"\n  {error.filename}, line {error.lineno}\n    {(error.text or '').strip()}"
     if error.__cause__ and (line := _users_line(error.__cause__)):
         return line
-    ours = [sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib", "scripts")]
-    ours.append(str(_PACKAGE))
     for frame in reversed(traceback.extract_tb(error.__traceback__)):
-        path = Path(frame.filename)
-        if path.is_absolute() and not any(path.is_relative_to(folder) for folder in ours):
+        if is_users(Path(frame.filename)):
             return _shown(frame)
     return ""

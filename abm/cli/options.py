@@ -1,6 +1,7 @@
 """Arguments that several commands share, and reading their text."""
 
 import ast
+import math
 import re
 from collections.abc import Iterable
 from pathlib import Path
@@ -73,8 +74,8 @@ def grid(items: Iterable[str] | None) -> dict[str, list[Any]]:
 
 
 def value(text: str) -> Any:
-    """A number, a list, true, false or none; anything else stays text."""
-    words = {"true": True, "false": False, "none": None}
+    """A number (inf too), a list, true, false or none; anything else stays text."""
+    words = {"true": True, "false": False, "none": None, "inf": math.inf, "-inf": -math.inf}
     if text.lower() in words:
         return words[text.lower()]
     try:

@@ -1,17 +1,9 @@
 """`abm run`"""
 
-import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 from abm.cli import options, output
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from abm.results.store import Results
-
-MOST_ROWS = 120
+from abm.errors import RunError
 
 
 def run(
@@ -28,100 +20,21 @@ def run(
     as_json: options.Json = False,
 ) -> None:
     """Run learners side by side on the same people."""
-    from abm import runs
+    from abm.blocks import available_cores
+    from abm.cli.comparison import print_results
     from abm.results.store import claim_folder, new_folder
+    from abm.runs import Options, carry_out
 
+    threads = available_cores() if threads is None else threads
+    chosen = Options(agents, periods, seed, replicates, threads, options.value(trace))
     given = options.settings(settings)
     with (
         output.working() as progress,
         claim_folder(out or new_folder(Path(scenario).stem)) as folder,
     ):
-        results = runs.run(
-            scenario,
-            learner or None,
-            settings=given,
-            agents=agents,
-            periods=periods,
-            seed=seed,
-            replicates=replicates,
-            threads=threads,
-            trace=options.value(trace),
-            out=folder,
-            progress=progress,
-        )
-    if as_json:
-        output.print_json(results.runs.to_dict("records"))
-    else:
-        print_comparison(results)
-        print_burden(results)
-        print(f"\nResults are in {results.folder}")
-    warn_unsettled(results)
-
-
-def print_comparison(results: "Results") -> None:
-    runs, summary, show = results.runs, results.summary(), output.show
-    sizes = [
-        f"{runs[name].iloc[0]:,} {name}"
-        for name in ("agents", "periods")
-        if runs[name].nunique() == 1
-    ]
-    title = ": ".join(filter(None, [results.manifest["scenario"], " × ".join(sizes)]))
-    if (replicates := runs["replicate"].nunique()) > 1:
-        title += f", mean ± standard error of {replicates} replicates"
-
-    def means(measure: str, digits: int) -> list[str]:
-        pairs = zip(summary[measure], summary[f"{measure}_se"], strict=True)
-        return [show(mean, error, digits) for mean, error in pairs]
-
-    columns = {"final params": [show(params, digits=4) for params in summary["params"]]}
-    judged = runs["regret"].notna()
-    if judged.any():
-        columns["final objective"] = means("objective", 6)
-        columns |= {"regret": means("regret", 4), "deployed regret": means("deployed_regret", 4)}
-    if not judged.all():
-        columns["realised objective"] = means("realised_objective", 6)
-    _print(summary, columns | {"seconds": [f"{s:.2f}" for s in summary["seconds"]]}, title)
-    if judged.any():
-        print("\nThe final objective and the regrets are the oracle's.")
-    else:
-        print("\nAgents return, so the oracle has no answer: this is the mean over the periods.")
-
-    if replicates > 1 and runs["learner"].nunique() > 1 and len(paired := results.compare()):
-        first = paired.iloc[0]
-        intervals = zip(paired["low"], paired["high"], strict=True)
-        columns = {
-            "difference": [show(value, digits=4) for value in paired["difference"]],
-            "95% interval": [" to ".join(show(end, digits=4) for end in it) for it in intervals],
-        }
-        print()
-        measure = first.measure.replace("_", " ")
-        _print(paired, columns, f"{measure}, less that of {first.against} on the same people")
-
-
-def print_burden(results: "Results") -> None:
-    from abm.simulation.burden import by_group
-
-    if (table := by_group(results.periods)) is not None:
-        columns = {
-            name.replace("_", " "): [output.show(value, digits=3) for value in table[name]]
-            for name in table
-        }
-        print()
-        _print(table, columns, "who pays: means over the periods")
-
-
-def warn_unsettled(results: "Results") -> None:
-    runs = results.runs[results.runs["unsettled"] != ""]
-    for learner, its in runs.groupby("learner", sort=False):
-        first = its.iloc[0]
-        which = f"run {first['run']}" + (f" and {len(its) - 1} more" if len(its) > 1 else "")
-        print(f"Warning: '{learner}' ({which}): {first['unsettled']}", file=sys.stderr)
-
-
-def _print(table: "pd.DataFrame", columns: dict[str, list[Any]], title: str) -> None:
-    """`columns`, behind the index of `table`."""
-    columns = table.index.to_frame().to_dict("list") | columns
-    rows = list(zip(*columns.values(), strict=True))
-    output.print_table(list(columns), rows[:MOST_ROWS], title)
-    if len(rows) > MOST_ROWS:
-        print(f"... and {len(rows) - MOST_ROWS:,} more rows: see `abm report`, or use --json.")
+        results, unsaved = carry_out(scenario, learner or None, given, chosen, folder, progress)
+    print_results(results, as_json)
+    if unsaved:
+        raise RunError(unsaved)
+    if not as_json:
+        print(f"\nResults are in {folder}")

@@ -2,16 +2,12 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from abm.cli import options, output
-from abm.cli.run import print_comparison, warn_unsettled
 from abm.errors import RunError
-
-if TYPE_CHECKING:
-    from abm.results.store import Results
 
 Grid = Annotated[
     list[str] | None,
@@ -43,21 +39,20 @@ def sweep(
     as_json: options.Json = False,
 ) -> None:
     """Run a grid of settings. After an interruption, the same command does what is missing."""
+    from abm.cli.comparison import print_results
+    from abm.runs import Options
     from abm.sweeps import Plan, carry_out
 
     assert threads is not None
-    cells, given, keep = options.grid(grid), options.settings(settings), options.value(trace)
+    chosen = Options(agents, periods, seed, replicates, threads, options.value(trace))
+    plan = Plan(scenario, options.grid(grid), options.settings(settings), chosen)
     with output.working() as progress:
-        plan = Plan(scenario, cells, given, agents, periods, seed, replicates, keep, threads)
         plan = plan.checked(learner or None)
         folder = out or Path("outputs", plan.name)
         results = carry_out(plan, folder, workers, scheduler, progress)
-    if as_json:
-        output.print_json(_every_run(results))
-    else:
-        print_comparison(results)
+    print_results(results, as_json)
+    if not as_json:
         print(f"\nResults are in {folder}")
-    warn_unsettled(results)
     if failures := results.manifest["failures"]:
         for failure in failures[:MOST_FAILURES]:
             keys = ("learner", "replicate", *results.manifest["grid"])
@@ -67,10 +62,3 @@ def sweep(
             f"{len(failures):,} of {plan.size:,} runs failed. {folder / 'manifest.json'} has every"
             " cause, and the same command tries them again."
         )
-
-
-def _every_run(results: "Results") -> list[dict[str, object]]:
-    """One that failed has an `error`, and null for what it would have found."""
-    blank = dict.fromkeys(results.runs.columns)
-    failed = [blank | failure for failure in results.failures.to_dict("records")]
-    return sorted(results.runs.to_dict("records") + failed, key=lambda row: row["run"])

@@ -25,7 +25,7 @@ def explorer_data(chosen: Slice) -> dict[str, Any]:
         for learner in point.learners:
             run = point.runs[point.runs["learner"] == learner].iloc[0]
             about = {"replicate": int(run["replicate"]), "returning": bool(run["returning"])}
-            sizes = point.read("periods", [run["run"]], period=point.stored)["agents"]
+            sizes = point.results.read("periods", run=run["run"], period=point.stored)["agents"]
             for period, size in zip(point.stored, sizes.to_pylist(), strict=True):
                 agents = point.agents(learner, period).head(rows)
                 kept = [c for c in agents if c not in (*KEYS, "period") and has(agents, c)]

@@ -23,6 +23,13 @@ def summarise(runs: pd.DataFrame, grid: Sequence[str] = ()) -> pd.DataFrame:
     )
 
 
+def chosen_measure(runs: pd.DataFrame, name: str | None = None) -> str:
+    """By default regret, where the oracle has an answer."""
+    if name is not None and name not in MEASURES:
+        raise unknown("measure", name, MEASURES)
+    return name or ("regret" if runs["regret"].notna().all() else "realised_objective")
+
+
 def margin(error: Any, replicates: Any, level: float = 0.95) -> Any:
     """Half the width of Student's interval for a mean with this standard error."""
     if not 0 < level < 1:
@@ -45,11 +52,9 @@ def compare(
     """
     learners = list(runs["learner"].unique())
     against = against or next((name for name in learners if name != "oracle"), "oracle")
-    measure = measure or ("regret" if runs["regret"].notna().all() else "realised_objective")
+    measure = chosen_measure(runs, measure)
     if against not in learners:
         raise unknown("learner", against, learners)
-    if measure not in MEASURES:
-        raise unknown("measure", measure, MEASURES)
     pair, theirs = [*grid, "seed", "replicate"], runs["learner"] == against
     reference = runs.loc[theirs, [*pair, measure]].rename(columns={measure: " reference"})
     both = runs[~theirs].merge(reference, on=pair)

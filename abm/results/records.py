@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from abm.allocation import Clearing
 from abm.blocks import blocks
-from abm.errors import InputError, require_count
+from abm.errors import InputError
 from abm.offer import Offer
 from abm.simulation.period import Period
 
@@ -63,7 +63,7 @@ class Record(NamedTuple):
         return packed.getvalue()
 
     @classmethod
-    def unpack(cls, path: Path, names: tuple[str, ...] = TABLES) -> "Record":
+    def unpack(cls, path: Path | io.BytesIO, names: tuple[str, ...] = TABLES) -> "Record":
         try:
             with zipfile.ZipFile(path) as archive:
                 streams = {name: archive.read(f"{name}.arrows") for name in names}
@@ -111,12 +111,9 @@ def agent_rows(
         yield table.add_column(0, "period", pa.repeat(period.number, len(table)))
 
 
-def sample_size(keep: Keep) -> int:
-    """Storing everybody starts from the usual sample, against which the rest is checked."""
-    if keep == "all":
-        return SAMPLE
-    require_count("trace, unless it is 'all',", keep, least=0)
-    return keep
+def sampled(periods: int) -> set[int]:
+    """The periods from which a run stores agents."""
+    return {1, (periods + 1) // 2, periods}
 
 
 class Recorder:
@@ -124,7 +121,7 @@ class Recorder:
     few numbers from which any of its agents can be rebuilt."""
 
     def __init__(self, periods: int, sample: int = SAMPLE) -> None:
-        self._sampled, self._sample = {1, (periods + 1) // 2, periods}, sample
+        self._sampled, self._sample = sampled(periods), sample
         self._agents: list[pa.Table] = []
         self._stages: list[tuple[int, Offer, float, Clearing | None]] = []
 

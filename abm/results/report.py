@@ -8,11 +8,11 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from abm.errors import InputError
-from abm.page import PANEL, Page, claim_page, panel, show, styled
+from abm.page import Page, claim_page, panel, show, styled
 from abm.results import plots
 from abm.results import report_tables as tables
 from abm.results.explorer import explorer_data
-from abm.results.plots.agents import most_gamed
+from abm.results.plots.agents import bars_size, most_gamed
 from abm.results.plots.choice import PATHS, Point, Slice, has, is_loss
 from abm.results.plots.drawing import colours, words
 from abm.results.plots.paths import moving
@@ -83,7 +83,7 @@ def _facts(chosen: Slice) -> dict[str, Any]:
 def _gaps(page: Page, results: Results) -> None:
     """What is missing comes before any figure that lacks it."""
     failures = results.failures
-    planned = results.manifest.get("planned", len(results.runs))
+    planned = results.manifest["planned"]
     causes = {"failed": len(failures), "not done": planned - len(results.runs) - len(failures)}
     if missing := " and ".join(f"{n:,} {cause}" for cause, n in causes.items() if n > 0):
         page.text(f"Of {planned:,} runs, {missing}. This report leaves them out.", warning=True)
@@ -164,9 +164,13 @@ def _agents(page: Page, chosen: Slice) -> None:
 
     selects = has(pooled, "cutoff")
     page.section("Who got in" if selects else "Who got what")
-    size = (PANEL[0], max(PANEL[1], 1.2 + 0.25 * len(chosen.learners)))
-    got = plots.admitted if selects else plots.treatments
-    page.figures(got(chosen, ax=panel(size)), plots.manipulation(chosen, ax=panel(size)))
+    left, right = (panel(bars_size(len(chosen.learners))) for _ in range(2))
+    page.figures(
+        plots.admitted(chosen, ax=left)
+        if selects
+        else plots.distribution(chosen, "treatment", ax=left),
+        plots.distribution(chosen, ax=right),
+    )
     caption = f"Means over the stored agents of period {period:,}: a sample, so they are estimates."
     if selects:
         caption += " An agent got in by manipulating if the honest score was below the cutoff."

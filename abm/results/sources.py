@@ -1,9 +1,9 @@
 """What results were made from, so that a change of it is noticed."""
 
 import ast
-import hashlib
 import os
 import platform
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
 from functools import cache
@@ -13,11 +13,17 @@ from typing import Any
 
 from abm.arrays import plain
 from abm.errors import InputError
+from abm.files import digest
+from abm.imports import own_modules, parsed
 from abm.loading import ScenarioFile, ScenarioLike, Setup
 from abm.scenario import Scenario
 
 FORMAT = 1
-_DATA = (".csv", ".tsv", ".parquet", ".xlsx", ".xls", ".ods", ".npy", ".npz", ".joblib", ".pkl")
+_DATA = re.compile(
+    r".+\.([ct]sv|parquet|pq|feather|xls[xmb]?|ods|dta|json|toml|ya?ml|np[yz]|joblib|pkl|pickle"
+    r"|gz|zip|py)(#.+)?",
+    re.IGNORECASE,
+)
 
 type DataFiles = dict[str, dict[str, str]]
 """The `path` and `sha256` of each file, under the name that the user gave it."""
@@ -31,6 +37,7 @@ def manifest_for(setup: Setup, seed: int, given: Iterable[str] = ()) -> dict[str
         "created": datetime.now().astimezone().isoformat(timespec="seconds"),
         "scenario": setup.name,
         "file": setup.file and {"path": str(setup.file.path), "sha256": setup.file.digest},
+        "modules": setup.file.modules if setup.file else {},
         "data": data_files(setup.settings.values()) | _written_in(setup.file),
         "settings": plain(setup.settings),
         "given": list(given),
@@ -49,19 +56,19 @@ def versions() -> dict[str, str]:
     return {"python": platform.python_version()} | {name: version(name) for name in packages}
 
 
-def digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
 def data_files(values: Iterable[Any], folder: Path = Path()) -> DataFiles:
     """The files that these values of settings name."""
-    paths = {name: folder / name for name in _texts(values)}
+    paths = {name: _file(folder, name) for name in _texts(values)}
     return {
         name: {"path": str(path.resolve()), "sha256": digest(path)}
         for name, path in paths.items()
-        if os.path.isfile(path)  # noqa: PTH113 (Path.is_file raises for a long text)
+        if path
     }
+
+
+def differences(then: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
+    """The keys whose values differ, or that only one has."""
+    return [name for name in {**now, **then} if then.get(name) != now.get(name)]
 
 
 def require_unchanged(file: Mapping[str, str]) -> str:
@@ -78,10 +85,16 @@ def unchanged_data(manifest: Mapping[str, Any], settings: Mapping[str, Any]) -> 
     """The paths of the data files of a run with these `settings`."""
     named = set(_texts(settings.values()))
     return {
-        name: require_unchanged(file)
+        name: with_sheet(name, require_unchanged(file))
         for name, file in manifest["data"].items()
         if name in named or "in_scenario" in file
     }
+
+
+def with_sheet(name: str, path: str) -> str:
+    """`path`, with the sheet that a `name` such as book.xlsx#2024 asks for."""
+    book, _, sheet = Path(name).name.rpartition("#")
+    return f"{path}#{sheet}" if book and not path.endswith(f"#{sheet}") else path
 
 
 def relocated(settings: Mapping[str, Any], paths: Mapping[str, str]) -> dict[str, Any]:
@@ -114,6 +127,11 @@ def scenario_of(
                 f"{source.path} has changed since the run. The results folder has the file as it"
                 " was, as scenario.py: name that with --scenario."
             )
+        if then and (changed := differences(manifest["modules"], source.modules)):
+            raise InputError(
+                f"The scenario's module '{changed[0]}' has changed since the run, or is no longer"
+                " on PYTHONPATH."
+            )
     paths = unchanged_data(manifest, settings)
     own = {name: value for name, value in settings.items() if "." not in name}
     given = {name: _revived(name, own[name]) for name in manifest["given"] if name in own}
@@ -140,11 +158,20 @@ def _texts(values: Iterable[Any]) -> Iterator[str]:
             yield str(value)
 
 
+def _file(folder: Path, name: str) -> Path | None:
+    paths = (folder / name, folder / name.rpartition("#")[0])
+    return next(filter(os.path.isfile, paths), None)  # Path.is_file raises for a long text
+
+
 def _written_in(file: ScenarioFile | None) -> DataFiles:
-    """Data files that a scenario file spells out, in the current folder or beside it."""
+    """Data files that a scenario or its modules spell out, in the current folder or beside them."""
     if file is None:
         return {}
-    constants = (n.value for n in ast.walk(ast.parse(file.text)) if isinstance(n, ast.Constant))
-    names = [name for name in _texts(constants) if name.lower().endswith(_DATA)]
-    found = data_files(names, file.path.parent) | data_files(names)
-    return {f"{file.path.name}: {name}": it | {"in_scenario": name} for name, it in found.items()}
+    found: DataFiles = {}
+    modules: dict[Path, str | bytes] = {p: p.read_bytes() for p in own_modules(file.text).values()}
+    for path, source in {file.path: file.text, **modules}.items():
+        texts = _texts(node.value for node in parsed(source) if isinstance(node, ast.Constant))
+        names = [name for name in texts if _DATA.fullmatch(name)]
+        for name, it in (data_files(names, path.parent) | data_files(names)).items():
+            found[f"{path.name}: {name}"] = it | {"in_scenario": name}
+    return found

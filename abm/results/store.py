@@ -5,7 +5,7 @@ import json
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
 _NONE = pc.scalar(False)
 _ENTRIES = {"state", "created", "scenario", "file", "data", "settings", "given", "grid", "learners"}
-_ENTRIES |= {"parameters", "features", "seed", "versions"}
+_ENTRIES |= {"modules", "parameters", "features", "seed", "trace", "planned", "versions"}
 COPY = "scenario.py"
 PARTS = "parts"
 """The subfolder in which a sweep keeps each finished run until it has them all."""
@@ -85,9 +85,8 @@ class Results:
             test &= it.isin(values) & (it >= min(values)) & (it <= max(values)) if values else _NONE
         if self.records:
             chosen = np.flatnonzero(np.isin(self._numbers, wanted.get("run", self._numbers)))
-            return stack([self.records[i].table(table) for i in chosen.tolist() or [0]]).filter(
-                test
-            )
+            pieces = [self.records[place].table(table) for place in chosen.tolist() or [0]]
+            return stack(pieces).filter(test)
         assert self.folder is not None
         return _read(self.folder, table, test)
 
@@ -113,16 +112,14 @@ class Results:
         with claim_folder(folder) as claimed:
             assert claimed is not None
             try:
-                write_runs(claimed, self.runs)
-                for name in TABLES:
-                    write_parquet(claimed / f"{name}.parquet", self._pieces(name))
+                write_tables(claimed, self.runs, self._pieces)
                 state = self.manifest["state"].replace("running", "partial")
                 write_manifest(claimed, self.manifest | {"state": state}, self._scenario_text())
             except BaseException:  # half of the files would only block another attempt
                 for name in ("manifest.json", COPY, *(f"{t}.parquet" for t in ("runs", *TABLES))):
                     (claimed / name).unlink(missing_ok=True)
                 raise
-            self.folder = claimed
+            self.folder = claimed.resolve()
             if not self.manifest["grid"]:
                 from abm.results.plots import convergence  # matplotlib is slow to import
 
@@ -160,7 +157,7 @@ class Results:
 
     @property
     def _title(self) -> str:
-        planned = self.manifest.get("planned", len(self.runs))
+        planned = self.manifest["planned"]
         share = f" ({len(self.runs):,} of {planned:,} runs)" if len(self.runs) < planned else ""
         return f"Results of {self.manifest['scenario']}{share}"
 
@@ -170,21 +167,14 @@ def load(folder: str | Path) -> Results:
     folder = Path(folder)
     manifest = read_manifest(folder)
     if manifest["state"] == "running":
-        results = load_parts(folder)
-        results.folder = folder
-        return results
+        records = [Record.unpack(path) for path in sorted((folder / PARTS).glob("*.zip"))]
+        if not records:
+            raise InputError(f"The sweep in '{folder}' has no finished run.")
+        return replace(Results.gather(manifest, records), folder=folder.resolve())
     runs = _read(folder, "runs").to_pandas()
     runs["settings"] = runs["settings"].map(json.loads)
     runs["params"] = runs["params"].map(lambda params: params.tolist())
     return Results(manifest, runs, folder.resolve())
-
-
-def load_parts(folder: Path) -> Results:
-    """A sweep's finished runs, in memory."""
-    records = [Record.unpack(path) for path in sorted((folder / PARTS).glob("*.zip"))]
-    if not records:
-        raise InputError(f"The sweep in '{folder}' has no finished run.")
-    return Results.gather(read_manifest(folder), records)
 
 
 def table_file(folder: Path, name: str) -> Path:
@@ -245,9 +235,14 @@ def write_manifest(folder: Path, manifest: dict[str, Any], scenario: str | None 
                 draft.write_text(text, encoding="utf-8")
 
 
-def write_runs(folder: Path, runs: pd.DataFrame) -> None:
+def write_tables(
+    folder: Path, runs: pd.DataFrame, pieces: Callable[[str], Iterable[pa.Table]]
+) -> None:
+    """`pieces` gives each of `TABLES`, by its name, a little at a time."""
     table = arrow(runs.assign(settings=runs["settings"].map(json.dumps)))
     write_parquet(folder / "runs.parquet", [table])
+    for name in TABLES:
+        write_parquet(folder / f"{name}.parquet", pieces(name))
 
 
 def new_folder(name: str) -> Path:

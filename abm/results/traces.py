@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -119,12 +120,15 @@ def _tables(
 ) -> Iterator[pa.Table]:
     """Pieces of one period each: read where what is stored is enough, and otherwise rebuilt."""
     run, periods, manifest = row["run"], list(periods), results.manifest
-    ids = {"agent": agents} if agents else {}
     if manifest["trace"] == "all":
-        if not (agents or among_all):
-            yield from (results.read("agents", run=run, period=p)[:SAMPLE] for p in periods)
+        if agents:  # a history, which must not open the file once for every period
+            stored = results.read("agents", run=run, period=periods, agent=agents)
+            numbers = stored["period"].to_numpy()
+            _, starts, counts = np.unique(numbers, return_index=True, return_counts=True)
+            yield from map(stored.slice, starts, counts)
         else:
-            yield from (results.read("agents", run=run, period=p, **ids) for p in periods)
+            most = None if among_all else SAMPLE
+            yield from (results.read("agents", run=run, period=p)[:most] for p in periods)
         return
     sample = results.read("agents", run=run)
     sizes = results.read("periods", run=run)["agents"].to_numpy()

@@ -1,22 +1,24 @@
 """Sweeps: a grid of settings, times learners and replicates, on processes or a cluster."""
 
-import tempfile
+import io
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import loky
 
+from abm.bench import Learners
 from abm.errors import InputError, RunError, require_count
 from abm.loading import ScenarioLike
-from abm.results.records import Keep
+from abm.results.records import Keep, Record
 from abm.results.replay import require_room
-from abm.results.store import Results, load, load_parts
-from abm.runs import Learners, Progress
+from abm.results.store import Results, load
+from abm.runs import Options, Progress
 from abm.sweeps.dispatch import outcomes
-from abm.sweeps.folder import Folder, opened
+from abm.sweeps.folder import opened
 from abm.sweeps.plan import SAMPLE, Plan
 from abm.sweeps.pools import Cluster, Here, Pool, Processes
 from abm.sweeps.worker import Failure
@@ -46,10 +48,9 @@ def sweep(
     the address of a dask cluster to use instead. With `out`, each run is stored as it ends, and the
     same call again does only what is missing. Runs that fail are in the result's `failures`.
     """
-    plan = Plan(
-        scenario, grid or {}, settings or {}, agents, periods, seed, replicates, trace, threads
-    )
-    results = carry_out(plan.checked(learners), out, workers, scheduler, progress)
+    options = Options(agents, periods, seed, replicates, threads, trace)
+    plan = Plan(scenario, grid or {}, settings or {}, options).checked(learners)
+    results = carry_out(plan, out, workers, scheduler, progress)
     if failures := results.manifest["failures"]:
         warnings.warn(
             f"{len(failures)} run(s) failed: see `failures`. The first: {failures[0]['error']}",
@@ -67,30 +68,39 @@ def carry_out(
 ) -> Results:
     if scheduler is not None and workers is not None:
         raise InputError("Give workers or a scheduler, not both: a cluster has its own workers.")
-    workers = max(loky.cpu_count() // plan.threads, 1) if workers is None else workers
+    workers = max(loky.cpu_count() // plan.options.threads, 1) if workers is None else workers
     require_count("workers", workers, least=0)
-    if plan.trace == "all":
+    if plan.options.trace == "all":
         require_room(out, plan.agent_periods)
 
-    with tempfile.TemporaryDirectory() as spare, opened(Path(out or spare), plan) as folder:
-        missing, failures = sorted(folder.missing(), key=plan.world), []
+    def do(runs: list[int], keep: Callable[[int, bytes], None]) -> list[dict[str, Any]]:
+        if not runs:
+            return []
+        with closing(_pool(plan, min(workers, len(runs)), scheduler)) as pool:
+            return _collect(plan, pool, sorted(runs, key=plan.world), keep, progress)
+
+    if out is None:
+        packed: dict[int, bytes] = {}
+        failures = do(list(range(plan.size)), packed.__setitem__)
+        _require_some(plan, failures)
+        records = [Record.unpack(io.BytesIO(packed.pop(run))) for run in sorted(packed)]
+        outcome = {"state": "partial" if failures else "complete", "failures": failures}
+        return Results.gather(plan.manifest | outcome, records, plan.setup)
+
+    with opened(Path(out), plan) as folder:
         try:
-            if missing:
-                with closing(_pool(plan, min(workers, len(missing)), scheduler)) as pool:
-                    failures = _collect(plan, pool, missing, folder, progress)
-            if out:
-                folder.finish(failures)
+            failures = do(folder.missing(), folder.add)
+            folder.finish(failures)
         except (KeyboardInterrupt, RunError, OSError) as error:
-            if out:
-                error.add_note(f"Finished runs are in {out}: the same command does the rest.")
+            error.add_note(f"Finished runs are in {out}: the same command does the rest.")
             raise
-        if len(failures) == plan.size:
-            raise RunError(f"Every run failed. The first: {failures[0]['error']}")
-        results = load(out) if out else load_parts(folder.path)
-    results.manifest["failures"], results.setup = failures, plan.setup
-    if not out:
-        results.manifest["state"] = "partial" if failures else "complete"
-    return results
+        _require_some(plan, failures)
+        return replace(load(out), setup=plan.setup)
+
+
+def _require_some(plan: Plan, failures: list[dict[str, Any]]) -> None:
+    if len(failures) == plan.size:
+        raise RunError(f"Every run failed. The first: {failures[0]['error']}")
 
 
 def _pool(plan: Plan, workers: int, scheduler: str | None) -> Pool:
@@ -100,7 +110,11 @@ def _pool(plan: Plan, workers: int, scheduler: str | None) -> Pool:
 
 
 def _collect(
-    plan: Plan, pool: Pool, runs: list[int], folder: Folder, progress: Progress | None
+    plan: Plan,
+    pool: Pool,
+    runs: list[int],
+    keep: Callable[[int, bytes], None],
+    progress: Progress | None,
 ) -> list[dict[str, Any]]:
     """Store each run as it ends. Returns those that failed."""
     failures, done = [], 0
@@ -111,7 +125,7 @@ def _collect(
             if isinstance(outcome, Failure):
                 failures.append(plan.keys(run) | outcome._asdict())
             else:
-                folder.add(run, outcome)
+                keep(run, outcome)
         if progress:
             label = f"{plan.size - len(runs) + done:,} of {plan.size:,} runs"
             label += f", {len(failures):,} failed" if failures else ""

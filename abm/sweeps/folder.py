@@ -15,15 +15,14 @@ import filelock
 import pandas as pd
 
 from abm.errors import InputError
-from abm.files import atomically
-from abm.results.parquet import write_parquet
+from abm.files import DRAFTS, atomically
 from abm.results.records import TABLES, Record
 from abm.results.replay import store_everyone
-from abm.results.store import PARTS, read_manifest, write_manifest, write_runs
+from abm.results.sources import differences
+from abm.results.store import PARTS, read_manifest, write_manifest, write_tables
 from abm.sweeps.plan import Plan
 
 LOCK = ".lock"
-_DRAFTS = ".*.tmp"
 
 
 class Folder:
@@ -32,7 +31,7 @@ class Folder:
     def __init__(self, path: Path, plan: Plan) -> None:
         self.path, self._plan, self._parts = path, plan, path / PARTS
         self._manifest = _earlier(path, plan) or plan.manifest | {"state": "running"}
-        for draft in (*path.glob(_DRAFTS), *self._parts.glob(_DRAFTS)):
+        for draft in (*path.glob(DRAFTS), *self._parts.glob(DRAFTS)):
             draft.unlink()
         if self._manifest["state"] == "complete":
             self._clear()
@@ -63,14 +62,13 @@ class Folder:
             runs = (run for run in range(self._plan.size) if run not in failed)
             return (Record.unpack(self._part(run), names) for run in runs)
 
-        write_runs(self.path, pd.DataFrame(record.row for record in records()))
-        for name in TABLES:
-            pieces = (record.table(name) for record in records(name))
-            write_parquet(self.path / f"{name}.parquet", pieces)
-        if self._plan.trace == "all":
+        runs, trace = pd.DataFrame(record.row for record in records()), self._plan.options.trace
+        write_tables(self.path, runs, lambda name: (it.table(name) for it in records(name)))
+        if trace == "all":
             self._note(state="partial")
             store_everyone(self.path, records(*TABLES), self._plan.setup)
-        self._note(state="partial" if failed else "complete", trace=self._plan.trace)
+            self._manifest["trace"] = trace
+        self._note(state="partial" if failed else "complete")
         if not failed:
             self._clear()
 
@@ -102,19 +100,14 @@ def _earlier(path: Path, plan: Plan) -> dict[str, Any] | None:
     """The manifest of an earlier attempt at this very sweep. Anything else there is refused."""
     if not path.exists():
         return None
-    if path.is_dir() and all(it.name == LOCK or it.match(_DRAFTS) for it in path.iterdir()):
+    if path.is_dir() and all(it.name == LOCK or it.match(DRAFTS) for it in path.iterdir()):
         return None
     then = read_manifest(path) if (path / "manifest.json").is_file() else {}
     if "plan" not in then:
         raise InputError(f"'{path}' is neither empty nor a sweep's, and is never overwritten.")
     if then["state"] == "running" and not any((path / PARTS).glob("*.zip")):
         return None  # it finished nothing, so a scenario that is mended may start here afresh
-    now = plan.manifest
-    changed = [name for name, value in now["plan"].items() if then["plan"].get(name) != value]
-    for name, file in then["data"].items():
-        if now["data"].get(name, {}).get("sha256") != file["sha256"]:
-            changed.append(f"data file {name}")
-    if changed:
+    if changed := differences(then["plan"], plan.manifest["plan"]):
         raise InputError(
             f"'{path}' holds another sweep, and results are never mixed. What has changed:"
             f" {', '.join(changed)}. Choose a new folder."

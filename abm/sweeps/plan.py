@@ -4,7 +4,7 @@ import hashlib
 import inspect
 import json
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -15,13 +15,14 @@ import numpy as np
 import pandas as pd
 
 from abm.arrays import plain
+from abm.bench import COLUMNS, Bench, Job, Learners, named
 from abm.errors import InputError, require_count
+from abm.files import digest
+from abm.imports import own_modules
 from abm.learning.learner import Learner
 from abm.loading import ScenarioFile, ScenarioLike, Setup
-from abm.results.records import Keep, sample_size
-from abm.results.sources import data_files, digest, manifest_for, relocated, versions
-from abm.runs import COLUMNS, Bench, Job, Learners, check_options, require_few_runs
-from abm.simulation.checks import check_size
+from abm.results.sources import data_files, relocated, unchanged_data, versions
+from abm.runs import Options
 
 SAMPLE = 100
 SIZES = ("agents", "periods")
@@ -34,12 +35,7 @@ class Plan:
     source: ScenarioLike
     grid: Mapping[str, Any]
     settings: Mapping[str, Any]
-    agents: int | None
-    periods: int | None
-    seed: int
-    replicates: int
-    trace: Keep
-    threads: int
+    options: Options
     learners: tuple[str, ...] = ()
     own_learners: Mapping[str, Learner] = field(default_factory=dict)
     manifest: dict[str, Any] = field(default_factory=dict)
@@ -48,28 +44,24 @@ class Plan:
 
     def checked(self, learners: Learners) -> "Plan":
         """Refuses what no run could survive. A fault of some cells is left for their runs."""
-        check_options(self.seed, self.replicates, self.threads)
         if not isinstance(self.grid, Mapping):
             raise InputError(f"A grid is a dict from names to lists of values; got {self.grid!r}.")
-        sample_size(self.trace)
-        source = self.source
+        source, (own, names) = self.source, named(learners)
         plan = replace(
             self,
             source=ScenarioFile.find(source) if isinstance(source, str | Path) else source,
             grid={name: self._values(name, values) for name, values in self.grid.items()},
-            own_learners=learners if isinstance(learners, Mapping) else {},
+            own_learners=own,
         )
-        require_few_runs(plan.size)
-        setup, names = plan._first_working_cell(learners)
+        setup, names = plan._first_working_cell(names)
         plan = replace(plan, learners=tuple(names))
-        require_few_runs(plan.size)
-        manifest = manifest_for(setup, int(plan.seed), [*plan.settings, *plan.grid])
+        manifest = plan.options.manifest(setup, [*plan.settings, *plan.grid], plan.size)
         manifest["data"] |= data_files(plan.grid.values())
         for name in plan.grid:
             manifest["settings"].pop(name, None)
-        manifest |= {"grid": plan._labels, "planned": plan.size, "plan": plan._identity()}
-        manifest["trace"] = sample_size(plan.trace)
-        sizes = [plan.grid.get(n) or getattr(plan, n) or getattr(setup.scenario, n) for n in SIZES]
+        manifest |= {"grid": plan._labels, "plan": plan._identity(manifest)}
+        given = vars(plan.options) | dict(plan.grid)
+        sizes = [given[name] or getattr(setup.scenario, name) for name in SIZES]
         rows = plan.size * math.prod(float(np.mean(size)) for size in sizes)
         return replace(plan, manifest=manifest, agent_periods=rows)
 
@@ -84,7 +76,7 @@ class Plan:
 
     @property
     def per_cell(self) -> int:
-        return int(self.replicates) * max(len(self.learners), 1)
+        return int(self.options.replicates) * max(len(self.learners), 1)
 
     @property
     def size(self) -> int:
@@ -93,8 +85,7 @@ class Plan:
     @property
     def name(self) -> str:
         """The same for the same sweep, and different once anything in it has changed."""
-        data = sorted(file["sha256"] for file in self.manifest["data"].values())
-        mark = hashlib.sha256(json.dumps([self.manifest["plan"], data]).encode()).hexdigest()
+        mark = hashlib.sha256(json.dumps(self.manifest["plan"]).encode()).hexdigest()
         return f"{self.manifest['scenario']}-sweep-{mark[:10]}"
 
     def world(self, run: int) -> tuple[int, ...]:
@@ -104,27 +95,29 @@ class Plan:
 
     def places(self, run: int) -> dict[str, int]:
         """Which of each key's values a run has."""
-        places = np.unravel_index(run // self.per_cell, [len(v) for v in self.grid.values()] or 1)
-        return dict(zip(self.grid, map(int, places), strict=False))
+        cell, places = run // self.per_cell, {}
+        for name in reversed(list(self.grid)):
+            cell, places[name] = divmod(cell, len(self.grid[name]))
+        return dict(reversed(places.items()))
 
     def setup(self, run: int, paths: Mapping[str, str] | None = None) -> Setup:
-        """`paths` says where the data files are, if not where the settings say."""
+        """`paths` says where a worker has copies of the data files, if it was sent any."""
         given = {name: value for name, value in self._cell(run).items() if name not in SIZES}
         given = {**self.settings, **given}
         moved = relocated(self.manifest.get("settings", {}) | given, paths or {})
-        setup = Setup(self.source, given | moved)
+        setup = Setup(self.source, given | moved, self.own_learners)
+        if self.manifest and paths is None:
+            unchanged_data(self.manifest, setup.settings)
         # Results name the files as the user did, wherever they were read.
         setup.settings |= {n: given.get(n, self.manifest["settings"].get(n)) for n in moved}
-        setup.learners.update(self.own_learners)
         return setup
 
     def job(self, run: int, setup: Setup) -> Job:
-        cell, scenario = self._cell(run), setup.scenario
-        agents = cell.get("agents", scenario.agents if self.agents is None else self.agents)
-        periods = cell.get("periods", scenario.periods if self.periods is None else self.periods)
-        check_size(scenario, agents, periods)
+        sizes = {name: value for name, value in self._cell(run).items() if name in SIZES}
         keys = self.keys(run)
-        return Job(keys["learner"], agents, periods, keys["seed"], keys["replicate"])
+        return replace(self.options, **sizes).job(
+            setup.scenario, keys["learner"], keys["replicate"]
+        )
 
     def keys(self, run: int) -> dict[str, Any]:
         """The columns that say which run this is."""
@@ -133,7 +126,7 @@ class Plan:
         return {
             "run": run,
             "learner": self.learners[learner] if self.learners else "",
-            "seed": int(self.seed),
+            "seed": int(self.options.seed),
             "replicate": replicate,
         } | {column: values[place] for (column, values), place in labels}
 
@@ -141,7 +134,7 @@ class Plan:
         return {name: self.grid[name][place] for name, place in self.places(run).items()}
 
     def _values(self, name: str, values: Any) -> list[Any]:
-        if name in self.settings or (name in SIZES and getattr(self, name) is not None):
+        if name in self.settings or (name in SIZES and getattr(self.options, name) is not None):
             raise InputError(f"'{name}' is both fixed and in the grid: choose one.")
         if not pd.api.types.is_list_like(values, allow_sets=False) or isinstance(values, Mapping):
             raise InputError(f"The grid needs a list of values for '{name}'; got {values!r}.")
@@ -154,12 +147,10 @@ class Plan:
             require_count(name, value)
         return values
 
-    def _first_working_cell(self, learners: Learners) -> tuple[Setup, list[str]]:
-        if isinstance(learners, Iterable) and not isinstance(learners, str | Mapping):
-            learners = list(learners)
+    def _first_working_cell(self, learners: list[str] | None) -> tuple[Setup, list[str]]:
         first: Exception | None = None
         # Evenly spread, so that a misspelt name is refused quickly however large the grid.
-        for cell in np.unique(np.linspace(0, self.cells - 1, 100).round().astype(int)).tolist():
+        for cell in sorted({(self.cells - 1) * step // 99 for step in range(100)}):
             try:
                 setup = self.setup(cell * self.per_cell)
                 job = self.job(cell * self.per_cell, setup)
@@ -178,7 +169,7 @@ class Plan:
             for name, values in self.grid.items()
         }
 
-    def _identity(self) -> dict[str, Any]:
+    def _identity(self, manifest: Mapping[str, Any]) -> dict[str, Any]:
         """What must be the same for two runs to belong in one table."""
         source = self.source
         return {
@@ -187,7 +178,10 @@ class Plan:
             "grid": _mark(list(self.grid.items())),
             "learners": _mark([self.learners, self.own_learners]),
             "version of strategic-abm": versions()["strategic-abm"],
-        } | {name: _mark(getattr(self, name)) for name in (*SIZES, "seed", "replicates", "trace")}
+            **{name: _mark(it) for name, it in vars(self.options).items() if name != "threads"},
+            **{f"module {name}": mark for name, mark in manifest["modules"].items()},
+            **{f"data file {name}": it["sha256"] for name, it in sorted(manifest["data"].items())},
+        }
 
 
 def _labels(values: list[Any]) -> list[Any]:
@@ -212,10 +206,11 @@ def _mark(value: Any) -> Any:
         return [_mark(item) for item in value]
     if isinstance(value, str | int | float | Path | np.generic | np.ndarray | None):
         return plain(value)
-    mark = hashlib.sha256(cloudpickle.dumps(value)).hexdigest()
+    marks = [hashlib.sha256(cloudpickle.dumps(value)).hexdigest()]
     # What can be imported is pickled by name alone, which would hide a change to its code.
     module = inspect.getmodule(value)
-    file = getattr(module, "__file__", None)
-    if file and module and module.__name__ != "__main__" and Path(file).is_file():
-        mark += digest(Path(file))
-    return mark
+    file = Path(getattr(module, "__file__", None) or "")
+    if module and file.suffix == ".py" and file.is_file():
+        marks += map(digest, own_modules(file.read_bytes(), module.__package__).values())
+        marks += [digest(file)] if module.__name__ != "__main__" else []
+    return hashlib.sha256("".join(marks).encode()).hexdigest()

@@ -11,12 +11,12 @@ from typing import NamedTuple
 
 import cloudpickle
 
+from abm.bench import Bench
 from abm.errors import Error, RunError
 from abm.loading import ScenarioFile
 from abm.oracle.benchmark import Judge
-from abm.results.records import Record, sample_size
-from abm.results.sources import require_unchanged, unchanged_data, versions
-from abm.runs import Bench
+from abm.results.records import Record
+from abm.results.sources import require_unchanged, versions, with_sheet
 from abm.sweeps.plan import Plan
 
 ORACLES_KEPT = 3
@@ -38,15 +38,15 @@ class Worker:
         self._plan = plan
         self._judges: OrderedDict[tuple[int, ...], Judge] = OrderedDict()
         self._latest: tuple[int, Bench] | None = None
-        self._paths: dict[str, str] = {}
-        if shipped:
-            self._copies = tempfile.TemporaryDirectory(prefix="abm-")
+        self._paths: dict[str, str] | None = None
+        if shipped is not None:
+            self._copies, self._paths = tempfile.TemporaryDirectory(prefix="abm-"), {}
             for place, (name, content) in enumerate(shipped.items()):
-                copy = Path(self._copies.name, str(place), Path(name).name)
+                file = Path(plan.manifest["data"][name]["path"]).name
+                copy = Path(self._copies.name, str(place), file)
                 copy.parent.mkdir()
                 copy.write_bytes(content)
-                self._paths[name] = str(copy)
-        self._local = shipped is None
+                self._paths[name] = with_sheet(name, str(copy))
 
     def __call__(self, run: int) -> Outcome:
         plan = self._plan
@@ -54,7 +54,7 @@ class Worker:
             bench = self._bench(run)
             job = plan.job(run, bench.setup)
             bench.choose(job.learner, job.agents)
-            record = bench.record(run, job, sample_size(plan.trace), plan.threads)
+            record = bench.record(run, job, plan.options.sample, plan.options.threads)
             return Record(plan.keys(run) | record.row, record.tables).pack()
         except (Exception, SystemExit) as error:
             return Failure(self._cause(error), traceback.format_exc())
@@ -63,8 +63,6 @@ class Worker:
         cell, world = run // self._plan.per_cell, self._plan.world(run)
         if self._latest is None or self._latest[0] != cell:
             bench = Bench(self._plan.setup(run, self._paths))
-            if self._local:
-                unchanged_data(self._plan.manifest, bench.setup.settings)
             bench.judge = self._judges[world] = self._judges.pop(world, bench.judge)
             if len(self._judges) > ORACLES_KEPT:
                 self._judges.popitem(last=False)

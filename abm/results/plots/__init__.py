@@ -3,7 +3,7 @@
 In a sweep, `at={"key": value}` picks the point of the grid; a key left out takes its first value.
 """
 
-from abm.results.plots.agents import admitted, features, manipulation, scores, treatments
+from abm.results.plots.agents import admitted, distribution, features, scores
 from abm.results.plots.paths import convergence, cutoff, parameter, path, regret
 from abm.results.plots.summaries import comparison, heatmap, sensitivity
 
@@ -12,13 +12,12 @@ __all__ = [
     "comparison",
     "convergence",
     "cutoff",
+    "distribution",
     "features",
     "heatmap",
-    "manipulation",
     "parameter",
     "path",
     "regret",
     "scores",
     "sensitivity",
-    "treatments",
 ]

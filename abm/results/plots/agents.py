@@ -9,8 +9,13 @@ from matplotlib.ticker import PercentFormatter
 
 from abm.errors import InputError, unknown
 from abm.page import INK, MUTED, PANEL, legend, literal, styled
-from abm.results.plots.choice import Point, Slice, Source, choose, has
+from abm.results.plots.choice import Point, Source, choose, has
 from abm.results.plots.drawing import axes_for, colours, group_colours, line_style
+
+_TAILS = {
+    "manipulation": ("Agents who moved at least so far", "distance from the truth"),
+    "treatment": ("Agents who got at least so much", "treatment"),
+}
 
 
 @styled()
@@ -59,22 +64,27 @@ def scores(
 
 
 @styled()
-def manipulation(
-    results: Source, *, period: int | None = None, at: Point = None, ax: Axes | None = None
+def distribution(
+    results: Source,
+    column: str = "manipulation",
+    *,
+    period: int | None = None,
+    at: Point = None,
+    ax: Axes | None = None,
 ) -> Axes:
-    """Under each learner, the share of agents whose report was further from the truth than x."""
-    axes = _tails(choose(results, at), "manipulation", period, ax)
-    axes.set(title="Agents who moved at least so far", xlabel="distance from the truth")
-    return axes
-
-
-@styled()
-def treatments(
-    results: Source, *, period: int | None = None, at: Point = None, ax: Axes | None = None
-) -> Axes:
-    """Under each learner, the share of agents whose price, wage or prediction was above x."""
-    axes = _tails(choose(results, at), "treatment", period, ax)
-    axes.set(title="Agents who got at least so much", xlabel="treatment")
+    """Under each learner, the share of agents whose value in `column` was at least x."""
+    chosen = choose(results, at)
+    pooled, palette = chosen.pooled(period), colours(chosen.results.runs["learner"])
+    if column not in (known := pooled.select_dtypes("number").columns):
+        raise unknown("column", column, known)
+    axes, shares, lines = axes_for(ax), np.linspace(0, 1, 201), {}
+    for learner, agents in pooled.groupby("learner", sort=False):
+        values = agents[column].quantile(1 - shares, interpolation="nearest")
+        lines[learner] = axes.plot(values, shares, **line_style(learner, palette))[0]
+    title, label = _TAILS.get(column, ("Agents with at least so much", literal(column)))
+    axes.set(title=title, xlabel=label)
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    legend(axes, lines, fontsize="small", loc="upper right")
     return axes
 
 
@@ -88,7 +98,7 @@ def admitted(
     if not has(agents, "cutoff"):
         raise InputError("Nobody gets in or stays out here: the scenario has no cutoff.")
     learners, palette = agents["learner"].unique(), group_colours(agents)
-    axes = axes_for(ax, (PANEL[0], max(PANEL[1], 1.2 + 0.28 * len(learners))))
+    axes = axes_for(ax, bars_size(len(learners)))
     got_in, left = agents["treatment"] > 0, np.zeros(len(learners))
     for group, colour in palette.items():
         for part, alpha in ((~gamed_in(agents), 1), (gamed_in(agents), 0.4)):
@@ -106,6 +116,10 @@ def admitted(
     options = {"handlelength": 0.8, "handletextpad": 0.4, "columnspacing": 0.9, "borderpad": 0}
     legend(axes, entries, fontsize="small", loc="upper left", ncols=3, **options)
     return axes
+
+
+def bars_size(bars: int) -> tuple[float, float]:
+    return PANEL[0], max(PANEL[1], 1.2 + 0.25 * bars)
 
 
 def gamed_in(agents: pd.DataFrame) -> pd.Series:
@@ -137,15 +151,4 @@ def _scatter(axes: Axes, agents: pd.DataFrame, x: str, y: str) -> Axes:
     if len(palette) > 1:
         marks = {name: Line2D([], [], color=c, marker="o", ls="") for name, c in palette.items()}
         legend(axes, dict(list(marks.items())[:10]), fontsize="small", handletextpad=0)
-    return axes
-
-
-def _tails(chosen: Slice, column: str, period: int | None, ax: Axes | None) -> Axes:
-    pooled, palette = chosen.pooled(period), colours(chosen.results.runs["learner"])
-    axes, shares, lines = axes_for(ax), np.linspace(0, 1, 201), {}
-    for learner, agents in pooled.groupby("learner", sort=False):
-        values = agents[column].quantile(1 - shares, interpolation="nearest")
-        lines[learner] = axes.plot(values, shares, **line_style(learner, palette))[0]
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
-    legend(axes, lines, fontsize="small", loc="upper right")
     return axes

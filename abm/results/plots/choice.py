@@ -1,7 +1,6 @@
 """Choosing what to show: one point of a grid, and only as much of its tables as a figure needs."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
@@ -12,7 +11,8 @@ from pyarrow import dataset
 
 from abm.arrays import plain
 from abm.errors import InputError, unknown
-from abm.results.metrics import MEASURES, margin
+from abm.results.metrics import chosen_measure, margin
+from abm.results.records import sampled
 from abm.results.store import Results, table_file
 
 type Point = Mapping[str, Any] | None
@@ -25,7 +25,7 @@ PATHS, POOLED, AGENTS = 100, 10, 2000
 class Slice:
     """The runs at one point of the grid. A key that `at` leaves out takes its first value."""
 
-    def __init__(self, results: "Results", at: Point = None) -> None:
+    def __init__(self, results: Results, at: Point = None) -> None:
         if results.runs.empty:
             raise InputError("No run finished, so there is nothing to show.")
         self.results, self.grid = results, list(results.manifest["grid"])
@@ -61,11 +61,7 @@ class Slice:
         return sorted(values, key=float) if numeric(values) else values
 
     def measure(self, name: str | None = None) -> str:
-        """By default regret, where the oracle has an answer."""
-        if name is not None and name not in MEASURES:
-            raise unknown("measure", name, MEASURES)
-        whole = self.results.runs["regret"].notna().all()
-        return name or ("regret" if whole else "realised_objective")
+        return chosen_measure(self.results.runs, name)
 
     @cached_property
     def ranking(self) -> list[str]:
@@ -78,25 +74,19 @@ class Slice:
     def best(self) -> str:
         return next(iter(self.ranking), "oracle")
 
-    def read(self, table: str, runs: Iterable[int], **wanted: Any) -> pa.Table:
-        """Some runs' part of a table. Of thousands in memory, only these are stacked."""
-        runs = set(runs)
-        records = [record for record in self.results.records if record.row["run"] in runs]
-        return replace(self.results, records=records).read(table, run=sorted(runs), **wanted)
-
     @cached_property
     def periods(self) -> pd.DataFrame:
         runs = self.runs.groupby("learner").head(PATHS)["run"]
-        return self.read("periods", runs).to_pandas()
+        return self.results.read("periods", run=runs).to_pandas()
 
     @cached_property
     def stored(self) -> list[int]:
         """Periods whose agents are stored, if any are; a spread of them if all are."""
         last = int(self.runs["periods"].iloc[0])
-        usual = {1, (last + 1) // 2, last}
-        if self.results.manifest.get("trace") == "all":
+        usual = sampled(last)
+        if self.results.manifest["trace"] == "all":
             usual |= set(np.geomspace(1, last, 6).round().astype(int).tolist())
-        return sorted(usual) if self.results.manifest.get("trace") != 0 else []
+        return sorted(usual) if self.results.manifest["trace"] != 0 else []
 
     def agents(self, learner: str, period: int | None = None, replicates: int = 1) -> pd.DataFrame:
         """The first stored agents, a random sample, of a learner's first `replicates` runs."""
@@ -131,7 +121,7 @@ class Slice:
         """The file may hold millions of agents a period, so it is only ever read in part."""
         if self.results.records:
             runs = self.runs.groupby("learner").head(POOLED)["run"]
-            return dataset.dataset(self.read("agents", runs))
+            return dataset.dataset(self.results.read("agents", run=runs))
         assert self.results.folder is not None
         return dataset.dataset(table_file(self.results.folder, "agents"))
 
