@@ -145,6 +145,14 @@ def test_a_sweeps_runs_are_chosen_by_cell():
     assert len(abm.load("all").agents) == 4 * 6 * 200
 
 
+def test_learners_are_traced_on_the_same_people_though_a_run_failed():
+    with pytest.warns(match="failed"):
+        grid = {"iterative.schedule": ["unknown", "log"]}
+        results = abm.sweep("model.py", grid, ["naive", "iterative"], **SMALL, workers=0)
+    assert list(results.runs.run) == [0, 2, 3]
+    assert list(abm.trace(results, ["iterative", "naive"], agent=0).run) == [3, 2]
+
+
 def test_a_changed_scenario_is_not_guessed_at(cli, model):
     run(out="out")
     before = cli("trace", "out", "--top", 2, "--json").json()

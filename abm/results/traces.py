@@ -106,8 +106,13 @@ def _runs(
         if name not in known:
             raise unknown("learner", name, known)
     known.sort(key=lambda name: name != "oracle")
-    firsts = [runs[runs["learner"] == name].head(1) for name in learners or known[-1:]]
-    return pd.concat(firsts).to_dict("records")
+    names = learners or known[-1:]
+    # Where runs have failed, one learner's first may be in another cell than another's.
+    for _, together in runs[runs["learner"].isin(names)].groupby([*grid, "replicate"], sort=False):
+        if len(together) == len(names):
+            rows = {row["learner"]: row for row in together.to_dict("records")}
+            return [rows[name] for name in names]
+    raise InputError(f"No cell and replicate has a finished run of each of {', '.join(names)}.")
 
 
 def _tables(
