@@ -104,7 +104,7 @@ def carry_out(
     bench = Bench(Setup(scenario, settings, own))
     size = options.job(bench.scenario)
     names = bench.choose(names, size.agents)
-    planned = options.replicates * len(names)
+    planned = int(options.replicates) * len(names)
     manifest = options.manifest(bench.setup, settings, planned)
     if options.trace == "all":
         require_room(out, planned * size.agents * size.periods)

@@ -37,7 +37,7 @@ def test_a_comparison_is_a_paired_t_interval():
 
 
 def test_results_come_back_as_they_were_saved():
-    results = abm.run(write_model(), ["naive", "iterative"], **SMALL, replicates=2)
+    results = abm.run(write_model(), ["naive", "iterative"], **SMALL, replicates=np.int64(2))
     results.save("one")
     abm.load("one").save("two")
     assert_same(abm.load("two"), results)
