@@ -82,6 +82,7 @@ def test_the_survey_gives_table_3(shared):
     found = results(survey.income, shared("income_survey"))
     differing = found[~found["agrees"]]
     assert differing["ours"].tolist() == pytest.approx([996.217, -30.9684], abs=1e-3)
+    assert found["se"]["gradient, car"] == pytest.approx(16.84, abs=0.005)
     assert (differing["note"] != "").all()
     assert found["ours"]["MSE, naive less iterative"] == pytest.approx(977.60 - 831.68, abs=0.02)
 
@@ -103,12 +104,26 @@ def test_the_command_writes_figures_data_and_the_table(cli, monkeypatch):
     monkeypatch.setattr(reproduction, "ITEMS", (cutoffs.best_response,))
     rows = cli("reproduce", "--quick", "--out", "papers", "--json").json()
     assert [row["agrees"] for row in rows] == [True, True]
-    assert json.loads(Path("papers/results.json").read_text())["results"] == rows
+    written = json.loads(Path("papers/results.json").read_text())
+    assert written["complete"] and written["results"] == rows
     figure = {f"sahoo-wager-best-response.{kind}" for kind in ("png", "pdf", "csv")}
     table = {f"results.{kind}" for kind in ("csv", "json", "html")}
     assert {path.name for path in Path("papers").iterdir()} == figure | table
     assert "never overwritten" in cli("reproduce", "--out", "papers").err
     assert "2 of 2 agree" in cli("reproduce").out
+
+
+def test_an_interrupted_run_keeps_what_is_finished_and_says_so(cli, monkeypatch):
+    def interrupted(work):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(reproduction, "ITEMS", (cutoffs.best_response, interrupted))
+    printed = cli("reproduce", "--out", "papers")
+    assert printed.code == 130
+    assert "2 result(s) and 1 figure(s) that were finished are in papers" in printed.err
+    kept = json.loads(Path("papers/results.json").read_text())
+    assert (kept["complete"], len(kept["results"])) == (False, 2)
+    assert "cut short" in Path("papers/results.html").read_text()
 
 
 def test_a_missing_survey_is_refused_before_any_work(cli):

@@ -4,7 +4,6 @@ from scipy import stats
 
 import abm
 from abm.study import estimates
-from abm.study.survey import reproduce_survey
 
 OLS = [-31.4325, 0.248228, 3.693537, 17.927061]
 OLS_SE = [26.2397, 0.262209, 1.551452, 8.048476]
@@ -16,13 +15,6 @@ MSE, MSE_SE = [770.91, 977.60, 831.68], [64, 87, 77]
 def to_their_digits(found, published):
     for value, wanted in zip(found, published, strict=True):
         assert abs(value - wanted) <= 0.6 * 10.0 ** -len(str(wanted).partition(".")[2])
-
-
-def test_the_survey(shared):
-    figures = reproduce_survey(shared("income_survey"), "s")
-    values, errors = zip(*figures.values(), strict=True)
-    to_their_digits(values, OLS + GRADIENT + UPDATED + MSE)
-    to_their_digits(errors[:7] + errors[11:], OLS_SE + GRADIENT_SE + MSE_SE)
 
 
 def test_the_survey_from_the_command_line(shared, cli):
@@ -38,6 +30,7 @@ def test_the_survey_from_the_command_line(shared, cli):
     tests = [("baseline_test", 0), ("wave1_test", 0), ("wave2_test", 1)]
     found = [cli("study", "evaluate", data / f"{n}.csv", "--after", k, "--json") for n, k in tests]
     to_their_digits([-each.json()["objective"] for each in found], MSE)
+    to_their_digits([each.json()["objective_se"] for each in found], MSE_SE)
 
 
 def batch_of(policy, allocation, offer, draws, value, treatment):

@@ -23,9 +23,10 @@ def reproduce(
 ) -> None:
     """Run both papers' tables, figures and theorems, and compare with what they publish."""
     from abm import reproduction
-    from abm.results.store import claim_folder, new_folder
+    from abm.results.store import new_folder
 
-    with output.working() as progress, claim_folder(out or new_folder("papers")) as folder:
+    with output.working() as progress:
+        folder = out or new_folder("papers")
         table = reproduction.reproduce(
             folder, quick=quick, survey_folder=survey, seed=seed, threads=threads, progress=progress
         )

@@ -1,5 +1,6 @@
 """`abm study ...`"""
 
+import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 from fractions import Fraction
@@ -225,7 +226,8 @@ def example(folder: Annotated[Path, typer.Argument(help="Where to write.")] = Pa
 
     baseline, roster = write_example(folder)
     print(f"Wrote {baseline} and {roster}. Next:")
-    print(f"abm study init {folder} --features age,savings --outcome income --baseline {baseline}")
+    columns = ["--features", "age,savings", "--outcome", "income"]
+    print("abm study init", shlex.join([str(folder), *columns, "--baseline", str(baseline)]))
 
 
 @app.command()

@@ -1,5 +1,6 @@
 """What `abm study` says of its results."""
 
+import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -85,7 +86,7 @@ def print_status(opened: "Study", rule: "pd.Series") -> None:
 
 
 def study_option(folder: Path) -> str:
-    return "" if folder == Path() else f" --study {folder}"
+    return "" if folder == Path() else f" --study {shlex.quote(str(folder))}"
 
 
 def _print_by_parameter(names: list[str], columns: dict[str, Any], title: str = "") -> None:

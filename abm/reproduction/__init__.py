@@ -41,15 +41,25 @@ def reproduce(
     Figures, their data and the table are written to the new folder `out`, if given. `quick` uses
     fewer agents and replicates. `survey_folder` holds Munro's survey, for his Table 3 and Figure 3.
     """
-    threads = available_cores() if threads is None else threads
-    require_count("seed", seed, least=0)
-    require_count("threads", threads)
     with claim_folder(out) as folder, computing(), styled():
+        threads = available_cores() if threads is None else threads
+        require_count("seed", seed, least=0)
+        require_count("threads", threads)
         work = Work(folder, quick, seed, threads)
-        if survey_folder is not None:
-            survey.income(work, Path(survey_folder))  # first, so that a wrong folder costs nothing
-        for done, item in enumerate(ITEMS):
-            if progress:
-                progress(item.__name__.replace("_", " "), done, len(ITEMS))
-            item(work)
-        return work.finish()
+        try:
+            if survey_folder is not None:  # first, so that a wrong folder costs nothing
+                survey.income(work, Path(survey_folder))
+            for done, item in enumerate(ITEMS):
+                if progress:
+                    progress(item.__name__.replace("_", " "), done, len(ITEMS))
+                item(work)
+            work.complete = True
+            return work.finish()
+        except BaseException as error:
+            if folder and work.rows:
+                work.finish()
+                error.add_note(
+                    f"The {len(work.rows)} result(s) and {len(work.figures)} figure(s) that were"
+                    f" finished are in {folder}."
+                )
+            raise

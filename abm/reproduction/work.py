@@ -32,6 +32,7 @@ class Work:
     threads: int = 1
     rows: list[dict[str, object]] = field(default_factory=list)
     figures: list[tuple[Figure, str]] = field(default_factory=list)
+    complete: bool = False
 
     def size[T](self, quick: T, full: T) -> T:
         return quick if self.quick else full
@@ -57,18 +58,23 @@ class Work:
             if each.get_yscale() == "log" and each.get_ylim()[1] < 50 * each.get_ylim()[0]:
                 each.yaxis.set_major_locator(LogLocator(subs=(1, 2, 3, 5)))
                 each.yaxis.set(major_formatter="{x:g}", minor_formatter=NullFormatter())
-        self.figures.append((figure, caption))
         if self.folder:
             for kind in ("png", "pdf"):
                 with atomically(self.folder / f"{name}.{kind}") as draft:
                     figure.savefig(draft, format=kind, dpi=160)
             with atomically(self.folder / f"{name}.csv") as draft:
                 data.to_csv(draft, index=False)
+        self.figures.append((figure, caption))
 
     def finish(self) -> pd.DataFrame:
         table = pd.DataFrame(self.rows)
         if self.folder:
-            about = {"format": FORMAT, "quick": self.quick, "seed": self.seed}
+            about = {
+                "format": FORMAT,
+                "complete": self.complete,
+                "quick": self.quick,
+                "seed": self.seed,
+            }
             with atomically(self.folder / "results.json") as draft:
                 draft.write_text(json.dumps(plain(about | {"results": self.rows}), indent=2))
             with atomically(self.folder / "results.csv") as draft:
@@ -79,6 +85,8 @@ class Work:
     def _page(self, table: pd.DataFrame) -> Page:
         facts = {"agree": f"{table['agrees'].sum()} of {len(table)}", "seed": self.seed}
         lead = "Munro (2022), and Sahoo and Wager, run again" + self.size(" at a small size.", ".")
+        if not self.complete:
+            lead += " The run was cut short, so some results are missing."
         page = Page("The papers, reproduced", lead, facts)
         page.section("Results")
         shown = table.drop(columns=["published", "low", "high", "note"])
