@@ -72,6 +72,11 @@ def test_a_windows_code_page():
     assert table["id"].tolist() == names
 
 
+@pytest.mark.parametrize("odd", ["R&amp;", "a;b", "a|b", "a\tb"])
+def test_a_stray_separator_in_a_single_column_is_text(odd):
+    assert read(f"id\n007\n{odd}\np5\n")["id"].tolist() == ["007", odd, "p5"]
+
+
 def test_an_accent_far_into_a_file():
     assert read("id,x\n" + "abcdefgh,1\n" * 30_000 + "Zoë,2\n")["id"].iloc[-1] == "Zoë"
 

@@ -39,12 +39,8 @@ def check_size(path: Path, size: int) -> None:
 
 
 def delimited(path: Path) -> Grid:
-    import clevercsv
-
     text, encoding = _decoded(path)
-    sample = "\n".join(text[: 1 << 14].split("\n", HEAD)[:HEAD])
-    dialect = clevercsv.Detector().detect(sample, delimiters=list(",;\t|"))
-    separator = (dialect and dialect.delimiter) or ","
+    separator = _separator(text[: 1 << 14].split("\n")[:HEAD])
     lines = csv.reader(io.StringIO(text[: 1 << 22]), delimiter=separator, skipinitialspace=True)
     head = list(itertools.islice(lines, HEAD))
     width = max(map(len, head), default=0) + 1  # one more, to catch a row that spills over
@@ -85,6 +81,16 @@ def _decoded(path: Path) -> tuple[str, str]:
     if text.startswith("```"):  # copied from a page, with its fence
         text = re.sub(r"(?m)^```\w*$", "", text)
     return text, encoding.lower()
+
+
+def _separator(lines: list[str]) -> str:
+    import clevercsv
+
+    dialect = clevercsv.Detector().detect("\n".join(lines), delimiters=list(",;\t|"))
+    found = (dialect and dialect.delimiter) or ","
+    # In a single column, a mark that only one row has is part of its cell.
+    stray = sum(found in line for line in lines) == 1 and sum(map(bool, lines)) > 2
+    return "," if stray else found
 
 
 def _parser_advice(message: str) -> str:

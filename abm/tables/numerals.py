@@ -38,9 +38,14 @@ def parse(cells: pa.Array, mark: str) -> Array:
             cells[:_SAMPLE].cast(pa.float64())  # a long cast is slow to fail
             return cells.cast(pa.float64()).to_numpy(zero_copy_only=False)
     cells = _bare(cells)
-    cells = pc.if_else(pc.match_substring_regex(cells, _numeral(mark)), cells, None)
-    cells = pc.replace_substring_regex(cells, f"{_SPACE}|[{',' if mark == '.' else '.'}]", "")
-    return pc.replace_substring(cells, ",", ".").cast(pa.float64()).to_numpy(zero_copy_only=False)
+    # A filter, since `if_else` garbles a slice of text in pyarrow 18.
+    fits = pc.match_substring_regex(cells, _numeral(mark)).fill_null(False)
+    grouping = f"{_SPACE}|[{',' if mark == '.' else '.'}]"
+    digits = pc.replace_substring_regex(cells.filter(fits), grouping, "")
+    digits = pc.replace_substring(digits, ",", ".")
+    values = np.full(len(cells), np.nan)
+    values[fits.to_numpy(zero_copy_only=False)] = digits.cast(pa.float64())
+    return values
 
 
 def absent(cells: pa.Array) -> Array:
