@@ -15,7 +15,7 @@ from abm.learning import COMPARED, LEARNERS
 from abm.learning.learner import Learner
 from abm.loading import Setup
 from abm.oracle.benchmark import Judge
-from abm.oracle.cutoffs import unsettled
+from abm.oracle.settling import unsettled
 from abm.results.metrics import MEASURES
 from abm.results.records import KEYS, SAMPLE, Record, Recorder, arrow
 from abm.simulation.checks import public_problem
@@ -127,7 +127,7 @@ class Bench:
             "regret": scores.regret,
             "deployed_regret": scores.deployed_regret,
             "realised_objective": float(table["realised_objective"].mean()),
-            "unsettled": unsettled(table) or "",
+            "unsettled": unsettled(table, scores.cycle) or "",
             "seconds": seconds,
         }
         return row, table

@@ -1,4 +1,4 @@
-"""The oracle under a capacity: equilibria, effects, paths, the bound, and unsettled runs."""
+"""The oracle under a capacity: equilibria, effects, paths and the bound."""
 
 import math
 from dataclasses import replace
@@ -12,7 +12,6 @@ from scipy import stats
 from scipy.optimize import brentq
 
 import abm
-from abm.oracle.cutoffs import unsettled
 from abm.reproduction.populations import population, types
 
 Z = stats.norm.ppf(0.7)
@@ -27,8 +26,9 @@ def turn(angle):
     return np.array([-math.sin(angle), math.cos(angle)])
 
 
-def follower(response, noise=1.0):
-    """One type, whose score is `response(expected cutoff)`: the map is that plus a constant."""
+def follower(response, noise=1.0, belief=None):
+    """One type, whose score is `response(expected cutoff)`: the map is that plus a constant.
+    Its objective is the square of that response."""
 
     class Follower(abm.Agent):
         skill: float
@@ -40,10 +40,13 @@ def follower(response, noise=1.0):
             return self.skill + response(belief.cutoff) - noise * Z
 
         def outcome(self, admitted):
-            return admitted
+            return self.skill**2
+
+        def improve(self, report):
+            return replace(self, skill=report + noise * Z)
 
     return abm.Scenario(
-        population=abm.Table(Follower, pd.DataFrame({"skill": [0.0]})),
+        population=abm.Table(Follower, pd.DataFrame({"skill": [0.0]}), belief=belief),
         policy=abm.Linear([1.0], sphere=True, noise=noise),
         allocation=abm.Capacity(0.3),
         objective=lambda admitted, outcome: outcome,
@@ -194,41 +197,3 @@ def test_the_bound_has_its_closed_form_for_a_linear_map():
 def test_questions_without_an_answer_are_refused(call, message):
     with pytest.raises(abm.InputError, match=message):
         call()
-
-
-def verdict(world, learner, agents, periods=60, seed=0):
-    model = abm.Simulation(world, learner, agents=agents, seed=seed)
-    model.run(periods)
-    return unsettled(model.table())
-
-
-@pytest.mark.parametrize("noise", [1, 0.3])
-def test_a_cycling_run_says_so(noise):
-    world = abm.load_scenario("admissions", types=types(2, 0), noise=noise)
-    assert "did not settle" in verdict(world, abm.Learner(), 5_000)
-
-
-def test_a_cycle_shows_while_a_learner_moves_the_rule():
-    world = abm.load_scenario("admissions", types=types(2, 0), noise=1)
-    assert "did not settle" in verdict(world, abm.Equilibrium(step=0.003), 20_000)
-
-
-@pytest.mark.parametrize("agents", [30, 1_000, 30_000])
-@pytest.mark.parametrize(
-    "learner", [abm.Learner(), abm.Equilibrium(), abm.ModelOnly(step=0.5), abm.Retrain()]
-)
-def test_sampling_and_learning_raise_no_alarm(learner, agents):
-    assert verdict(population(2, 0), learner, agents, periods=30) is None
-
-
-def test_heavy_tails_and_shocks_raise_no_alarm():
-    wild = replace(
-        follower(np.zeros_like),
-        policy=abm.Linear([1.0], sphere=True, noise=stats.t(1.5)),
-        allocation=abm.Capacity(0.005),
-    )
-    assert [verdict(wild, abm.Learner(), 2_000, seed=seed) for seed in range(5)] == [None] * 5
-    for period in (35, 45, 58):
-        shocks = [abm.Shock(period, allocation=abm.Capacity(0.1))]
-        assert verdict(replace(population(2, 0), shocks=shocks), abm.Learner(), 20_000) is None
-    assert verdict(abm.load_scenario("classification"), abm.Learner(), 100) is None

@@ -11,6 +11,7 @@ from abm.arrays import Array
 from abm.batch import Batch, Problem
 from abm.learning.learner import Learner, State
 from abm.offer import Offer
+from abm.oracle.cycles import LONG_RUN, Cycle, Follower, long_run
 from abm.oracle.field import MeanField
 from abm.oracle.optimum import best_policy
 from abm.scenario import Scenario
@@ -25,7 +26,7 @@ class Oracle:
     def __init__(self, world: Scenario) -> None:
         self.world = world
         self._fields: dict[tuple[int, bool, int], MeanField] = {}
-        self._last = b"", 0.0
+        self._rules: dict[bytes, tuple[float, Cycle]] = {}
 
     def field(self, size: int = LARGE, perturbed: bool = False, scramble: int = 0) -> MeanField:
         kind = size, perturbed, scramble
@@ -42,12 +43,19 @@ class Oracle:
         return self.objective(self.optimum)
 
     def objective(self, params: Array) -> float:
-        offer, rough = Offer(params), self.field(SMALL)
-        if self._last[0] != params.tobytes():
+        """Under a capacity: at the equilibrium or, if the cutoff stays away, along its path."""
+        settled, cycle = self.outlook(params)
+        return settled + cycle.gain
+
+    def outlook(self, params: Array) -> tuple[float, Cycle]:
+        """A rule's objective with the cutoff held at its equilibrium, and any cycle round that."""
+        name = params.tobytes()
+        if name not in self._rules:
+            rough, cycle = self.field(SMALL), Cycle()
             if isinstance(self.world.allocation, Capacity):
-                rough.settle(offer)  # a cheap start for the search on the large field
-            self._last = params.tobytes(), self.field().afresh(rough).settle(offer).objective
-        return self._last[1]
+                cycle = long_run(rough, params)[1]  # which also starts the large field's search
+            self._rules[name] = self.field().afresh(rough).settle(Offer(params)).objective, cycle
+        return self._rules[name]
 
     def regrets(self, offers: Sequence[Offer]) -> Array:
         """(regret, deployed regret) of each offer.
@@ -57,23 +65,32 @@ class Oracle:
         """
         last = Offer(offers[-1].params)
         optimal = np.allclose(last.params, self.optimum, rtol=1e-12, atol=0)
-        anchor = 0.0 if optimal else self.best - self.objective(last.params)
+        settled, cycle = self.outlook(self.optimum if optimal else last.params)
         # A threshold makes agents' objectives jump, so fields take turns and their errors average.
         turns = 16 if isinstance(self.world.allocation, Threshold) else 1
-        fields: dict[tuple[bool, int], tuple[MeanField, float]] = {}
-        found: dict[tuple[object, ...], float] = {_identity(last): anchor}
+        # Cycles are followed for one long run in all, which the rules share.
+        periods = max(4, LONG_RUN // len({offer.params.tobytes() for offer in offers}))
+        fields: dict[tuple[bool, int], tuple[Follower, float]] = {}
+        found = {_identity(last): settled + cycle.gain}
+        restless = {last.params.tobytes(): bool(cycle.gain)}
 
-        def regret(offer: Offer, turn: int) -> float:
+        def objective(offer: Offer, turn: int) -> float:
             name, kind = _identity(offer), (offer.spread is not None, turn % turns)
             if name not in found:
                 if kind not in fields:
                     field = self.field(SMALL, *kind)
-                    fields[kind] = field, field.settle(last).objective
-                field, level = fields[kind]
-                found[name] = anchor + level - field.settle(offer).objective
+                    fields[kind] = Follower(field), settled - field.settle(last).objective
+                follower, error = fields[kind]
+                rest, rule = follower.field.settle(offer), offer.params.tobytes()
+                found[name] = rest.objective + error
+                if rule not in restless:  # perturbations are taken to unsettle no stable rule
+                    restless[rule] = bool(cycle.gain) or follower.overshoots(offer, rest)
+                if restless[rule]:
+                    found[name] += follower.cycle(offer, rest, periods).gain
             return found[name]
 
-        return np.array([(regret(Offer(o.params), t), regret(o, t)) for t, o in enumerate(offers)])
+        earned = [(objective(Offer(o.params), t), objective(o, t)) for t, o in enumerate(offers)]
+        return self.best - np.array(earned)
 
 
 class Scores(NamedTuple):
@@ -82,6 +99,8 @@ class Scores(NamedTuple):
     regret: float
     deployed_regret: float
     by_period: dict[str, Array]
+    cycle: tuple[float, float] | None = None
+    """The span of the last rule's cutoff, if it never settles."""
 
 
 class Judge:
@@ -126,7 +145,8 @@ class Judge:
             "regret": regrets[0],
             "deployed_regret": regrets[1],
         }
-        return Scores(float(regret), float(deployed), columns)
+        cycle = self.at(len(offers)).outlook(offers[-1].params)[1]
+        return Scores(float(regret), float(deployed), columns, cycle.span)
 
 
 class Clairvoyant(Learner):

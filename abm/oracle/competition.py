@@ -14,6 +14,7 @@ from abm.agents.agent import true_features
 from abm.allocation import Capacity
 from abm.arrays import Array
 from abm.errors import InputError
+from abm.noise import Noise
 from abm.offer import Offer
 from abm.oracle.field import MeanField, Search
 
@@ -51,8 +52,7 @@ class CutoffMap:
 
     def above(self, scores: Array, cutoff: float) -> float:
         """The share of agents whose noisy score reaches `cutoff`."""
-        chance = scores >= cutoff if self.noise is None else self.noise.sf(cutoff - scores)
-        return float(chance @ self.weights)
+        return _above(scores, self.weights, self.noise, cutoff)
 
     def __call__(self, expected: float) -> float:
         return self._fill(self.scores(expected))
@@ -64,12 +64,7 @@ class CutoffMap:
         return self._fill(np.concatenate(scores))
 
     def _fill(self, scores: Array) -> float:
-        if self.noise is None:
-            rank = 1 - self.seats + 1e-12
-            return float(np.quantile(scores, rank, weights=self.weights, method="inverted_cdf"))
-        lift, pad = self.noise.ppf(np.array([1 - self.seats]))[0], 1e-3 * self.spread
-        ends = scores.min() + lift - pad, scores.max() + lift + pad
-        return brentq(lambda r: self.above(scores, r) - self.seats, *ends, xtol=1e-9 * pad)
+        return clearing(scores, self.weights, self.seats, self.noise, self.spread)
 
     def path(self, start: float, periods: int) -> Array:
         """`start`, then the cutoff of each period."""
@@ -129,11 +124,32 @@ class CutoffMap:
             path.append(self(path[-1]))
             if abs(path[-1] - path[0]) > 1e6 * self.spread:
                 break
-            lap = 1 + int(np.argmin(np.abs(np.array(path[-2::-1]) - path[-1])))
-            if abs(path[-1 - lap] - path[-1]) < 1e-8 * self.spread:
-                cycle = np.array(path[-lap:])
+            if length := lap(path, self.spread):
+                cycle = np.array(path[-length:])
                 if np.ptp(cycle) < near:
                     return None
                 return Orbit(np.roll(cycle, -cycle.argmin()), True)
         tail = np.array(path[len(path) // 2 :])
         return Orbit(tail, False) if np.ptp(tail) > near else None
+
+
+def clearing(
+    scores: Array, weights: Array, seats: float, noise: Noise | None, spread: float
+) -> float:
+    """The cutoff at which these scores, once noise is added, fill the seats."""
+    if noise is None:
+        rank = 1 - seats + 1e-12
+        return float(np.quantile(scores, rank, weights=weights, method="inverted_cdf"))
+    lift, pad = noise.ppf(np.array([1 - seats]))[0], 1e-3 * spread
+    ends = scores.min() + lift - pad, scores.max() + lift + pad
+    return brentq(lambda r: _above(scores, weights, noise, r) - seats, *ends, xtol=1e-9 * pad)
+
+
+def lap(path: list[float], spread: float) -> int:
+    """How many periods ago a path of cutoffs was last where it ends; 0 if it never was."""
+    returns = np.flatnonzero(np.abs(np.array(path[-2::-1]) - path[-1]) < 1e-8 * spread)
+    return int(returns[0]) + 1 if len(returns) else 0
+
+
+def _above(scores: Array, weights: Array, noise: Noise | None, cutoff: float) -> float:
+    return float((scores >= cutoff if noise is None else noise.sf(cutoff - scores)) @ weights)

@@ -135,59 +135,6 @@ def sample_size_bound(
     return pd.Series(bound, dtype=object, name="oracle")
 
 
-def unsettled(periods: pd.DataFrame) -> str | None:
-    """Why the cutoff of one run, given by its period table, cannot be said to have settled.
-
-    In the run's second half the cutoff must keep making moves that neither sampling nor the rule's
-    own moves explain, and that follow from the cutoffs before. It takes twelve periods to tell.
-    """
-    if "cutoff" not in periods or len(periods := periods.dropna(subset="cutoff")) < 12:
-        return None
-    count = min(len(periods) // 2, 500)
-    cutoff = periods["cutoff"].to_numpy(dtype=float)
-    moves = np.diff(cutoff)[-count:]
-    late = periods.tail(count)
-
-    ladder = late.filter(regex=r"^score_q\d+$")
-    shares = np.array([int(name.removeprefix("score_q")) for name in ladder]) / 100
-    sparsity = np.median((np.diff(ladder) / np.diff(shares)).max(axis=1))  # 1 / density
-    sampling = sparsity * math.sqrt(0.5 / late["agents"].min())  # of a move, at most
-
-    params = periods.filter(regex="^param_").to_numpy(dtype=float)
-    steps = np.diff(params, axis=0)
-    size = np.linalg.norm(params[-count:], axis=1).mean() or 1.0
-    stride = math.sqrt((steps[-count - 2 :] ** 2).sum(axis=1).mean()) / size
-    steered = stride * np.abs(ladder.to_numpy()).max(axis=1).mean()  # how far it moves scores
-    left = moves
-    if stride > 1e-9:
-        causes = np.hstack([steps[-count:], steps[-count - 1 : -1]])
-        left = moves - causes @ np.linalg.lstsq(causes, moves)[0]
-
-    large = np.abs(left) > max(4 * sampling + steered / 2, 1e-9 * np.abs(cutoff).max())
-    earlier, later = (half.max() for half in np.array_split(np.abs(left) * large, 2))
-    lasting = large.sum() >= 3 and earlier > 0 and later > earlier / 2
-    if not (lasting and left @ left > moves @ moves / 4 and _follows_its_past(cutoff, count)):
-        return None
-    return (
-        f"the cutoff did not settle: in the last {count} periods it moved between"
-        f" {cutoff[-count:].min():.4g} and {cutoff[-count:].max():.4g}, which neither sampling nor"
-        " changes of the rule explain. The objective and regret assume an equilibrium; `abm solve"
-        " --at` says whether there is one."
-    )
-
-
-def _follows_its_past(cutoff: Array, count: int) -> bool:
-    """Whether like cutoffs are followed by like ones, some periods on. Sampling noise is not, even
-    where thin tails or a gap among the scores make it large."""
-    now = cutoff[-count:]
-    chance = np.abs(now[:, None] - now).sum() / (count * (count - 1))
-    for lag in range(1, min(count // 3, 8) + 1):
-        followers = now[np.argsort(cutoff[-count - lag : -lag])]
-        if np.abs(np.diff(followers)).mean() < 0.6 * chance:
-            return True
-    return False
-
-
 def _start(cutoffs: CutoffMap, start: float | None) -> float:
     if start is None:
         return cutoffs.honest()

@@ -24,8 +24,8 @@ from abm.simulation.play import Play, Stage, require_finite
 
 class Tally(NamedTuple):
     objective: float
-    accepted: float = math.nan
-    cutoff: float = math.nan
+    accepted: float
+    cutoff: float
 
 
 class MeanField:
@@ -62,9 +62,11 @@ class MeanField:
         return field
 
     def plays(self, offer: Offer, expected: float = 0.0) -> list[tuple[Play, Array]]:
+        return self.plays_on(Stage.set(self.world, offer, expected))
+
+    def plays_on(self, stage: Stage) -> list[tuple[Play, Array]]:
         """Each group's play with its weights. Perturbations come in opposite pairs."""
-        stage = Stage.set(self.world, offer, expected)
-        found = []
+        offer, found = stage.offer, []
         for part, weights in self.parts:
             draws = offer.draw(part.source)
             if offer.spread is None:
@@ -73,25 +75,27 @@ class MeanField:
                 found += [(stage.play(part, side), weights / 2) for side in (draws, -draws)]
         return found
 
-    def tally(self, offer: Offer, expected: float = 0.0, applied: float | None = None) -> Tally:
-        """The mean objective and share accepted, when agents expect one cutoff and meet another."""
+    def tally(self, offer: Offer, expected: float = 0.0, rise: float = 0.0) -> Tally:
+        """When agents expect one cutoff, and meet one that is higher by `rise`."""
+        return Tally(*self.add_up(self.plays(offer, expected), rise), expected)
+
+    def add_up(self, plays: list[tuple[Play, Array]], rise: float) -> tuple[float, float]:
+        """The mean objective, and the share accepted."""
         allocation, value = self.world.allocation, self.world.objective
         objective = accepted = 0.0
-        for play, weights in self.plays(offer, expected):
+        for play, weights in plays:
             if isinstance(allocation, Direct):
                 treatment = allocation.treat(play.noisy_score())
                 worth = value(treatment, play.outcome(treatment))
             else:
-                chance = play.offered.chance(
-                    play.score - (0 if applied is None else applied - expected)
-                )
+                chance = play.offered.chance(play.score - rise)
                 out, inside = (value(np.full(len(chance), w), play.outcome(w)) for w in (0.0, 1.0))
                 worth = out + chance * (np.asarray(inside, dtype=float) - out)
                 accepted += chance @ weights
             objective += (worth * weights).sum()
             if not math.isfinite(objective):
                 require_finite(worth, "objective", play.part, play.offered)
-        return Tally(float(objective), float(accepted), expected)
+        return float(objective), float(accepted)
 
     def settle(self, offer: Offer) -> Tally:
         """The tally once the cutoff, if there is one, has stopped moving."""

@@ -10,6 +10,7 @@ from abm.allocation import Capacity
 from abm.arrays import Array
 from abm.errors import RunError
 from abm.offer import Offer
+from abm.oracle.cycles import LONG_RUN, long_run
 from abm.oracle.field import MeanField
 from abm.oracle.gradient import effects, gradient
 
@@ -119,7 +120,23 @@ def best_policy(small: MeanField, large: MeanField) -> Array:
         guesses += map(policy.project, [*smaller, *(start * (1 - np.eye(policy.size)))])
     guesses.sort(key=worth, reverse=True)
     starts = [start, *guesses[: 2 if policy.size < 8 else 1]]
-    return _summit(large, max((_summit(small, each) for each in starts), key=worth))
+    best = _summit(large, max((_summit(small, each) for each in starts), key=worth))
+    if isinstance(small.world.allocation, Capacity) and long_run(small, best)[1].gain:
+        return _best_in_the_long_run(small, best)
+    return best
+
+
+def _best_in_the_long_run(field: MeanField, params: Array) -> Array:
+    """Near a rule whose cutoff stays away from the equilibrium at which the rule looked best."""
+    around = Landscape(field, params)
+
+    def depth(point: Array, periods: int = 24) -> float:
+        rest, cycle = long_run(field, around.params(point), periods)
+        return -(rest.objective + cycle.gain)
+
+    origin = np.zeros(around.basis.shape[1])
+    found = _simplex(depth, origin) if len(origin) else origin
+    return around.params(min(origin, found, key=partial(depth, periods=LONG_RUN)))
 
 
 def _summit(field: MeanField, params: Array) -> Array:

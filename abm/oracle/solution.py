@@ -7,9 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from abm.agents.beliefs import Myopic
 from abm.agents.costs import Quadratic
-from abm.agents.information import Honest
 from abm.allocation import Capacity
 from abm.arrays import Array
 from abm.blocks import computing
@@ -18,6 +16,7 @@ from abm.loading import ScenarioLike, Setup
 from abm.noise import Gaussian
 from abm.oracle.benchmark import Oracle
 from abm.oracle.competition import CutoffMap, Orbit
+from abm.oracle.cycles import all_myopic
 from abm.oracle.gradient import EFFECTS, effects
 from abm.policy import Linear
 from abm.simulation.checks import public_problem
@@ -41,7 +40,7 @@ def solve(
     the `gradient` with its parts, `model_effect` and `equilibrium_effect`; the `cutoff_gradient`;
     and the `slope` of the cutoff's map, whose size is the `contraction_rate`. All of those are NaN
     unless there is exactly one equilibrium. `status`, `equilibria`, `cycle` and `warning` say what
-    was found.
+    was found, and then `long_run_objective` what a run that keeps the rule earns.
     """
     with computing():
         oracle, params = consult(scenario, settings, at, period)
@@ -92,13 +91,13 @@ def compete(oracle: Oracle, params: Array, searched: bool = False) -> dict[str, 
     warning = _warning(status, equilibria, jumps, orbit, exact, least)
     if warning and searched and status != "unique":
         warning += (
-            " This policy is the best only if the cutoff is held at one level, with the seats"
-            " rationed where need be."
+            " With no single stable equilibrium to go by, a better policy may have been missed."
         )
     return found | {
         "contraction_rate": abs(found["slope"]),
         "status": status,
         "equilibria": equilibria,
+        "long_run_objective": math.nan if status == "unique" else oracle.objective(params),
         "cycle": orbit.cutoffs if orbit and orbit.repeats else None,
         "cutoff_range": np.array([orbit.cutoffs.min(), orbit.cutoffs.max()]) if orbit else None,
         "least_noise": least,
@@ -196,7 +195,6 @@ def _warning(
         said.append(
             f"{'From other starts the' if status == 'cycle' else 'The'} cutoff {how}, {span}."
         )
-    beliefs = (group.belief for group in cutoffs.field.world.population.groups)
-    if said and not all(isinstance(belief, Myopic | Honest) for belief in beliefs):
+    if said and not all_myopic(cutoffs.field.world):
         said.append("Stability is judged as if everybody acted on the last cutoff; some do not.")
     return " ".join(said) or None
