@@ -134,7 +134,8 @@ class MeanField:
         near, spread = self.score_range(offer)
         step = math.copysign(spread, search.excess(near))
         for _ in range(60):
-            if found := search.between(near, near + step, spread):
+            # The answer is blended from both sides, so a smooth error is this one squared.
+            if found := search.between(near, near + step, within=1e-6 * spread):
                 up, down = (search.excess(found.cutoff + h * spread) for h in (1e-4, -1e-4))
                 self._slope = (up - down) / (2e-4 * spread)
                 return found
@@ -162,11 +163,11 @@ class Search:
             self._seen[cutoff] = self.field.tally(self.offer, cutoff)
         return self._seen[cutoff].accepted - self.seats
 
-    def between(self, one: float, other: float, spread: float) -> Tally | None:
+    def between(self, one: float, other: float, within: float) -> Tally | None:
         """Where the excess changes sign, if it does. At a jump the seats are rationed."""
         if self.excess(one) * self.excess(other) > 0:
             return None
-        root = brentq(self.excess, one, other, xtol=1e-11 * spread, maxiter=200)
+        root = brentq(self.excess, one, other, xtol=within, maxiter=200)
         seen = sorted(self._seen.values(), key=lambda tally: abs(tally.cutoff - root))
         over = next((tally for tally in seen if tally.accepted >= self.seats), seen[0])
         under = next((tally for tally in seen if tally.accepted < self.seats), over)

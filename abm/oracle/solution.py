@@ -139,9 +139,10 @@ def _crossings(exact: CutoffMap, grid: Array, image: Array) -> dict[float, bool]
     """Solve each crossing of the diagonal on the chart, which a smaller mean field drew, and say
     whether it fills the seats."""
     found: list[float] = []
+    hair = 1e-11 * exact.spread
     for i in np.flatnonzero(np.diff(image >= grid)):
         pads = exact.spread * np.array([0, 0.003, 0.01, 0.03, 0.1, 0.3])
-        tries = (exact.search.between(grid[i] - p, grid[i + 1] + p, exact.spread) for p in pads)
+        tries = (exact.search.between(grid[i] - p, grid[i + 1] + p, hair) for p in pads)
         new = next(filter(None, tries), None)
         if new and all(abs(new.cutoff - old) > 1e-3 * exact.spread for old in found):
             found.append(new.cutoff)
