@@ -6,8 +6,9 @@ from numbers import Real
 from typing import NamedTuple
 
 import numpy as np
+from numba import njit
 
-from abm.arrays import Array
+from abm.arrays import Array, for_kernel
 from abm.blocks import BLOCK, each_block
 from abm.errors import InputError
 from abm.streams import Keyed
@@ -80,7 +81,8 @@ class Capacity:
         """`standing` is each score less that agent's own shift of the cutoff."""
         contenders, places = _contenders(standing, self.places(len(standing)))
         out = len(contenders) - places
-        ranked = np.partition(contenders, out)
+        ranked = contenders.copy()
+        ranked.partition(out)
         cutoff = float(ranked[out])
         if ranked[:out].max(initial=-math.inf) < cutoff:
             return Clearing(cutoff, 1.0, lottery)
@@ -101,14 +103,26 @@ def _contenders(standing: Array, places: int) -> tuple[Array, int]:
         low, high = sample[max(rank - 250, 0)], sample[min(rank + 250, len(sample) - 1)]
 
         def sift(block: slice) -> tuple[int, Array]:
-            some = standing[block]
-            above = some > high
-            return int(np.count_nonzero(above)), some[(some >= low) ^ above]
+            near = np.empty(block.stop - block.start)
+            above, count = _sift(near, for_kernel(standing[block]), low, high)
+            return above, near[:count].copy()
 
         above, near = zip(*each_block(sift, len(standing)), strict=True)
         if 0 < places - sum(above) <= sum(map(len, near)):
             return np.concatenate(near), places - sum(above)
     return standing, places
+
+
+@njit(cache=True, nogil=True)
+def _sift(near: Array, standing: Array, low: float, high: float) -> tuple[int, int]:
+    """How many stand above `high`, and how many from `low` to there: those are put in `near`."""
+    above = count = 0
+    for i in range(len(standing)):
+        above += standing[i] > high
+    for i in range(len(standing)):
+        near[np.uintp(count)] = standing[i]
+        count += (standing[i] >= low) & (standing[i] <= high)
+    return above, count
 
 
 def _tickets(lottery: int, start: int, agents: int) -> Array:

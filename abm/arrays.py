@@ -13,6 +13,9 @@ type Array = NDArray[Any]
 type Vector = NDArray[np.float64]
 """The annotation of an agent's field that holds one value per feature."""
 
+TILE = 1024
+"""So many agents stay in the nearest cache while a kernel passes over them again and again."""
+
 _LISTS = (list, tuple)
 
 
@@ -32,14 +35,6 @@ def stacked(value: Any) -> Any:
         return value
     ragged = len({getattr(item, "shape", ()) for item in value}) > 1
     return np.array(np.broadcast_arrays(*value) if ragged else value)
-
-
-def dot(weights: Array, values: Array) -> Array:
-    """Feature by feature, so that an agent's sum is the same alone as in any block."""
-    found = weights[0] * values[0]
-    for j in range(1, len(weights)):
-        found += weights[j] * values[j]
-    return found
 
 
 def finite(values: Array) -> bool:

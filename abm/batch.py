@@ -70,9 +70,10 @@ class Batch:
     """Under a capacity, the cutoff that was announced or last seen when agents reported."""
 
     def __post_init__(self) -> None:
+        fields = vars(self)
         for name in COLUMNS:
-            if (values := self.__dict__.pop(name)) is not None:
-                self.__dict__[name] = read_only(values)
+            if (values := fields.pop(name)) is not None:
+                fields[name] = read_only(values)
 
     if not TYPE_CHECKING:
 

@@ -7,6 +7,7 @@ of threads never changes an answer.
 import functools
 import math
 import os
+from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -18,10 +19,8 @@ from threadpoolctl import ThreadpoolController
 from abm.errors import column_advice
 
 BLOCK = 65_536
-TILE = 1024
-"""So many agents stay in the nearest cache while a kernel passes over them again and again."""
 
-_pool: ContextVar[ThreadPoolExecutor | None] = ContextVar("pool", default=None)
+_pool: ContextVar[tuple[ThreadPoolExecutor | None, int]] = ContextVar("pool", default=(None, 1))
 _native_pools = functools.cache(ThreadpoolController)
 
 
@@ -32,12 +31,35 @@ def blocks(agents: int) -> list[slice]:
 
 
 def each_block[T](work: Callable[[slice], T], agents: int) -> list[T]:
-    """What `work` returns for each block, in order."""
+    """What `work` returns for each block, in order; or the error of the first block that fails.
+
+    Each thread takes the next block by itself, this one too: waking a thread is dear.
+    """
     if agents <= BLOCK:
         return [work(slice(0, agents))]
-    if (pool := _pool.get()) is None:
-        return [work(block) for block in blocks(agents)]
-    return list(pool.map(work, blocks(agents)))
+    waiting = enumerate(blocks(agents))
+    done: dict[int, T] = {}
+    failed: dict[int, Exception] = {}
+
+    def serve() -> None:
+        for index, block in waiting:
+            try:
+                done[index] = work(block)
+            except Exception as error:
+                failed[index] = error
+                deque(waiting, maxlen=0)
+
+    pool, threads = _pool.get()
+    others = [pool.submit(serve) for _ in range(threads - 1)] if pool else []
+    try:
+        serve()
+    finally:
+        deque(waiting, maxlen=0)  # so that Ctrl-C stops the others too
+    for other in others:
+        other.result()
+    if failed:
+        raise failed[min(failed)]
+    return [done[index] for index in sorted(done)]
 
 
 @contextmanager
@@ -56,7 +78,7 @@ def computing(threads: int = 1) -> Iterator[None]:
         column_advice(),
         ThreadPoolExecutor(threads, initializer=np.seterr, initargs=("ignore",)) as pool,
     ):
-        token = _pool.set(pool if threads > 1 else None)
+        token = _pool.set((pool, threads))
         try:
             yield
         finally:

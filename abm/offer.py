@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numba import njit
 
-from abm.arrays import Array
+from abm.arrays import TILE, Array
 from abm.errors import InputError
 from abm.policy import Policy
 from abm.streams import Source
@@ -47,16 +47,15 @@ class Offer:
         if self.cutoff_spread is not None and self.cutoff_spread.shape != (self.directions,):
             raise InputError("An offer's cutoff_spread needs one entry for each column of spread.")
         if not _symmetric(tuple(self.levels)):
-            raise InputError("An offer's levels must be small whole numbers, symmetric about zero.")
+            raise InputError(
+                "An offer's levels must be a few small whole numbers, symmetric about zero."
+            )
 
     def draw(self, source: Source) -> Array:
         """Each agent's z: (directions, agents)."""
         if self.spread is None:
             return np.empty((0, source.agents), dtype=np.int8)
-        picks = source.uniforms("offer", self.directions, 0.0, float(len(self.levels)))
-        draws = np.empty(picks.shape, dtype=np.int8)
-        _pick(draws.ravel(), picks.ravel(), np.array(self.levels, dtype=np.int8))
-        return draws
+        return source.picks("offer", self.spread.shape[1], tuple(self.levels))
 
     def rules(self, draws: Array, policy: Policy) -> Array:
         """Each agent's parameters: (parameters, agents), or one column if all share them."""
@@ -74,18 +73,7 @@ class Offer:
 @functools.cache
 def _symmetric(levels: tuple[int, ...]) -> bool:
     small = all(level in range(-127, 128) for level in levels)
-    return bool(levels) and small and sorted(levels) == sorted(-level for level in levels)
-
-
-@njit(cache=True, nogil=True)
-def _pick(draws: Array, picks: Array, levels: Array) -> None:
-    """Comparing with each edge at which the level changes vectorises, as looking it up does not."""
-    draws[:] = levels[0]
-    for edge in range(1, len(levels)):
-        level = levels[edge]
-        if level != levels[edge - 1]:
-            for i in range(len(draws)):
-                draws[i] = level if picks[i] >= edge else draws[i]
+    return 0 < len(levels) < 256 and small and sorted(levels) == sorted(-level for level in levels)
 
 
 def _spread(centre: Array, spread: Array, draws: Array) -> Array:
@@ -100,12 +88,11 @@ def _spread(centre: Array, spread: Array, draws: Array) -> Array:
 @njit(cache=True, nogil=True)
 def _add_spread(out: Array, centre: Array, spread: Array, draws: Array) -> None:
     """Zeros are skipped, so perturbing each parameter on its own costs linear time."""
-    for k in range(out.shape[0]):
-        middle = centre[k]
-        for i in range(out.shape[1]):
-            out[k, i] = middle
-        for j in range(draws.shape[0]):
-            size = spread[k, j]
-            if size != 0:
-                for i in range(out.shape[1]):
-                    out[k, i] += size * draws[j, i]
+    for first in range(0, out.shape[1], TILE):
+        for k in range(len(out)):
+            rule = out[k, first : first + TILE]
+            rule[:] = centre[k]
+            for j in range(len(draws)):
+                size, z = spread[k, j], draws[j, first : first + TILE]
+                for i in range(len(rule) if size else 0):
+                    rule[i] += size * z[i]

@@ -11,6 +11,7 @@ import pandas as pd
 from abm.allocation import Capacity, Threshold
 from abm.arrays import Array, plain
 from abm.batch import Batch
+from abm.bench import Bench, Job
 from abm.blocks import available_cores, computing
 from abm.errors import InputError, RunError, require_count
 from abm.learning import LEARNERS
@@ -21,7 +22,6 @@ from abm.offer import Offer
 from abm.oracle.benchmark import SMALL, Oracle
 from abm.oracle.gradient import gradient
 from abm.policy import Linear
-from abm.runs import Bench, Job
 from abm.simulation.checks import check_size, public_problem
 from abm.simulation.timeline import Timeline
 from abm.streams import run_key

@@ -5,11 +5,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from numba import njit
 
-from abm.arrays import Array, dot, for_kernel, read_only
+from abm.arrays import Array, read_only
 from abm.errors import InputError
 from abm.noise import Noise, as_noise
+from abm.sums import dot, unit
 
 
 class Policy:
@@ -36,6 +36,7 @@ class Policy:
         self.noise = as_noise(noise)
         self.features = _names(features, "x")
         self.names = _names(np.size(start) if names is None else names, "beta")
+        self.size = len(self.names)
         self.low, self.high = self.per_parameter("low", low), self.per_parameter("high", high)
         self.boxed = bool(np.isfinite([self.low, self.high]).any())
         self.sphere = sphere
@@ -43,17 +44,16 @@ class Policy:
             raise InputError("A policy lies in a box or on the unit sphere, not both.")
         self.start = read_only(self.checked(start, "The starting rule"))
 
-    @property
-    def size(self) -> int:
-        return len(self.names)
-
     def per_parameter(self, name: str, value: Any) -> Array:
         """One number for all parameters, or one for each."""
-        if np.ndim(value) and np.shape(value) != (self.size,):
-            raise InputError(
-                f"{name} needs one number, or one for each of {', '.join(self.names)}; got {value}."
-            )
-        return np.full(self.size, value, dtype=float)
+        try:
+            if value is not None and np.shape(value) in ((), (self.size,)):
+                return np.full(self.size, value, dtype=float)
+        except (TypeError, ValueError):
+            pass
+        raise InputError(
+            f"{name} needs one number, or one for each of {', '.join(self.names)}; got {value!r}."
+        )
 
     def checked(self, values: Any, what: str) -> Array:
         """A user's parameters as a feasible vector. On the sphere only the direction counts."""
@@ -71,14 +71,12 @@ class Policy:
     def project(self, params: Array) -> Array:
         """The nearest feasible parameters, for one rule or a column of them."""
         if self.sphere:
-            unit = np.empty(params.shape)
-            _normalise(unit.reshape(self.size, -1), for_kernel(params).reshape(self.size, -1))
-            return unit
+            return params / math.sqrt(params.dot(params)) if params.ndim == 1 else unit(params)
         return np.clip(params.T, self.low, self.high).T if self.boxed else params
 
     def tangent(self, params: Array, vector: Array) -> Array:
         """The part of `vector` that does not merely rescale a rule on the sphere."""
-        return vector - np.multiply.outer(params, params @ vector) if self.sphere else vector
+        return vector - np.multiply.outer(params, params.dot(vector)) if self.sphere else vector
 
     def directions(self, params: Array) -> Array:
         """Orthonormal columns that span the ways in which `params` can move."""
@@ -129,7 +127,8 @@ class Linear(Policy):
         return params[1:] if self.has_intercept else params
 
     def jacobian(self, report: Array, params: Array) -> Array:
-        return np.vstack([np.ones(report.shape[1]), report]) if self.has_intercept else report
+        ones = np.ones((1, report.shape[1]))
+        return np.concatenate([ones, report]) if self.has_intercept else report
 
     def _score(self, report: Array, params: Array) -> Array:
         total = dot(self.weights(params), report)
@@ -144,16 +143,3 @@ def _names(given: int | Sequence[str], stem: str) -> tuple[str, ...]:
     if len(set(given)) < len(given):
         raise InputError(f"Names must differ from each other; got {', '.join(given)}.")
     return tuple(given)
-
-
-@njit(cache=True, nogil=True, error_model="numpy")
-def _normalise(out: Array, columns: Array) -> None:
-    length = np.zeros(columns.shape[1])
-    for k in range(len(columns)):
-        for i in range(len(length)):
-            length[i] += columns[k, i] ** 2
-    for i in range(len(length)):
-        length[i] = math.sqrt(length[i])
-    for k in range(len(columns)):
-        for i in range(len(length)):
-            out[k, i] = columns[k, i] / length[i]

@@ -47,33 +47,52 @@ def normal_quantile(uniforms: Array, sd: float = 1.0) -> Array:
     return out
 
 
+# With s = p(1 − p), the quantile is (p − ½) · TOP(s) / BOTTOM(s) to 8e-10, for p from _TAIL to
+# 1 − _TAIL. The coefficients are a minimax fit to `ndtri`, highest power first.
+_TAIL = 2.5e-4
+# fmt: off
+_TOP = (
+    0.7054551596560177, 3.364007595259868, 1.8827096326040467, 0.26860802479982215,
+    0.012337757715377113, 1.9999255287428725e-4, 1.1763261792873914e-6, 2.4684405877560428e-9,
+    1.722110365938491e-12, 3.3552217986828294e-16, 1.122227219886772e-20,
+)
+_BOTTOM = (
+    1.0, 1.924114524772076, 0.7118753966420058, 0.07788669059785934, 2.9484623434727383e-3,
+    4.107686138105905e-5, 2.1318435435280801e-7, 4.0117169880889465e-10, 2.529126233393904e-13,
+    4.437098056379155e-17, 1.2924642881924596e-21,
+)
+# Beyond that, Acklam's approximation in √(−2 log p), good to 1.2e-9.
+_FAR_TOP = (
+    -7.784894002430293e-3, -0.3223964580411365, -2.400758277161838, -2.549732539343734,
+    4.374664141464968, 2.938163982698783,
+)
+_FAR_BOTTOM = (7.784695709041462e-3, 0.3224671290700398, 2.445134137142996, 3.754408661907416, 1.0)
+# fmt: on
+
+
 @njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
-def _normal_quantile(p: Array, sd: float, out: Array) -> None:
-    """Acklam's rational approximation, good to 1.2e-9. Centre and tail are both computed and one
-    is picked: with no branch the loop runs in vector registers, ten times as fast as `ndtri`."""
-    for i in range(p.size):
-        q = p[i] - 0.5
-        r = q * q
-        top = (-39.69683028665376 * r + 220.9460984245205) * r - 275.9285104469687
-        top = ((top * r + 138.3577518672690) * r - 30.66479806614716) * r + 2.506628277459239
-        low = (-54.47609879822406 * r + 161.5858368580409) * r - 155.6989798598866
-        low = ((low * r + 66.80131188771972) * r - 13.28068155288572) * r + 1
-        t = math.sqrt(-2 * _log(min(p[i], 1 - p[i])))
-        far = (-7.784894002430293e-3 * t - 0.3223964580411365) * t - 2.400758277161838
-        far = ((far * t - 2.549732539343734) * t + 4.374664141464968) * t + 2.938163982698783
-        under = (7.784695709041462e-3 * t + 0.3224671290700398) * t + 2.445134137142996
-        under = (under * t + 3.754408661907416) * t + 1
-        tail = abs(q) > 0.47575
-        out[i] = sd * math.copysign((far if tail else q * top) / (under if tail else low), q)
+def _normal_quantile(uniforms: Array, sd: float, normals: Array) -> None:
+    """With no branch and no logarithm, the main loop runs in vector registers."""
+    for i in range(len(uniforms)):
+        s = uniforms[i] * (1 - uniforms[i])
+        normals[i] = sd * (uniforms[i] - 0.5) * _polynomial(_TOP, s) / _polynomial(_BOTTOM, s)
+    for first in range(0, len(uniforms), 128):
+        p, far = uniforms[first : first + 128], 0
+        for i in range(len(p)):
+            far += abs(p[i] - 0.5) > 0.5 - _TAIL
+        i = 0
+        while far:  # a `for` would be vectorised, and take everybody's logarithm
+            if abs(p[i] - 0.5) > 0.5 - _TAIL:
+                t = math.sqrt(-2 * math.log(min(p[i], 1 - p[i])))
+                size = _polynomial(_FAR_TOP, t) / _polynomial(_FAR_BOTTOM, t)
+                normals[first + i] = sd * math.copysign(size, p[i] - 0.5)
+                far -= 1
+            i += 1
 
 
 @njit(inline="always")
-def _log(x: float) -> float:
-    """To 1e-10, from the exponent's bits and a series: `math.log` does not vectorise."""
-    bits = np.float64(x).view(np.int64)
-    power = (bits - 0x3FE6A09E667F3BCD) >> 52  # leaves a factor between √½ and √2
-    factor = np.int64(bits - (power << 52)).view(np.float64)
-    s = (factor - 1) / (factor + 1)
-    r = s * s
-    series = 1 + r * (1 / 3 + r * (1 / 5 + r * (1 / 7 + r * (1 / 9 + r * (1 / 11)))))
-    return np.int32(power) * math.log(2) + 2 * s * series
+def _polynomial(coefficients: tuple[float, ...], x: float) -> float:
+    value = coefficients[0]
+    for k in range(1, len(coefficients)):
+        value = value * x + coefficients[k]
+    return value

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
-from abm.arrays import Array, for_kernel
-from abm.blocks import TILE, each_block
+from abm.arrays import TILE, Array, for_kernel
+from abm.blocks import each_block
 
 
 class Fit(NamedTuple):

@@ -18,11 +18,11 @@ import typer
 from scipy import stats
 
 import abm
+from abm.bench import Bench, Job
 from abm.errors import unknown
 from abm.files import atomically
 from abm.learning import LEARNERS
 from abm.loading import BUNDLED, Setup
-from abm.runs import Bench, Job
 from abm.simulation.checks import public_problem
 
 HERE = Path(__file__).parent

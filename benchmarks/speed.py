@@ -16,10 +16,10 @@ import by_hand
 import numpy as np
 
 import abm
+from abm.bench import Bench
 from abm.blocks import available_cores, computing
 from abm.learning import LEARNERS
 from abm.loading import BUNDLED, Setup
-from abm.runs import Bench
 
 HERE = Path(__file__).resolve().parent
 MILLION = 1_000_000

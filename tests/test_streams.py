@@ -5,8 +5,9 @@ from hypothesis import strategies as st
 from scipy import special, stats
 
 import abm
+from abm.distributions import Random
 from abm.quantiles import normal_quantile, tabulated
-from abm.streams import Keyed, Random, key
+from abm.streams import Keyed, key
 
 N = 200_000
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from abm.allocation import Allocation, Direct
 from abm.arrays import Array
+from abm.distributions import Random
 from abm.errors import InputError
 from abm.policy import Linear, Policy
-from abm.streams import Random
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,7 +10,8 @@ from abm.agents.closed_forms import Rates, cheapest, land, rounding
 from abm.agents.decision import Decision
 from abm.agents.lines import Line, climb, scatter
 from abm.allocation import Direct
-from abm.arrays import Array, dot
+from abm.arrays import Array
+from abm.sums import dot
 
 _RUNGS = np.array([0.01, 0.03, 0.1, 0.2, 0.35, 0.6, 1, 1.5, 2.2, 3.5, 6, 15, 100, 1e4])
 

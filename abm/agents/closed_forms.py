@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numba import njit
 
-from abm.agents.costs import Absolute, FixedCost, Quadratic, terms, total
+from abm.agents.costs import Absolute, FixedCost, Quadratic, terms
 from abm.agents.decision import Decision
 from abm.agents.noisy_cutoff import best_gain
 from abm.allocation import Direct
-from abm.arrays import Array, dot
+from abm.arrays import Array
 from abm.noise import Gaussian
+from abm.sums import dot, total
 
 if TYPE_CHECKING:
     from abm.agents.agent import Agent

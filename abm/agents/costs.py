@@ -12,6 +12,7 @@ import numpy as np
 
 from abm.arrays import Array, column
 from abm.errors import InputError
+from abm.sums import total
 
 type Cost = Callable[[Array], Array]
 
@@ -49,6 +50,8 @@ class Separable(Term):
 
     def rates(self, shape: tuple[int, ...]) -> Array:
         """The rate, checked against moves of the `shape` (features, agents)."""
+        if self.rate.shape == shape:
+            return self.rate
         sizes = zip(self.rate.shape[::-1], shape[::-1], strict=False)
         if self.rate.ndim > len(shape) or any(size not in (1, full) for size, full in sizes):
             raise InputError(
@@ -122,11 +125,6 @@ def per_feature(value: Any) -> Array:
     if isinstance(value, list | tuple) and any(isinstance(item, list | tuple) for item in value):
         raise InputError("Got a list of lists. For a full matrix, write Quadratic(matrix=...).")
     return np.asarray(column(value), dtype=float)
-
-
-def total(rows: Array) -> Array:
-    """The sum over features, in an order that is the same for an agent alone as in any block."""
-    return sum(rows[1:], rows[0])
 
 
 def _definite(given: Any) -> Array:

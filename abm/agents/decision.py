@@ -8,16 +8,17 @@ import numpy as np
 
 from abm.agents.beliefs import Belief
 from abm.agents.moves import Moves
-from abm.arrays import Array, dot, stacked
+from abm.arrays import Array, stacked
 from abm.errors import InputError, RunError
 from abm.fitted import PassMark
 from abm.policy import Linear
+from abm.sums import dot
 
 if TYPE_CHECKING:
     from abm.agents.agent import Agent
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Decision:
     agents: "Agent"
     belief: Belief
@@ -38,7 +39,7 @@ class Decision:
     def of(cls, agents: "Agent", belief: Belief) -> Self:
         names = belief.policy.features
         sides = (*vars(agents).values(), belief.params, belief.cutoff)
-        shape = len(names), max(side.shape[-1] for side in sides if getattr(side, "ndim", 0))
+        shape = len(names), max([side.shape[-1] for side in sides if getattr(side, "ndim", 0)])
         known = agents.defines("truth")
         given = np.asarray(stacked(agents.truth()), dtype=float) if known else np.zeros(shape)
         if given.shape == (len(names),) and len(names) > 1 and shape[1] not in (1, len(names)):
@@ -46,9 +47,9 @@ class Decision:
                 f"{type(agents).__name__}'s truth needs a value for each agent. Make constants into"
                 " fields, or return a list with a column for at least one feature."
             )
-        if len(np.atleast_2d(given)) != len(names):
+        if (features := len(given) if given.ndim > 1 else 1) != len(names):
             raise InputError(
-                f"{type(agents).__name__}'s truth has {len(np.atleast_2d(given))} feature(s), but"
+                f"{type(agents).__name__}'s truth has {features} feature(s), but"
                 f" the policy scores {len(names)}."
             )
         truth = given if given.shape == shape else np.broadcast_to(given, shape)

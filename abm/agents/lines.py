@@ -10,7 +10,8 @@ import numpy as np
 
 from abm.agents.decision import Decision
 from abm.agents.peaks import NOISE, highest
-from abm.arrays import Array, dot
+from abm.arrays import Array
+from abm.sums import dot
 
 type Height = Callable[[Decision, Array], Array]
 """What is maximised, at some reports."""

@@ -18,8 +18,7 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-from abm.arrays import Array
-from abm.blocks import TILE
+from abm.arrays import TILE, Array
 
 ROOT_2PI = math.sqrt(2 * math.pi)
 ROOT_E = math.sqrt(math.e)
@@ -29,10 +28,10 @@ F = np.float32
 def best_gain(lead: Array, reach: Array, sd: float) -> Array:
     """The best gain in score divided by `reach`, for agents whose true score is `lead` above the
     cutoff and who pay gain² / reach. It is NaN where `reach` is not finite."""
-    if np.shape(lead) != np.shape(reach):
+    if lead.shape != reach.shape:
         lead, reach = (np.array(side) for side in np.broadcast_arrays(lead, reach))
-    out = np.empty(np.shape(lead))
-    _solve(out.reshape(-1), np.ravel(lead), np.ravel(reach), sd)
+    out = np.empty(lead.shape)
+    _solve(out, lead, reach, sd)
     return out
 
 

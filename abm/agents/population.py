@@ -13,8 +13,9 @@ from numba import njit
 from abm.agents.agent import Agent
 from abm.agents.beliefs import Information, Myopic
 from abm.arrays import Array, column, stacked
+from abm.distributions import Random
 from abm.errors import InputError, require_between
-from abm.streams import Keyed, Random, Source, key
+from abm.streams import Keyed, Source, key
 
 
 class Part(NamedTuple):

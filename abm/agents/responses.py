@@ -18,16 +18,16 @@ if TYPE_CHECKING:
     from abm.agents.agent import Agent
 
 
+@np.errstate(all="ignore")
 def best_response(agents: "Agent", belief: Belief) -> Array:
     """The reports that maximise a block's utility."""
     decision = Decision.of(agents, belief)
-    with np.errstate(all="ignore"):
-        report = closed_form(decision)
-        if report is None:
-            report = _over_options(decision, search)[0]
-        elif not finite(report):
-            rows = np.flatnonzero(~np.isfinite(report).all(axis=0))
-            report[:, rows] = _over_options(decision[rows], search)[0]
+    report = closed_form(decision)
+    if report is None:
+        report = _over_options(decision, search)[0]
+    elif not finite(report):
+        rows = np.flatnonzero(~np.isfinite(report).all(axis=0))
+        report[:, rows] = _over_options(decision[rows], search)[0]
     return decision.shown(report)
 
 

@@ -16,8 +16,9 @@ from abm.agents.agent import Agent
 from abm.agents.beliefs import Information
 from abm.agents.population import Group, Population, as_block
 from abm.arrays import Array
+from abm.distributions import Random, Stream
 from abm.errors import InputError, unknown
-from abm.streams import Random, Source, Stream
+from abm.streams import Source
 
 MAX_GROUPS = 100
 

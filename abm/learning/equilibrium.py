@@ -18,8 +18,8 @@ from abm.allocation import Capacity
 from abm.arrays import Array
 from abm.batch import Batch, Problem
 from abm.errors import InputError, require_count, unknown
-from abm.learning.learner import State
-from abm.learning.steps import Sizes, Stepping, per_unit
+from abm.learning.learner import ESTIMATES, State
+from abm.learning.steps import Sizes, Stepping, combined, per_unit
 from abm.offer import Offer
 from abm.regression import regress
 
@@ -61,7 +61,7 @@ class Equilibrium(Stepping):
 
     def tell(self, state: State, batch: Batch) -> State:
         # A period without an estimate must not be recorded with the last one.
-        state = {name: kept for name, kept in state.items() if not name.startswith("gradient")}
+        state = {name: kept for name, kept in state.items() if name not in ESTIMATES}
         if self.settle:
             if not np.allclose(batch.offer.params, state["params"], rtol=1e-12, atol=0):
                 return state  # late outcomes of an earlier rule
@@ -76,23 +76,23 @@ class Equilibrium(Stepping):
         higher cutoff admits fewer."""
         policy = batch.problem.policy
         fit = regress(batch.draws, batch.value, batch.treatment, jointly=False)
-        value, seats = fit.slopes
+        value, seats = fit.slopes[0], fit.slopes[1]
         poster = _poster_terms(batch) if self.estimator == "poster" else None
-        freed = seats[-1] if poster is None else poster.mean()
+        lost = float(seats[-1])
+        freed = lost if poster is None else float(poster.mean())
         if not freed < 0:
             return None
-        unit = policy.tangent(batch.offer.params, per_unit(batch.offer, policy))
-        rise = -(unit @ seats) / freed
+        unit = per_unit(batch.offer, policy)
+        unit[:, -1] = unit.dot(seats) / -freed  # how far the cutoff must rise
         # The delta method. A seat is worth λ, and to first order the errors are those of the slopes
         # of v − λW, which are independent from one perturbation to the next.
-        worth = value[-1] / (seats[-1] if seats[-1] < 0 else freed)  # the steadier of two estimates
+        worth = float(value[-1]) / (lost if lost < 0 else freed)  # the steadier of two estimates
         (vv, vw), (_, ww) = fit.noise.tolist()
         variances = max(vv - 2 * worth * vw + worth * worth * ww, 0.0) * fit.inverse.diagonal()
         if poster is not None:
             terms = batch.draws[-1] * (batch.value - batch.value.mean()) - worth * poster
             variances[-1] = terms.var() / len(batch)
-        variance = unit**2 @ variances + rise**2 * variances[-1]
-        return unit @ value + rise * value[-1], np.sqrt(variance)
+        return combined(unit, value, variances)
 
 
 def _poster_terms(batch: Batch) -> Array:

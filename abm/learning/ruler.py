@@ -64,9 +64,8 @@ def nearest(policy: Policy, params: Array, metric: Array) -> Array:
 
 def into_box(point: Array, low: Array, high: Array, root: Array) -> Array:
     """The x in the box that minimises |root @ (x − point)|."""
-    inside = point.clip(low, high)
-    free = low < high
-    if (inside == point).all() or not free.any():
+    inside, free = np.minimum(np.maximum(point, low), high), low < high
+    if inside.tolist() == point.tolist() or not free.any():
         return inside
     units = np.linalg.norm(root[:, free], axis=0)
     bounds = tuple((end - inside)[free] * units for end in (low, high))

@@ -81,7 +81,12 @@ def per_unit(offer: Offer, policy: Policy) -> Array:
     if policy.boxed:
         centre = offer.params[:, None]
         half = (policy.project(centre + half) - policy.project(centre - half)) / 2
-    return 1 / np.where(half, half, np.inf)
+    return policy.tangent(offer.params, 1 / np.where(half, half, np.inf))
+
+
+def combined(unit: Array, slopes: Array, variances: Array) -> tuple[Array, Array]:
+    """The gradient and its standard errors, from slopes on independent signs."""
+    return unit.dot(slopes), np.sqrt((unit * unit).dot(variances))
 
 
 def plain_gradient(batch: Batch) -> tuple[Array, Array]:
@@ -92,5 +97,4 @@ def plain_gradient(batch: Batch) -> tuple[Array, Array]:
         sizes = batch.offer.spread.diagonal()
         if all(sizes.tolist()):  # the usual case, without its matrices
             return fit.slopes[0] / sizes, fit.errors() / abs(sizes)
-    unit = policy.tangent(batch.offer.params, per_unit(batch.offer, policy))
-    return unit.dot(fit.slopes[0]), np.sqrt((unit * unit).dot(fit.variances()))
+    return combined(per_unit(batch.offer, policy), fit.slopes[0], fit.variances())

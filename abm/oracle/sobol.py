@@ -24,6 +24,9 @@ class Sobol:
         unit = np.array([self._dimension(j) for j in range(first, first + rows)])
         return unit if (low, span) == (0, 1) else low + span * unit
 
+    def picks(self, name: str, rows: int, levels: tuple[int, ...]) -> Array:
+        return np.array(levels, np.int8)[self.uniforms(name, rows, 0, len(levels)).astype(np.intp)]
+
     def _dimension(self, j: int) -> Array:
         band = (j // WIDTH).bit_length()
         points = _band(band, (self.agents - 1).bit_length(), self.scramble)

@@ -1,15 +1,19 @@
 """Each period's newcomers, drawn in as few calls as can be."""
 
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
-from abm.agents.agent import Agent, assembled
+from abm.agents.agent import assembled
 from abm.agents.beliefs import Myopic
 from abm.agents.population import Part, Population, as_block
-from abm.blocks import BLOCK
+from abm.arrays import for_kernel
 from abm.simulation.sheet import scatter
 from abm.streams import Keyed
+
+_AHEAD = 48_000
+"""About the most numbers, for each feature, that drawing ahead can leave in cache."""
 
 
 class Arrivals:
@@ -17,58 +21,64 @@ class Arrivals:
 
     def __init__(self, stream: int, usual: int, features: int) -> None:
         self.stream, self._usual = stream, slice(0, usual)
-        self._most = BLOCK // (usual * (features + 1))
-        self._last: _Crowd | None = None
+        self._most = _AHEAD // (usual * features)
+        self._crowd: _Crowd | None = None
 
     def parts(
         self, population: Population, period: int, block: slice, by_group: bool
     ) -> list[Part]:
         """The agents at the positions `block`. It is quicker if groups need not be told apart."""
-        source = Keyed.of(self.stream, period, block)
         # Crowds double in length, so that a short run draws few whom it never meets.
         most = min(period, self._most)
         if most < 2 or block != self._usual or not population.independent:
+            source = Keyed.of(self.stream, period, block)
             parts = population.arrive(source, block.start)
             return parts if by_group else joined(parts, source, block)
-        periods = 1 << (most.bit_length() - 1)
-        first, crowd = period - period % periods, self._last
+        length = 1 << (most.bit_length() - 1)
+        first, crowd = period - period % length, self._crowd
         if crowd is None or crowd.first != first or crowd.population is not population:
-            crowd = self._last = _Crowd(population, self.stream, first, block, periods)
-        return crowd.of(period, source, by_group)
+            crowd = self._crowd = _Crowd(population, self.stream, first, block, length)
+        return (crowd.by_group if by_group else crowd.joined)[period - first]
 
 
 class _Crowd:
-    """The arrivals of several periods, one after the other."""
+    """The arrivals of several periods: drawn as one block, then cut into each period's parts."""
 
     def __init__(
-        self, population: Population, stream: int, first: int, block: slice, periods: int
+        self, population: Population, stream: int, first: int, block: slice, length: int
     ) -> None:
         self.population, self.first = population, first
-        self._source = Keyed.of(stream, first, block, periods)
-        self._groups = population.arrive(self._source)
+        self._all = Keyed.of(stream, first, block, length)
+        self._each = [Keyed.of(stream, first + k, block) for k in range(length)]
+        self._groups = population.arrive(self._all)
 
     @cached_property
-    def _joined(self) -> list[Part]:
-        return joined(self._groups, self._source, slice(0, self._source.agents))
+    def by_group(self) -> list[list[Part]]:
+        return self._cut(self._groups)
 
-    def of(self, period: int, source: Keyed, by_group: bool) -> list[Part]:
-        low = (period - self.first) * source.agents
-        high, parts = low + source.agents, []
-        for group, agents, who, *_ in self._groups if by_group else self._joined:
-            if isinstance(who, slice):
-                return [Part(group, _some(agents, low, high), slice(0, source.agents), source)]
-            start, stop = who.searchsorted((low, high)).tolist()
-            if stop > start:
-                who = who[start:stop] - low
-                parts.append(Part(group, _some(agents, start, stop), who, source.among(who)))
-        return parts
+    @cached_property
+    def joined(self) -> list[list[Part]]:
+        return self._cut(joined(self._groups, self._all, slice(0, self._all.agents)))
 
-
-def _some(agents: Agent, start: int, stop: int) -> Agent:
-    fields = {
-        name: np.ascontiguousarray(values[..., start:stop]) for name, values in vars(agents).items()
-    }
-    return as_block(assembled(type(agents), fields), stop - start)
+    def _cut(self, parts: list[Part]) -> list[list[Part]]:
+        size = self._each[0].agents
+        edges = range(0, self._all.agents + 1, size)
+        periods: list[list[Part]] = [[] for _ in self._each]
+        for group, agents, who, *_ in parts:
+            ends = edges if isinstance(who, slice) else who.searchsorted(edges).tolist()
+            for k, (source, (start, stop)) in enumerate(
+                zip(self._each, pairwise(ends), strict=True)
+            ):
+                fields = {
+                    name: for_kernel(v[..., start:stop], None) for name, v in vars(agents).items()
+                }
+                some = assembled(type(agents), fields)
+                if isinstance(who, slice):
+                    periods[k].append(Part(group, some, slice(0, size), source))
+                elif stop > start:
+                    rows = who[start:stop] - edges[k]
+                    periods[k].append(Part(group, some, rows, source.among(rows)))
+        return periods
 
 
 def joined(parts: list[Part], everyone: Keyed, block: slice) -> list[Part]:

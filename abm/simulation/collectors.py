@@ -39,7 +39,7 @@ class Collectors:
             "period": period.number,
             "agents": period.agents,
             "param": seen.offer.params,
-            "realised_objective": np.add.reduce(seen.value) / period.agents,
+            "realised_objective": period.mean,
             "cutoff": seen.cutoff,
             "expected_cutoff": seen.expected_cutoff,
             "score": _score_quantiles(period),
@@ -80,7 +80,8 @@ class Collectors:
 def _score_quantiles(period: Period) -> Array:
     """Sorting is dear, so it is done in single precision and on a sample of a large batch."""
     step = 4 if period.agents >= 4096 else 1
-    ranked = np.concatenate([scores[::step] for scores in period.scores], dtype=np.float32)
+    scores = period.scores[0] if len(period.scores) == 1 else np.concatenate(period.scores)
+    ranked = scores[::step].astype(np.float32)
     ranked.sort()
     return ranked[_ranks(len(ranked))]
 

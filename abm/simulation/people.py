@@ -9,8 +9,9 @@ import pandas as pd
 
 from abm.agents.agent import true_features
 from abm.allocation import Capacity, Clearing, Direct
-from abm.arrays import Array, dot
+from abm.arrays import Array
 from abm.simulation.play import Play, Stage, as_features
+from abm.sums import dot
 
 
 class People:

@@ -1,8 +1,9 @@
 """One period: agents report, the allocation clears, outcomes follow."""
 
 import copy
+import math
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,10 @@ import pandas as pd
 
 from abm.agents.population import Part
 from abm.allocation import Capacity, Clearing, Direct
-from abm.arrays import Array, finite
+from abm.arrays import Array
 from abm.batch import COLUMNS, Batch, Problem
 from abm.blocks import BLOCK, blocks, each_block
+from abm.errors import RunError
 from abm.simulation.arrivals import Arrivals
 from abm.simulation.people import People
 from abm.simulation.play import Play, Stage, require_finite
@@ -30,6 +32,8 @@ class Period:
     """The planner's batch, with only the columns that its learner reads."""
     scores: list[Array]
     """The first block's, which are a random sample when there are more."""
+    mean: float
+    """Of the objective."""
     clearing: Clearing | None = None
     residents: dict[int, list[Part]] | None = None
     """Each block's agents, by its first position, where they are not drawn afresh."""
@@ -49,9 +53,21 @@ class Period:
 
     def complete(self, problem: Problem, sheet: Sheet | None = None) -> None:
         """Play the period, and leave the planner's batch in `seen`."""
-        sheet = sheet or Sheet()
-        self._report(sheet)
-        self._clear(sheet, problem)
+        sheet, allocation = sheet or Sheet(), self.stage.world.allocation
+        sheet.open(self.agents)
+        self.scores = []
+        totals = each_block(partial(self._report, sheet), self.agents)
+        cutoffs: tuple[float, ...] = ()
+        if isinstance(allocation, Capacity):
+            lottery = self._arrivals.stream + self.number
+            self.clearing = allocation.clear(sheet.columns["standing"], lottery)
+            cutoffs = (self.clearing.cutoff, self.stage.cutoff)
+            if not self.stage.honest:
+                sheet.overwrite(standing="treatment", if_in="value")
+                totals = each_block(partial(self._admit, sheet, self.clearing), self.agents)
+        self.mean = sum(totals) / self.agents
+        columns: Any = map(sheet.columns.get, COLUMNS)
+        self.seen = Batch(problem, self.stage.offer, *columns, *cutoffs)
 
     def play(self, block: slice, by_group: bool = True) -> list[Play]:
         """What each group did in one block. It is quicker if groups need not be told apart."""
@@ -78,69 +94,58 @@ class Period:
         """The same as a table, by position."""
         return pd.concat([people.frame() for people in self.people(block)]).sort_index()
 
-    def _report(self, sheet: Sheet) -> None:
-        """Everybody reports. Whatever needs no other agent is done while the block is in cache."""
-        sheet.open(self.agents)
-        self.scores = []
+    def _report(self, sheet: Sheet, block: slice) -> float:
+        """A block reports, and whatever needs no other agent is done while it is in cache. Returns
+        its total objective, if that is known yet."""
+        stage, allocation, total = self.stage, self.stage.world.allocation, 0.0
+        for play in self.play(block, by_group=bool(stage.world.collectors)):
+            part, score = play.part, play.noisy_score()
+            if block.start == 0:
+                self.scores.append(score)
+            sheet.write(part.who, draws=play.draws, reports=play.report, score=score)
+            if isinstance(allocation, Capacity):
+                require_finite(score, "score", part, play.offered)
+                sheet.write(part.who, standing=score - play.shift)
+            if stage.honest and not isinstance(allocation, Direct):
+                # A baseline is a randomised trial: it shows outcomes on both sides of any cutoff.
+                treatment = (part.source.uniforms("trial", 1)[0] < 0.5).astype(float)
+            elif isinstance(allocation, Capacity):
+                # Both outcomes now, so that the agents need not be kept until the cutoff is known.
+                sheet.write(part.who, if_in=play.outcome(1.0), if_out=play.outcome(0.0))
+                continue
+            else:
+                treatment = allocation.treat(score)
+            total += self._settle(sheet, block, part.who, treatment, play.outcome(treatment))
+        return total
 
-        def work(block: slice) -> None:
-            for play in self.play(block, by_group=bool(self.stage.world.collectors)):
-                score = play.noisy_score()
-                if block.start == 0:
-                    self.scores.append(score)
-                shown = {"draws": play.draws, "reports": play.report, "score": score}
-                sheet.write(play.part.who, shown | self._consequences(play, score))
+    def _admit(self, sheet: Sheet, clearing: Clearing, block: slice) -> float:
+        seen = sheet.columns
+        treatment = clearing.admit(seen["standing"][block], block)
+        outcome = either(treatment, seen["if_in"][..., block], seen["if_out"][..., block])
+        return self._settle(sheet, block, block, treatment, outcome)
 
-        each_block(work, self.agents)
-
-    def _clear(self, sheet: Sheet, problem: Problem) -> None:
-        """Fill the seats, if they are limited, and make the planner's batch."""
-        allocation, seen = self.stage.world.allocation, sheet.columns
-        cutoffs: tuple[float, ...] = ()
-        if isinstance(allocation, Capacity):
-            lottery = self._arrivals.stream + self.number
-            self.clearing = clearing = allocation.clear(seen["standing"], lottery)
-            cutoffs = (clearing.cutoff, self.stage.cutoff)
-
-            def admit(block: slice) -> None:
-                treatment = clearing.admit(seen["standing"][block], block)
-                outcome = either(treatment, seen["if_in"][..., block], seen["if_out"][..., block])
-                value = self.stage.value(treatment, outcome)
-                if not finite(value):
-                    for people in self.people(block):
-                        self._valued(people.play, people.score, people.treatment)
-                sheet.write(block, self._shown(treatment, outcome, value))
-
-            if not self.stage.honest:
-                each_block(admit, self.agents)
-        columns: list[Any] = [seen.get(name) for name in COLUMNS]
-        self.seen = Batch(problem, self.stage.offer, *columns, *cutoffs)
-
-    def _consequences(self, play: Play, score: Array) -> dict[str, Array]:
-        allocation, part = self.stage.world.allocation, play.part
-        found = {}
-        if isinstance(allocation, Capacity):
-            found["standing"] = score - play.shift
-            require_finite(score, "score", part, play.offered)
-        if self.stage.honest and not isinstance(allocation, Direct):
-            # A baseline is a randomised trial, so it shows outcomes on both sides of any cutoff.
-            treatment = (part.source.uniforms("trial", 1)[0] < 0.5).astype(float)
-        elif isinstance(allocation, Capacity):
-            # Both outcomes now, so that the agents need not be kept until the cutoff is known.
-            return found | {"if_in": play.outcome(1.0), "if_out": play.outcome(0.0)}
-        else:
-            treatment = allocation.treat(score)
-        return found | self._valued(play, score, treatment)
-
-    def _valued(self, play: Play, score: Array, treatment: Array) -> dict[str, Array]:
-        outcome = play.outcome(treatment)
+    def _settle(
+        self, sheet: Sheet, block: slice, who: slice | Array, treatment: Array, outcome: Array
+    ) -> float:
+        """Write down how some of a block fared, and return their total objective."""
         value = self.stage.value(treatment, outcome)
-        if not finite(value):
-            for what, values in (("score", score), ("outcome", outcome), ("objective", value)):
-                require_finite(values, what, play.part, play.offered)
-        return self._shown(treatment, outcome, value)
-
-    def _shown(self, treatment: Array, outcome: Array, value: Array) -> dict[str, Array]:
+        if not math.isfinite(total := float(np.add.reduce(value))):
+            self._blame(block)
         if self.stage.world.selective:
             outcome = np.where(treatment > 0, outcome, np.nan)
-        return {"treatment": treatment, "outcome": outcome, "value": value}
+        sheet.write(who, treatment=treatment, outcome=outcome, value=value)
+        return total
+
+    def _blame(self, block: slice) -> None:
+        """Name the first agent and step at which a number was not finite."""
+        for people in self.people(block):
+            play = people.play
+            require_finite(people.score, "score", play.part, play.offered)
+            either_way = [np.full(len(play.score), w) for w in (1.0, 0.0)]
+            trial = self.stage.honest and not isinstance(self.stage.world.allocation, Direct)
+            for treatment in either_way if trial else [people.treatment]:
+                outcome = play.outcome(treatment)
+                require_finite(outcome, "outcome", play.part, play.offered)
+                value = self.stage.value(treatment, outcome)
+                require_finite(value, "objective", play.part, play.offered)
+        raise RunError("the objective is too large to add up.")

@@ -7,14 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from abm.agents.agent import Agent, true_features
-from abm.agents.beliefs import Belief, Information, Notice
+from abm.agents.beliefs import Belief, Information, Myopic, Notice
 from abm.agents.population import Part
 from abm.allocation import Threshold
 from abm.arrays import Array, finite, read_only, stacked
+from abm.distributions import Random
 from abm.errors import InputError, RunError
 from abm.offer import Offer
+from abm.policy import Linear
 from abm.scenario import Scenario
-from abm.streams import Random
 
 
 class Play(NamedTuple):
@@ -45,7 +46,7 @@ class Play(NamedTuple):
         return columns(self.after.outcome(treatment), size, "The outcome")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Stage:
     """What holds for everybody in a period, before anyone reports."""
 
@@ -55,7 +56,8 @@ class Stage:
     """The cutoff that was announced or last seen."""
     minds: dict[str, tuple[Information, Any]]
     """Each group's way of knowing, and its memory of the published rules."""
-    published: Array
+    published: Array | None
+    """None when nobody needs it, since all act on their own offer."""
     honest: bool = False
 
     @classmethod
@@ -70,6 +72,8 @@ class Stage:
         """The stage that follows `before`; with none, as if this rule had always stood."""
         if isinstance(world.allocation, Threshold):
             cutoff = world.allocation.cutoff
+        if before and before.published is None and before.world is world:
+            return cls(world, offer, cutoff, before.minds, None)
         published = np.array([*offer.params.tolist(), cutoff])[:, None]
         # A group that a shock has stopped from arriving is kept, since its members may linger.
         minds = dict(before.minds) if before else {}
@@ -79,7 +83,8 @@ class Stage:
                 minds[group.name] = group.belief, memory if known == group.belief else None
         for name, (way, memory) in minds.items():
             minds[name] = way, way.remember(memory, published, agents)
-        return cls(world, offer, cutoff, minds, published)
+        myopic = all(type(way) is Myopic for way, _ in minds.values())
+        return cls(world, offer, cutoff, minds, None if myopic else published)
 
     def play(self, part: Part, draws: Array) -> Play:
         policy, agents, group = self.world.policy, part.agents, part.group
@@ -89,14 +94,20 @@ class Stage:
         offered = Belief(policy, self.world.allocation, rules, self.cutoff + shift)
         if self.honest:
             belief = replace(offered, reacts=False)
+        elif self.published is None:
+            belief = offered
         else:
             notice = Notice(offered, self.published, part.who, Random(part.source, "belief"))
             way, memory = self.minds[group.name]
             belief = way.believe(memory, notice)
         shown = _respond(agents, belief)
         report = as_features(shown, len(policy.features), part)
-        require_finite(report, "report", part, offered)
+        if not isinstance(policy, Linear):
+            require_finite(report, "report", part, offered)
         score = columns(policy.score(report, rules), part.source.agents, "The policy's score")
+        if not finite(score):  # which a linear score is only if every report is
+            require_finite(report, "report", part, offered)
+            require_finite(np.where(np.isinf(score), 0, score), "score", part, offered)
         return Play(part, draws, offered, shift, belief, report, score, agents.improve(shown))
 
     def value(self, treatment: Array, outcome: Array) -> Array:

@@ -1,6 +1,5 @@
 """The arrays into which blocks write a period."""
 
-import math
 import threading
 import weakref
 from collections.abc import Iterable
@@ -31,7 +30,7 @@ class Sheet:
     def open(self, agents: int) -> None:
         self.columns, self._agents = {}, agents
 
-    def write(self, who: slice | Array, columns: dict[str, Array]) -> None:
+    def write(self, who: slice | Array, **columns: Array) -> None:
         for name, values in columns.items():
             if name in self._dropped:
                 continue
@@ -43,8 +42,14 @@ class Sheet:
             target = self._column(name, values)
             if isinstance(who, slice):
                 target[..., who] = values
-            else:
+            elif values.size:
                 scatter(target, who, values)
+
+    def overwrite(self, **successors: str) -> None:
+        """Let new columns take the memory of some that each block reads just before it writes."""
+        for old, new in successors.items():
+            if self._agents > BLOCK and self.columns[old].ndim == 1 and new not in self._dropped:
+                self.columns[new] = self.columns[old]
 
     def _column(self, name: str, like: Array) -> Array:
         if self._agents <= BLOCK and name not in self.columns:  # too small to be worth keeping
@@ -74,7 +79,7 @@ def scatter(target: Array, who: Any, values: Array, first: int = 0) -> None:
 
 
 def _rows(values: Array) -> Array:
-    return for_kernel(values, values.dtype).reshape(math.prod(values.shape[:-1]), values.shape[-1])
+    return for_kernel(values, None).reshape(-1, values.shape[-1])
 
 
 @njit(cache=True, nogil=True)

@@ -7,8 +7,9 @@ import numpy as np
 from abm.agents.agent import Agent, assembled
 from abm.agents.population import Group, Part, as_block
 from abm.arrays import Array
+from abm.distributions import Random
 from abm.simulation.people import People
-from abm.streams import Keyed, Random
+from abm.streams import Keyed
 
 
 def returning(

@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 
 from abm.arrays import Array
+from abm.distributions import Random
 from abm.errors import InputError
-from abm.streams import Keyed, Random, key
+from abm.streams import Keyed, key
 from abm.study.session import Session
 from abm.tables import numbers, read_table, write_csv
 

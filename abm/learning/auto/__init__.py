@@ -76,7 +76,9 @@ class Auto(Learner):
         return state
 
     def _cap(self, policy: Policy) -> Array:
-        cap = policy.per_parameter("cap", math.inf if self.cap is None else self.cap)
+        if self.cap is None:
+            return np.full(policy.size, math.inf)
+        cap = policy.per_parameter("cap", self.cap)
         if not (cap > 0)[policy.low < policy.high].all():
             raise InputError(f"cap must be above zero, or nothing can be learnt; got {self.cap}.")
         return np.where(cap > 0, cap, math.inf)

@@ -40,9 +40,11 @@ def _measure(batch: Batch, frame: State, scale: float) -> tuple[Array, Array] | 
     )
     jacobian = problem.policy.jacobian(batch.reports[:, some], batch.offer.params)
     effects = frame["axes"].T @ jacobian * ((up - down) * 10 / scale)
-    variances = effects.var(axis=1) / len(score)
+    mean = effects.sum(axis=1) / len(score)
+    effects -= mean[:, None]
+    variances = np.vecdot(effects, effects) / len(score) ** 2
     usable = np.isfinite(variances).all() and variances.all()
-    return (effects.mean(axis=1), variances) if usable else None
+    return (mean, variances) if usable else None
 
 
 def update(

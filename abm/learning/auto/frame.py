@@ -4,6 +4,8 @@ A frame is plain data. Its `axes` turn coordinates into changes of the parameter
 those back. The axes are triangular, so each stays with one parameter as the frame is renewed.
 """
 
+import math
+
 import numpy as np
 
 from abm.allocation import Capacity, Direct, Threshold
@@ -36,7 +38,8 @@ def survey(batch: Batch, before: State | None, afar: bool = False) -> State:
         # Only those near the cutoff feel a change of rule.
         cutoff = allocation.cutoff if isinstance(allocation, Threshold) else batch.cutoff
         distance = np.abs(score - cutoff)
-        mean, near = _moments(jacobian[:, distance <= np.quantile(distance, 0.4)])
+        close = distance <= np.sort(distance)[2 * (len(score) - 1) // 5]
+        mean, near = _moments(jacobian.compress(close, axis=1))
         scatter, least = near + (scatter - near) / 4, float(distance.mean()) / 3
     found = {"mean": mean, "scatter": scatter, "scale": max(float(score.std()), least)}
     if before:
@@ -46,7 +49,7 @@ def survey(batch: Batch, before: State | None, afar: bool = False) -> State:
 
 
 def _moments(rows: Array) -> tuple[Array, Array]:
-    mean = rows.mean(axis=1)
+    mean = rows.sum(axis=1) / rows.shape[1]
     centred = rows - mean[:, None]
     return mean, centred @ centred.T / rows.shape[1]
 
@@ -119,13 +122,17 @@ def offset(policy: Policy, frame: State, centre: Array, params: Array) -> Array:
     """The coordinates of `params` from `centre`; on the sphere, along the great circle."""
     if not policy.sphere:
         return frame["dual"] @ (params - centre)
-    angle = min(np.arccos(np.clip(params @ centre, -1, 1)), 3.0)
-    return frame["dual"] @ params / np.sinc(angle / np.pi)
+    angle = min(math.acos(min(max(params.dot(centre), -1), 1)), 3.0)
+    return frame["dual"] @ params / _sinc(angle)
+
+
+def _sinc(angle: float) -> float:
+    return math.sin(angle) / angle if angle else 1.0
 
 
 def walk(policy: Policy, centre: Array, change: Array) -> Array:
     """The rule reached by a tangent `change`."""
     if not policy.sphere:
         return policy.project(centre + change)
-    angle = np.linalg.norm(change)
-    return policy.project(np.cos(angle) * centre + np.sinc(angle / np.pi) * change)
+    angle = math.hypot(*change.tolist())
+    return policy.project(math.cos(angle) * centre + _sinc(angle) * change)

@@ -81,9 +81,9 @@ def perturb(
         room = np.where(policy.low < policy.high, room, np.inf)
 
     # Few agents moved far show the curvature, and many moved a little keep the gradient unbiased.
-    share = max(2 * math.exp(np.log(sd).mean()), float(sd.max()) ** 2)
+    share = max(2 * math.exp(np.log(sd).sum() / d), float(sd.max()) ** 2)
     share = max(share, float(((np.abs(axes) @ sd / cap) ** 2).max()), 60 / agents)
-    odds = int(np.clip(round(2 / share), 3, RAREST))
+    odds = min(max(round(2 / share), 3), RAREST)
     spread = axes * (sd * math.sqrt(odds / 2))
     spread = confine(policy, params, spread, room)
     if not policy.boxed:

@@ -4,6 +4,7 @@ Each entry of a draw z is symmetric about zero, and independent of the others. S
 measures the slope of the objective v, and that of z_j·z_k·v its curvature, with nothing to solve.
 """
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -50,7 +51,7 @@ def begin_trial(offer: Offer) -> State:
         "shifts": shifts[:m].copy(),
         "nudge": float(shifts[-1]) if nudged else 0.0,
         "levels": list(offer.levels),
-        "sums": np.zeros(5 + 3 * offer.directions + pairs(m).shape[1]),
+        "sums": np.zeros(5 + 3 * offer.directions + len(pairs(m)[0])),
         "periods": 0,
     }
 
@@ -60,21 +61,20 @@ def continues(trial: State, offer: Offer) -> bool:
     return (
         offer.directions == m + bool(trial["nudge"])
         and list(offer.levels) == trial["levels"]
-        and bool((offer.params == trial["params"]).all())
-        and (offer.spread is None or bool((offer.spread[:, :m] == trial["spread"]).all()))
+        and offer.params.tolist() == trial["params"].tolist()
+        and (offer.spread is None or offer.spread[:, :m].tobytes() == trial["spread"].tobytes())
     )
 
 
 def add_batch(trial: State, batch: Batch, price: float) -> State:
     """The sums are for the objective net of the `price` of each seat."""
     other = batch.score if batch.cutoff is None else batch.treatment
-    z = for_kernel(batch.draws, np.int8)
-    v, w = (for_kernel(y) for y in (batch.value, other))
+    z, v, w = for_kernel(batch.draws, np.int8), for_kernel(batch.value), for_kernel(other)
     crossed = pairs(trial["spread"].shape[1])
 
     def work(block: slice) -> Array:
         out = np.zeros(len(trial["sums"]))
-        _add_up(out, z, v, w, price, crossed, block.start, block.stop)
+        _add_up(out, z, v, w, price, *crossed, block.start, block.stop)
         return out
 
     sums = sum(each_block(work, len(batch)), trial["sums"])
@@ -90,20 +90,16 @@ def level(trial: State, usual_noise: float) -> tuple[float, float]:
 def read(trial: State, usual_noise: float) -> Reading:
     """A trial that happens to lack outliers counts for no more than a usual one."""
     sums, m = trial["sums"], trial["spread"].shape[1]
-    every, (j, k) = m + bool(trial["nudge"]), pairs(m)
-    powers = np.square(trial["levels"], dtype=float)
-    n, p = sums[FREEDOM], float(powers.mean())
+    every, n = m + bool(trial["nudge"]), float(sums[FREEDOM])
+    p, weights, shares = _design(tuple(trial["levels"]), m)
     slopes, squares, other = sums[5 : 5 + 3 * every].reshape(3, every) / (n * p)
-    noise = sums[SQUARES] / n
-    variance = max(noise, usual_noise, squares.mean() if every else 0.0)
-    # A square's coefficient is half the curvature. With two levels it cannot be seen at all.
-    weights = n * np.where(j == k, max(float(powers.var()), 1e-12) / 2, p * p)
-    bends = np.where((j != k) | bool(powers.var()), sums[5 + 3 * every :] / weights, 0)
+    noise = float(sums[SQUARES]) / n
+    variance = max(noise, usual_noise, sum(squares.tolist()) / max(every, 1))
+    bends = sums[5 + 3 * every :] * weights / n
     effects = np.concatenate([[sums[TOTAL] / sums[AGENTS]], slopes[:m], bends])
-    shares = np.concatenate([[1 / n], np.full(m, 1 / (n * p)), (1 + (j == k)) / weights])
     return Reading(
         effects,
-        variance * shares,
+        variance / n * shares,
         noise,
         p,
         slopes,
@@ -113,9 +109,29 @@ def read(trial: State, usual_noise: float) -> Reading:
     )
 
 
+@functools.lru_cache(maxsize=64)
+def _design(levels: tuple[int, ...], m: int) -> tuple[float, Array, Array]:
+    """The mean of z², the weights that turn mean products into curvatures, and each effect's
+    variance as a share of the mean's."""
+    powers, (j, k) = np.square(levels, dtype=float), pairs(m)
+    p = float(powers.mean())
+    # A square's coefficient is half the curvature. With two levels it cannot be seen at all.
+    weights = 1 / np.where(j == k, max(float(powers.var()), 1e-12) / 2, p * p)
+    shares = np.concatenate([[1], np.full(m, 1 / p), (1 + (j == k)) * weights])
+    return p, weights * ((j != k) | bool(powers.var())), shares
+
+
 @njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
 def _add_up(
-    out: Array, z: Array, value: Array, other: Array, price: float, crossed: Array, a: int, b: int
+    out: Array,
+    z: Array,
+    value: Array,
+    other: Array,
+    price: float,
+    rows: Array,
+    columns: Array,
+    a: int,
+    b: int,
 ) -> None:
     """Responses are measured from the block's own mean, so that a period's luck cancels."""
     m, n = z.shape[0], b - a
@@ -143,8 +159,8 @@ def _add_up(
             squares += y * y
             other_slope += one[i] * x
         out[5 + j], out[5 + m + j], out[5 + 2 * m + j] = slope, squares, other_slope
-    for k in range(crossed.shape[1]):
-        one, two = z[crossed[0, k], a:b], z[crossed[1, k], a:b]
+    for k in range(len(rows)):
+        one, two = z[rows[k], a:b], z[columns[k], a:b]
         bend = 0.0
         for i in range(n):
             bend += np.int32(one[i] * two[i]) * (v[i] - mean - price * (w[i] - other_mean))

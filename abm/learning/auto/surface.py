@@ -6,6 +6,7 @@ doubt too, which is how it learns again after a shock.
 """
 
 import functools
+import math
 
 import numpy as np
 from scipy.special import chdtri
@@ -23,10 +24,10 @@ curvature."""
 
 
 @functools.cache
-def pairs(d: int) -> Array:
+def pairs(d: int) -> tuple[Array, Array]:
     """The (row, column) of each tracked entry of the Hessian, the diagonal first."""
-    crossed = np.triu_indices(d if d <= FULL else 0, 1)
-    return np.concatenate([np.tile(np.arange(d), (2, 1)), crossed], axis=1)
+    rows, columns = np.triu_indices(d if d <= FULL else 0, 1)
+    return np.append(np.arange(d), rows), np.append(np.arange(d), columns)
 
 
 def lift(matrix: Array) -> Array:
@@ -35,8 +36,9 @@ def lift(matrix: Array) -> Array:
     (a, b), (j, k) = pairs(d), pairs(m)
     out = np.zeros((1 + m + len(j), 1 + d + len(a)))
     out[0, 0], out[1 : 1 + m, 1 : 1 + d] = 1, matrix.T
-    left, right = matrix.T[j], matrix.T[k]
-    out[1 + m :, 1 + d :] = left[:, a] * right[:, b] + (a != b) * left[:, b] * right[:, a]
+    first, second = matrix.take(a, 0), matrix.take(b, 0)
+    straight, crossed = first.take(j, 1) * second.take(k, 1), second.take(j, 1) * first.take(k, 1)
+    out[1 + m :, 1 + d :] = straight.T + (a != b) * crossed.T
     return out
 
 
@@ -63,7 +65,7 @@ class Surface:
     @classmethod
     def prior(cls, d: int, level: float, bend: float) -> "Surface":
         """A hill whose curvature is roughly `bend` in every direction, with its top anywhere."""
-        size = 1 + d + pairs(d).shape[1]
+        size = 1 + d + len(pairs(d)[0])
         mean, sd = np.zeros(size), np.full(size, 0.4 * bend * min(1, (2 / d) ** 0.5))
         axes = slice(1 + d, 1 + 2 * d)
         mean[0], mean[axes] = level, -bend
@@ -129,7 +131,7 @@ class Surface:
 
     def move(self, step: Array) -> None:
         """Stand at `step` from here. Half the change in curvature is put before the move."""
-        length = float(np.linalg.norm(step))
+        length = math.hypot(*step.tolist())
         if not length:
             return
         d, (a, b) = self.d, pairs(self.d)
@@ -202,9 +204,10 @@ class Surface:
 
     def correct(self, change: Array, doubt: Array) -> None:
         """Add `change`, with the variances `doubt`, to the gradient."""
-        around = (1, len(self.mean) - 1 - self.d)
-        self.mean = self.mean + np.pad(change, around)
-        self.cov = self.cov + np.diag(np.pad(doubt, around))
+        if change.any() or doubt.any():
+            self.mean, self.cov = self.mean.copy(), self.cov.copy()
+            self.gradient[:] += change
+            self.gradient_cov[:] += np.diag(doubt)
 
     def update(self, design: Array, seen: Array, variances: Array) -> None:
         """The plain Kalman update."""
@@ -221,6 +224,6 @@ class Surface:
         """How large the curvature along each axis may be."""
         axes = slice(1 + self.d, 1 + 2 * self.d)
         bend = np.abs(self.mean[axes])
-        doubt = np.minimum(np.sqrt(self.cov.diagonal()[axes]), bend.mean())
+        doubt = np.minimum(np.sqrt(self.cov.diagonal()[axes]), bend.sum() / len(bend))
         least = np.maximum(0.15 * np.abs(self.gradient), 0.1 * self.guess)
         return np.maximum(np.maximum(bend, doubt / 2), least)
