@@ -47,7 +47,7 @@ def column_advice() -> Iterator[None]:
     except (ValueError, TypeError) as error:
         if "read-only" in str(error):
             raise InputError(
-                "Fields, treatments and outcomes are shared, and cannot be changed in place."
+                "Fields, offers and batches are shared, and cannot be changed in place."
                 " Write `x = x - y` instead of `x -= y`."
             ) from error
         signs = ("truth value of an array", "can be converted to Python scalars")

@@ -6,10 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 from numba import njit
 
-from abm.arrays import TILE, Array
+from abm.arrays import TILE, Array, for_kernel
 from abm.errors import InputError
 from abm.policy import Policy
 from abm.streams import Source
+
+_ZERO = for_kernel(np.zeros(1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +69,7 @@ class Offer:
         """Each agent's shift of the cutoff."""
         if self.cutoff_spread is None:
             return 0.0
-        return _spread(np.zeros(1), self.cutoff_spread[None], draws)[0]
+        return _spread(_ZERO, self.cutoff_spread[None], draws)[0]
 
 
 @functools.cache
@@ -78,10 +80,7 @@ def _symmetric(levels: tuple[int, ...]) -> bool:
 
 def _spread(centre: Array, spread: Array, draws: Array) -> Array:
     out = np.empty((len(centre), draws.shape[1]))
-    # Copies give the kernel one memory layout, so that it is compiled once.
-    if not (draws.flags.c_contiguous and draws.flags.writeable):
-        draws = draws.copy()
-    _add_spread(out, np.array(centre, float), np.array(spread, float, order="C"), draws)
+    _add_spread(out, for_kernel(centre), for_kernel(spread), for_kernel(draws, np.int8))
     return out
 
 

@@ -1,5 +1,6 @@
 """Least squares, with an intercept, of what happened on the perturbations that were drawn."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -12,19 +13,30 @@ from abm.blocks import each_block
 class Fit(NamedTuple):
     """The covariance of `slopes[a, j]` and `slopes[b, k]` is `noise[a, b] * inverse[j, k]`."""
 
-    slopes: Array
-    """(responses, directions)"""
-    noise: Array
-    """The covariance of the responses' residuals."""
-    inverse: Array
-    """The inverse of the draws' centred cross-products."""
+    table: Array
+    """The solved cross-products of (1, draws, responses), of which all the rest are corners."""
+    first: int
+    """The first response's place in it."""
 
-    def variances(self, response: int = 0) -> Array:
+    @property
+    def slopes(self) -> Array:
+        """(responses, directions)"""
+        return self.table[1 : self.first, self.first :].T
+
+    @property
+    def errors(self) -> Array:
         """Of the slopes. A sign's square is constant, so with signs these are robust too."""
-        return max(self.noise[response, response], 0.0) * self.inverse.diagonal()
+        return self.table[self.first :, 1 : self.first]
 
-    def errors(self, response: int = 0) -> Array:
-        return np.sqrt(self.variances(response))
+    @property
+    def noise(self) -> Array:
+        """The covariance of the responses' residuals."""
+        return self.table[self.first :, self.first :]
+
+    @property
+    def inverse(self) -> Array:
+        """The inverse of the draws' centred cross-products."""
+        return self.table[1 : self.first, 1 : self.first]
 
 
 def regress(draws: Array, *responses: Array, jointly: bool = True) -> Fit:
@@ -44,8 +56,7 @@ def regress(draws: Array, *responses: Array, jointly: bool = True) -> Fit:
     first, *rest = each_block(moments, n)
     sums = sum(rest, first)
     _solve(sums, m, jointly)
-    fitted, left = slice(1, m + 1), slice(m + 1, None)
-    return Fit(sums[fitted, left].T, sums[left, left], sums[fitted, fitted])
+    return Fit(sums, m + 1)
 
 
 @njit(cache=True, error_model="numpy")
@@ -68,6 +79,8 @@ def _solve(sums: Array, m: int, jointly: bool) -> None:
     for i in range(m + 1, size):
         for j in range(m + 1, size):
             sums[i, j] /= max(agents - 1 - m * jointly, 1)
+        for j in range(1, m + 1):
+            sums[i, j] = math.sqrt(max(sums[i, i], 0.0) * sums[j, j])
 
 
 @njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})

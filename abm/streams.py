@@ -72,6 +72,7 @@ class Keyed(NamedTuple):
     def picks(self, name: str, rows: int, levels: tuple[int, ...]) -> Array:
         out = np.empty((rows, self.agents), np.int8)
         _fill_picks(out, self.key, key(name), self.start, self.offsets, _bytes(levels))
+        out.setflags(write=False)
         return out
 
 

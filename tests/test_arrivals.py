@@ -9,7 +9,7 @@ from models import Scripted, Seller, frames, sellers
 from scipy import stats
 
 import abm
-from abm.blocks import BLOCK, blocks
+from abm.blocks import BLOCK
 from abm.simulation.arrivals import Arrivals
 from abm.streams import Keyed
 
@@ -75,13 +75,6 @@ def test_everybody_is_in_the_group_that_their_lot_names(weights, agents):
     for part in abm.Mixture(**members).arrive(source):
         found[part.who] = int(part.group.name[1:])
     assert np.array_equal(found, wanted)
-
-
-@pytest.mark.parametrize("agents", [1, BLOCK, BLOCK + 1, 3 * BLOCK, 1_000_003])
-def test_blocks_cover_a_batch_evenly(agents):
-    sizes = [block.stop - block.start for block in blocks(agents)]
-    assert np.array_equal(np.r_[*blocks(agents)], np.arange(agents))
-    assert max(sizes) <= BLOCK and np.ptp(sizes) <= 1
 
 
 def test_the_naive_rule_does_not_hang_on_one_periods_luck():

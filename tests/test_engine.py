@@ -179,6 +179,25 @@ def test_a_non_finite_value_names_its_period_and_cause(method, allocation):
         table(scenario, Scripted(), periods=2000, agents=500)
 
 
+@pytest.mark.parametrize("allocation", [abm.Direct(0, 1), abm.Threshold(0), abm.Capacity(0.5)])
+def test_a_score_of_nan_is_not_taken_for_a_rejection(allocation):
+    policy = abm.Policy(lambda x, p: np.where(x[0] > 3, np.nan, p[0] * x[0]), [1.0])
+    honest = type("Plain", (Seller,), {"report": lambda self, belief: self.clicks})
+    with pytest.raises(abm.RunError, match=r"the score is nan for Plain\(clicks=[34]"):
+        table(sellers(kind=honest, policy=policy, allocation=allocation), abm.Learner(), 50)
+
+
+def test_a_learner_cannot_change_the_record_of_its_offers():
+    class Careless(abm.Learner):
+        def tell(self, state, batch):
+            params = batch.offer.params
+            params += 1
+            return {"params": params}
+
+    with pytest.raises(abm.InputError, match="in place"):
+        table(sellers(), Careless())
+
+
 @pytest.mark.parametrize(
     "report",
     [

@@ -97,3 +97,24 @@ def test_a_list_is_per_feature_and_an_array_per_agent_even_when_their_lengths_ag
 def test_mistakes_are_explained(mistake, advice):
     with pytest.raises(abm.InputError, match=advice):
         mistake(random(0, agents=10))
+
+
+@pytest.mark.parametrize("levels", [(-1, 1), (-1, 0, 1), (-1, *[0] * 22, 1), (-2, -1, 1, 2)])
+def test_picks_are_independent_and_follow_their_levels(levels):
+    picks = Keyed(key("picks"), 0, N).picks("x", 30, levels)
+    values, counts = np.unique(levels, return_counts=True)
+    chances = np.outer(counts, counts).ravel() / len(levels) ** 2
+    codes = np.searchsorted(values, picks)
+    for j, k in [(j, j + 1) for j in range(29)] + [(0, j) for j in range(2, 30)]:
+        seen = np.bincount(codes[j] * len(values) + codes[k], minlength=len(chances))
+        assert stats.chisquare(seen, chances * N).pvalue > 1e-5
+
+
+@given(st.lists(st.integers(0, 2999), min_size=1, max_size=20))
+def test_some_agents_draw_what_they_would_among_the_rest(rows):
+    everyone = Keyed.of(7, 4, slice(10, 1010), periods=3)
+    some = everyone.among(np.array(rows))
+    for draw in (lambda s: s.uniforms("x", 2), lambda s: s.picks("x", 25, (-1, 0, 1))):
+        whole = np.hstack([draw(Keyed.of(7, period, slice(10, 1010))) for period in (4, 5, 6)])
+        assert np.array_equal(draw(everyone), whole)
+        assert np.array_equal(draw(some), whole[:, rows])

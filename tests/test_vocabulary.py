@@ -65,7 +65,7 @@ def test_regression_is_least_squares_with_an_intercept(agents):
     errors = np.sqrt(squares[0] / (agents - 4) * np.linalg.inv(design.T @ design).diagonal())
     fit = regress(draws, *responses)
     assert fit.slopes == pytest.approx(slopes[1:].T, abs=1e-9)
-    assert fit.errors() == pytest.approx(errors[1:], rel=1e-6)
+    assert fit.errors[0] == pytest.approx(errors[1:], rel=1e-6)
 
 
 def test_a_direction_that_repeats_another_gets_no_slope():
@@ -87,6 +87,7 @@ def test_jacobian_of_any_rule():
         (lambda: abm.Linear([0, 0], sphere=True), "no direction"),
         (lambda: abm.Linear([1], sphere=True, low=0), "not both"),
         (lambda: abm.Linear([1, 2], low=[0, 0, 0]), "one for each"),
+        (lambda: abm.Linear([1, 2], low="none"), "one for each"),
         (lambda: abm.Linear([np.nan]), "finite"),
         (lambda: abm.Linear([1], noise=-1), "noise"),
         (lambda: abm.Capacity(1.0), "between 0 and 1"),

@@ -76,7 +76,8 @@ class Equilibrium(Stepping):
         higher cutoff admits fewer."""
         policy = batch.problem.policy
         fit = regress(batch.draws, batch.value, batch.treatment, jointly=False)
-        value, seats = fit.slopes[0], fit.slopes[1]
+        slopes = fit.slopes
+        value, seats = slopes[0], slopes[1]
         poster = _poster_terms(batch) if self.estimator == "poster" else None
         lost = float(seats[-1])
         freed = lost if poster is None else float(poster.mean())

@@ -5,7 +5,7 @@ import math
 import mesa
 import numpy as np
 
-from abm.arrays import Array
+from abm.arrays import Array, read_only
 from abm.batch import Batch, Problem
 from abm.errors import InputError, RunError
 from abm.learning.learner import Learner, State
@@ -36,6 +36,7 @@ class Planner(mesa.Agent):
         offer.check(self.problem.policy)
         checked = offer.params is self.state["params"]
         params = offer.params.copy() if checked else self._feasible(offer.params)
+        params.setflags(write=False)
         spreads = offer.spread, offer.cutoff_spread
         # Copies keep the record true if the learner goes on to change its arrays in place. One copy
         # serves until they do change.
@@ -43,7 +44,7 @@ class Planner(mesa.Agent):
             if not all(each is None or np.isfinite(each).all() for each in spreads):
                 raise RunError(f"the learner's perturbations are not finite, at {params}.")
             self._was = current
-            self._spreads = [None if each is None else np.array(each, float) for each in spreads]
+            self._spreads = [s if s is None else read_only(np.array(s, float)) for s in spreads]
         return Offer(params, self._spreads[0], self._spreads[1], offer.levels, offer.cutoff)
 
     def learn(self, batch: Batch) -> None:

@@ -96,5 +96,5 @@ def plain_gradient(batch: Batch) -> tuple[Array, Array]:
         assert batch.offer.spread is not None
         sizes = batch.offer.spread.diagonal()
         if all(sizes.tolist()):  # the usual case, without its matrices
-            return fit.slopes[0] / sizes, fit.errors() / abs(sizes)
-    return combined(per_unit(batch.offer, policy), fit.slopes[0], fit.variances())
+            return fit.slopes[0] / sizes, fit.errors[0] / abs(sizes)
+    return combined(per_unit(batch.offer, policy), fit.slopes[0], fit.errors[0] ** 2)

@@ -30,12 +30,14 @@ class Collectors:
         self._extra = extra
         self._labels = dict.fromkeys(("param", *ESTIMATES), policy.names)
         self._labels["score"] = tuple(f"q{quantile}" for quantile in QUANTILES)
-        tables = {"periods": [*BUILT_IN, *extra], "estimates": list(ESTIMATES)}
-        self.data = mesa.DataCollector(tables=tables)
+        self._shape = (policy.size,)
+        self._row: dict[str, Any] = {}
+        self.data = mesa.DataCollector(tables={"periods": [*BUILT_IN, *extra, *ESTIMATES]})
 
-    def record(self, period: Period) -> None:
+    def observe(self, period: Period) -> None:
+        """Begin the period's row, before the learner is told."""
         seen = period.seen
-        row = {
+        self._row = {
             "period": period.number,
             "agents": period.agents,
             "param": seen.offer.params,
@@ -46,20 +48,20 @@ class Collectors:
         }
         for name, collect in self._extra.items():
             # A slice would keep its whole batch alive, and a dict might be changed later.
-            row[name] = copy.deepcopy(collect(period))
-        self.data.add_table_row("periods", row)
+            self._row[name] = copy.deepcopy(collect(period))
 
-    def record_estimates(self, state: State) -> None:
-        """What the learner made of the period."""
-        row = {name: np.array(state[name]) for name in ESTIMATES if name in state}
-        for name, values in row.items():
-            if values.shape != (len(self._labels[name]),):
-                raise InputError(f"A learner's '{name}' must hold a number for each parameter.")
-        self.data.add_table_row("estimates", row, ignore_missing=True)
+    def record(self, state: State) -> None:
+        """Finish the row with what the learner made of the period."""
+        for name in ESTIMATES:
+            if name in state:
+                values = self._row[name] = np.array(state[name])
+                if values.shape != self._shape:
+                    raise InputError(f"A learner's '{name}' must hold a number for each parameter.")
+        self.data.add_table_row("periods", self._row, ignore_missing=True)
 
     def table(self) -> pd.DataFrame:
         columns: dict[str, Any] = {}
-        for name, values in (self.data.tables["periods"] | self.data.tables["estimates"]).items():
+        for name, values in self.data.tables["periods"].items():
             example: Any = next((value for value in values if value is not None), None)
             if isinstance(example, Mapping):
                 wide = pd.DataFrame([value or {} for value in values])

@@ -98,7 +98,7 @@ class Simulation(mesa.Model):
     def _play(self) -> None:
         self.period.complete(self.planner.problem, self._sheet)
         self.cutoff = self.period.seen.cutoff or 0.0
-        self.collectors.record(self.period)
+        self.collectors.observe(self.period)
         for watcher in self.watchers:
             watcher(self.period)
 
@@ -106,7 +106,7 @@ class Simulation(mesa.Model):
         self._pending.append(self.period.seen)
         if len(self._pending) > self._delay:
             self.planner.learn(self._pending.popleft())
-        self.collectors.record_estimates(self.planner.state)
+        self.collectors.record(self.planner.state)
 
     @contextmanager
     def _running(self) -> Iterator[None]:

@@ -31,19 +31,14 @@ class Sheet:
         self.columns, self._agents = {}, agents
 
     def write(self, who: slice | Array, **columns: Array) -> None:
-        for name, values in columns.items():
-            if name in self._dropped:
-                continue
-            if isinstance(who, slice) and values.shape[-1] == self._agents:
-                # A slice of a private field would give the rest away through its `base`.
-                private = isinstance(values.base, np.ndarray) and values.base.size > values.size
-                self.columns[name] = values.copy() if private else values
-                continue
-            target = self._column(name, values)
-            if isinstance(who, slice):
-                target[..., who] = values
-            elif values.size:
-                scatter(target, who, values)
+        for name in columns.keys() - self._dropped:
+            values = columns[name]
+            if not isinstance(who, slice):
+                scatter(self._column(name, values), who, values)
+            elif self._agents > BLOCK:
+                self._column(name, values)[..., who] = values
+            else:  # A view of a private field would give the rest away through its `base`.
+                self.columns[name] = values if values.base is None else values.copy()
 
     def overwrite(self, **successors: str) -> None:
         """Let new columns take the memory of some that each block reads just before it writes."""
@@ -75,7 +70,8 @@ def either(treatment: Array, if_in: Array, if_out: Array) -> Array:
 
 def scatter(target: Array, who: Any, values: Array, first: int = 0) -> None:
     """`target[..., who - first] = values`, several times as fast."""
-    _scatter(target.reshape(-1, target.shape[-1]), who, _rows(values), first)
+    if values.size:
+        _scatter(target.reshape(-1, target.shape[-1]), who, _rows(values), first)
 
 
 def _rows(values: Array) -> Array:
