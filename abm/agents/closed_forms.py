@@ -188,12 +188,14 @@ def land(decision: Decision, weights: Array, report: Array, cutoff: Any) -> Arra
     """`report`, pushed over the cutoff for those who have moved and miss it only by rounding."""
     move, score = report - decision.start, decision.score(report)
     short = (score < cutoff) & (cutoff - score < 1e4 * rounding(weights, report, score, cutoff))
-    nudge = np.spacing(np.abs(report) + np.abs(move)) / 4 * np.sign(weights) * (move != 0)
+    nudge = (np.abs(report) + np.abs(move)) * (move != 0) * (np.sign(weights) * 2.0**-53)
+    short &= nudge.any(axis=0)
     for _ in range(64):
-        short &= nudge.any(axis=0)
         if not short.any():
             break
-        report = np.where(short, (report + nudge).clip(*decision.box), report)
+        report = np.where(short, report + nudge, report)
+        if decision.bounds:
+            report = report.clip(*decision.box)
         short &= decision.score(report) < cutoff
         nudge *= 2
     return report

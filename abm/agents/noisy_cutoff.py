@@ -38,7 +38,7 @@ def best_gain(lead: Array, reach: Array, sd: float) -> Array:
 @njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
 def _solve(gains: Array, leads: Array, reaches: Array, sd: float) -> None:
     """A few Halley steps without branches, which run in vector registers, settle nearly everyone.
-    All but the last need only single precision. The rest are solved one at a time."""
+    All but the last need only single precision. The rest are solved with care."""
     unit, scale = 1 / sd, 1 / (2 * sd * sd * ROOT_2PI)
     starts, pulls, moves = np.empty(TILE, F), np.empty(TILE, F), np.empty(TILE, F)
     for first in range(0, gains.size, TILE):
@@ -66,10 +66,9 @@ def _solve(gains: Array, leads: Array, reaches: Array, sd: float) -> None:
             settled &= abs(move + step - r * bell) < 1e-12 * (1 + u * r * bell)
             gain[i] = bell * (scale * sd) if settled else -1.0
             unsettled += not settled
-        for i in range(gain.size if unsettled else 0):
-            if gain[i] < 0:
-                u = _best_margin(lead[i] * unit, reach[i] * scale)
-                gain[i] = math.exp(-0.5 * u * u) * scale * sd
+        if unsettled:
+            rest = np.flatnonzero(gain < 0)
+            gain[rest] = _best_bells(lead[rest] * unit, reach[rest] * scale) * (scale * sd)
 
 
 @njit(inline="always")
@@ -93,38 +92,58 @@ def _rough_bell(u: Any) -> Any:
 
 @njit(inline="always")
 def _bell(u: float) -> float:
-    """exp(−u²/2) to 1e-14, as the 128th power of a short series: `math.exp` does not vectorise."""
-    x = max(u * u * (-0.5 / 128), -0.3125)
+    """exp(−u²/2) to 1e-14, as a power of two times a series: `math.exp` does not vectorise."""
+    x = max(-0.5 * u * u, -700.0)
+    power = np.floor(x * (1 / math.log(2)) + 0.5)
+    x -= power * math.log(2)
     x2 = x * x
+    x4 = x2 * x2
     low = 1 + x + x2 * (1 / 2 + x * (1 / 6))
-    high = 1 / 24 + x * (1 / 120) + x2 * (1 / 720 + x * (1 / 5040) + x2 * (1 / 40320))
-    y = low + x2 * x2 * high
-    y *= y
-    y *= y
-    y *= y
-    y *= y
-    y *= y
-    y *= y
-    return y * y
+    middle = 1 / 24 + x * (1 / 120) + x2 * (1 / 720 + x * (1 / 5040))
+    high = 1 / 40320 + x * (1 / 362880) + x2 * (1 / 3628800 + x * (1 / 39916800))
+    scale = np.int64((np.int64(np.int32(power)) + 1023) << 52).view(np.float64)
+    return (low + x4 * (middle + x4 * high)) * scale
 
 
-@njit(cache=True, error_model="numpy")
-def _best_margin(a: float, r: float) -> float:
-    best, most = math.nan, -math.inf
-    for side in range(2 if math.isfinite(a + r) else 0):
-        u = a if side == 0 else max(a, 1.0)
-        if side == 0 and a >= -1:
-            continue
-        for _ in range(1000):
-            pull = r * math.exp(-0.5 * u * u)
-            g, slope = u - a - pull, 1 + u * pull
-            if abs(g) <= 1e-14 * (1 + abs(a) + abs(u)) * max(slope, 1.0):
-                moved = (u - a) * pull / r if r > 0 else 0.0  # (u − a)² / r, without 0 / 0
-                worth = 0.5 * math.erfc(-u / math.sqrt(2)) - moved / (2 * ROOT_2PI)
-                if worth > most:
-                    best, most = u, worth
+@njit(cache=True, error_model="numpy", fastmath={"contract"})
+def _best_bells(a: Array, r: Array) -> Array:
+    """exp(−u²/2) at the higher of each agent's maxima."""
+    lower = _maxima(np.where(a < -1, a, np.nan), a, r, -1.0)
+    upper = _maxima(np.maximum(a, 1.0), a, r, 1.0)
+    for i in range(len(a)):
+        one, other = lower[i], upper[i]
+        if math.isnan(other) or (
+            one < other and _worth(one, a[i], r[i]) >= _worth(other, a[i], r[i])
+        ):
+            upper[i] = one
+    for i in range(len(a)):
+        upper[i] = np.nan if math.isnan(upper[i]) else _bell(upper[i])
+    return upper
+
+
+@njit(inline="always")
+def _worth(u: float, a: float, r: float) -> float:
+    moved = (u - a) * _bell(u)  # (u − a)² / r at a root, without 0 / 0
+    return 0.5 * math.erfc(-u / math.sqrt(2)) - moved / (2 * ROOT_2PI)
+
+
+@njit(cache=True, error_model="numpy", fastmath={"contract"})
+def _maxima(margins: Array, starts: Array, reaches: Array, side: float) -> Array:
+    """Newton's method, in place, on one `side` of −1; NaN if that has no maximum. A few agents
+    step together, and each stands still once it has arrived."""
+    for first in range(0, len(margins), 64):
+        some = slice(first, first + 64)
+        u, a, r = margins[some], starts[some], reaches[some]
+        for turn in range(1000, -1, -1):
+            moving = 0
+            for i in range(len(u)):
+                pull = r[i] * _bell(u[i])
+                g, slope = u[i] - a[i] - pull, 1 + u[i] * pull
+                new = u[i] - g / slope
+                arrived = abs(g) < 4e-14 * (1 + abs(a[i]) + abs(u[i])) * max(slope, 1.0)
+                going = (slope > 0) & (side * (new + 1) > -1e-9) & (turn > 0)
+                u[i] = u[i] if arrived else new if going else np.nan
+                moving += going & ~arrived
+            if not moving:
                 break
-            u -= g / slope
-            if slope <= 0 or (u > -1 + 1e-9 if side == 0 else u < -1 - 1e-9):
-                break  # this side has no maximum
-    return best
+    return margins

@@ -18,16 +18,14 @@ COLLAPSE = 1e4
 
 
 class Planner(mesa.Agent):
-    def __init__(
-        self, model: mesa.Model, learner: Learner, problem: Problem, baseline: Batch | None
-    ) -> None:
+    def __init__(self, model: mesa.Model, learner: Learner, problem: Problem, state: State) -> None:
         super().__init__(model)
         self.learner, self.problem = learner, problem
         self._limit = RUNAWAY * max(1.0, float(np.linalg.norm(problem.policy.start)))
         self._was: list[bytes | None] = []
         self._spreads: list[Array | None] = []
         self._floor: float | None = None
-        self.state = self._checked(learner.begin(problem, baseline))
+        self.state = self._checked(state)
 
     def offer(self) -> Offer:
         offer = self.learner.ask(self.state, self.problem)

@@ -9,7 +9,6 @@ from collections.abc import Callable
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import expit, log_expit
 
 from abm.allocation import Threshold
 from abm.arrays import Array
@@ -75,14 +74,16 @@ def _gain(batch: Batch, design: Array) -> Array | None:
 
 def _classify(batch: Batch, gain: Array, cutoff: float, params: Array, begin: Array) -> Array:
     """A weighted logistic fit finds the right region. The objective itself, with its step slightly
-    smoothed, is then climbed from there."""
+    smoothed, is then climbed from there. NumPy's `exp` is several times as fast as `expit`."""
     policy, sign, stake = batch.problem.policy, np.sign(gain), np.abs(gain)
 
     def logistic(margin: Array) -> tuple[float, Array]:
-        return stake @ log_expit(sign * margin), gain * expit(-sign * margin)
+        right = sign * margin
+        logs = right.clip(-np.inf, 0) - np.log1p(np.exp(-np.abs(right)))
+        return stake @ logs, gain * np.exp(logs - right)
 
     def smoothed(margin: Array) -> tuple[float, Array]:
-        chance = expit(margin)
+        chance = 1 / (1 + np.exp(-margin.clip(-700, np.inf)))
         return gain @ chance, gain * chance * (1 - chance)
 
     # Where a rule can be stretched at will, no stretch is best, and scores keep their spread.

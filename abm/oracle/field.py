@@ -101,8 +101,8 @@ class MeanField:
         """The tally once the cutoff, if there is one, has stopped moving."""
         if not isinstance(self.world.allocation, Capacity):
             return self.tally(offer)
-        seats = self.world.allocation.seats
-        tally = self._from_last_cutoff(offer, seats) or self._by_bracketing(offer, seats)
+        search = Search(self, offer, self.world.allocation.seats)
+        tally = self._from_last_cutoff(search) or self._by_bracketing(search)
         self._cutoff = tally.cutoff
         return tally
 
@@ -112,35 +112,39 @@ class MeanField:
         scores = np.concatenate([play.noisy_score() for play, _ in plays])
         return float(scores.mean()), float(scores.std() or abs(scores[0]) or 1.0)
 
-    def _from_last_cutoff(self, offer: Offer, seats: float) -> Tally | None:
-        """The secant method. Rules are mostly asked about next to each other."""
+    def _from_last_cutoff(self, search: "Search") -> Tally | None:
+        """The secant method, for as long as it converges as fast as on a smooth curve. Rules are
+        mostly asked about next to each other."""
         if not self._slope < 0:
             return None
-        last = self.tally(offer, self._cutoff)
-        for _ in range(8):
-            if abs(last.accepted - seats) < 1e-11:
-                return last
-            new = self.tally(offer, last.cutoff - (last.accepted - seats) / self._slope)
-            if new.cutoff == last.cutoff or abs(new.accepted - seats) >= abs(last.accepted - seats):
+        last, slope = self._cutoff, self._slope
+        while abs(before := search.excess(last)) >= 1e-11:
+            new = last - before / slope
+            if not abs(after := search.excess(new)) < abs(before) / 4:
                 return None
-            self._slope = (new.accepted - last.accepted) / (new.cutoff - last.cutoff)
-            if abs(new.accepted - seats) < 1e-6:
-                return blend(last, new, seats)
+            slope = self._slope = (after - before) / (new - last)
+            if abs(after) < 1e-6:
+                return blend(search.at(last), search.at(new), search.seats)
             last = new
-        return None
+        return search.at(last)
 
-    def _by_bracketing(self, offer: Offer, seats: float) -> Tally:
-        search = Search(self, offer, seats)
-        near, spread = self.score_range(offer)
-        step = math.copysign(spread, search.excess(near))
-        for _ in range(60):
-            # The answer is blended from both sides, so a smooth error is this one squared.
-            if found := search.between(near, near + step, within=1e-6 * spread):
-                up, down = (search.excess(found.cutoff + h * spread) for h in (1e-4, -1e-4))
-                self._slope = (up - down) / (2e-4 * spread)
+    def _by_bracketing(self, search: "Search") -> Tally:
+        near, spread = self.score_range(search.offer)
+        # The answer is blended from both sides, so a smooth error is `within` squared.
+        step, within = spread, 1e-6 * spread
+        if warm := abs(self._cutoff - near) < 4 * spread:
+            near, step = self._cutoff, 0.02 * spread
+            # Among many agents who jump, looking closer would only find one agent's jump.
+            if (agents := sum(len(weights) for _, weights in self.parts)) >= 1000:
+                within = 4 * spread / agents
+        step = math.copysign(step, search.excess(near))
+        for _ in range(40):
+            if found := search.between(near, near + step, within):
+                one, run = (near, step) if warm else (found.cutoff, 1e-3 * spread)
+                self._slope = (search.excess(one + run) - search.excess(one)) / run
                 return found
-            near, step = near + step, 2 * step
-        raise RunError(f"no cutoff fills the seats under the parameters {offer.params}.")
+            near, step = near + step, 3 * step
+        raise RunError(f"no cutoff fills the seats under the parameters {search.offer.params}.")
 
     @staticmethod
     def _is_random(stage: Stage, part: Part) -> bool:
@@ -157,11 +161,14 @@ class Search:
         self.field, self.offer, self.seats = field, offer, seats
         self._seen: dict[float, Tally] = {}
 
-    def excess(self, cutoff: float) -> float:
-        """The seats that are lacking when `cutoff` is both expected and applied."""
+    def at(self, cutoff: float) -> Tally:
         if cutoff not in self._seen:
             self._seen[cutoff] = self.field.tally(self.offer, cutoff)
-        return self._seen[cutoff].accepted - self.seats
+        return self._seen[cutoff]
+
+    def excess(self, cutoff: float) -> float:
+        """The seats that are lacking when `cutoff` is both expected and applied."""
+        return self.at(cutoff).accepted - self.seats
 
     def between(self, one: float, other: float, within: float) -> Tally | None:
         """Where the excess changes sign, if it does. At a jump the seats are rationed."""

@@ -65,7 +65,7 @@ class Simulation(mesa.Model):
             self.timeline = Timeline(scenario, self.size, stream)
             self.cutoff = self.timeline.first_cutoff
             seen = self.timeline.baseline(problem) if learner.needs_baseline else None
-            self.planner = Planner(self, learner, problem, seen)
+            self.planner = Planner(self, learner, problem, learner.begin(problem, seen))
 
         self.scheduler = Scheduler(self)
         for period in {shock.period for shock in scenario.shocks if shock.allocation}:

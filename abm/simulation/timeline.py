@@ -38,8 +38,9 @@ class Timeline:
 
     def baseline(self, problem: Problem, agents: int | None = None) -> Batch:
         """A batch from before anybody had a reason to manipulate. A rule fitted on it is kept for
-        ever, and its luck with it, so by default it is twenty periods' worth, up to 100,000."""
-        agents = agents or max(self.agents, min(20 * self.agents, 100_000))
+        ever, and its luck with it, so by default it is twenty periods' worth up to 100,000
+        agents, and beyond that one period's up to a million."""
+        agents = agents or max(min(20 * self.agents, 100_000), min(self.agents, 1_000_000))
         period = Period(0, agents, self._arrivals, self._past)
         period.complete(problem)
         return period.seen

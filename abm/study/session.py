@@ -7,7 +7,6 @@ import numpy as np
 
 from abm.arrays import Array
 from abm.errors import InputError
-from abm.learning.learner import Learner
 from abm.offer import Offer
 from abm.study import people
 from abm.study.design import Design
@@ -62,8 +61,8 @@ class Session:
         problem = self.design.problem(agents, self.rule() if waves and not resumed else None)
         self.design.require_fit(problem, (self.store.folder / BASELINE).exists())
         if resumed:
-            planner = Planner(mesa.Model(), Learner(), problem, None)
-            planner.learner = learner
+            planner = Planner(mesa.Model(), learner, problem, {"params": problem.policy.start})
+            # As it was stored: projecting it again could change its last digit.
             planner.state = self.store.read(f"{waves[-1].files}.json", "state")
             return planner
         baseline = None
@@ -71,4 +70,4 @@ class Session:
             table = people.read(self.store.read_table(BASELINE), self.settings)
             answers = people.Answers.of(table, self.settings)
             baseline, _ = answers.batch(problem, Offer(problem.policy.start))
-        return Planner(mesa.Model(), learner, problem, baseline)
+        return Planner(mesa.Model(), learner, problem, learner.begin(problem, baseline))
