@@ -144,3 +144,19 @@ def test_many_features_against_the_closed_form():
         assert -found.objective == pytest.approx(
             1 + ((weights - 0.05) ** 2).sum() + gamed, abs=1e-3
         )
+
+
+def test_the_optimum_of_many_features_against_the_closed_form():
+    """At the optimum the weights are equal, and the intercept undoes the mean move."""
+    wide, d = Path(__file__).parents[1] / "benchmarks" / "wide.py", 20
+    mean = np.log(5) / 8
+
+    def loss(intercept, weights):
+        bias, spread = intercept + mean * weights @ weights, (1 / 20 - mean**2) * (weights**4).sum()
+        return 1 + ((weights - 1 / d) ** 2).sum() + spread + bias**2
+
+    grid = (np.full(d, w) for w in np.linspace(0.04, 0.06, 201))
+    least = min(loss(-mean * weights @ weights, weights) for weights in grid)
+    intercept, *weights = abm.solve(wide, settings={"features": d}).params
+    # Fitting d parameters on a random sample as large as the mean field would lose d / 65,536.
+    assert loss(intercept, np.array(weights)) - least < d / 65_536 / 10

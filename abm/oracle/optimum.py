@@ -16,6 +16,8 @@ from abm.oracle.gradient import effects, gradient
 
 STEP = 1e-4
 """For central differences, in units that move scores by one standard deviation."""
+MANY = 12
+"""With more parameters than this, the large field corrects the search instead of repeating it."""
 _FINE, _COARSE = {"ftol": 1e-12, "maxiter": 100}, {"ftol": 1e-6, "maxiter": 20}
 
 
@@ -31,6 +33,8 @@ class Landscape:
         )
         self.spread = field.score_range(offer)[1]
         free = self.policy.directions(origin)
+        self.tilt = np.zeros(free.shape[1])
+        """A slope that is added to the field's."""
         if self.policy.sphere or not free.size:
             self.basis = free
             return
@@ -46,7 +50,7 @@ class Landscape:
         return self.policy.project(self.origin + self.basis @ point)
 
     def height(self, point: Array) -> float:
-        return _worth(self.field, self.params(point))
+        return _worth(self.field, self.params(point)) + float(self.tilt @ point)
 
     def slope(self, point: Array, step: float = STEP) -> Array:
         field, params, moves = self.field, self.params(point), step * self.basis
@@ -55,8 +59,8 @@ class Landscape:
         if step == STEP and isinstance(field.world.allocation, Capacity):
             cutoff = field.settle(Offer(params)).cutoff
             whole, model, *_ = effects(field, params, moves, cutoff, step * self.spread)
-            return np.where(np.isnan(whole), model, whole) / step
-        return gradient(field, params, moves) / step
+            return np.where(np.isnan(whole), model, whole) / step + self.tilt
+        return gradient(field, params, moves) / step + self.tilt
 
     def climb(self) -> tuple[Array, float]:
         """A local optimum, as parameters, and how far away it is."""
@@ -120,10 +124,21 @@ def best_policy(small: MeanField, large: MeanField) -> Array:
         guesses += map(policy.project, [*smaller, *(start * (1 - np.eye(policy.size)))])
     guesses.sort(key=worth, reverse=True)
     starts = [start, *guesses[: 2 if policy.size < 8 else 1]]
-    best = _summit(large, max((_summit(small, each) for each in starts), key=worth))
+    best = max((_summit(small, each) for each in starts), key=worth)
+    best = _summit(large, best) if policy.size <= MANY else _corrected(small, large, best)
     if isinstance(small.world.allocation, Capacity) and long_run(small, best)[1].gain:
         return _best_in_the_long_run(small, best)
     return best
+
+
+def _corrected(small: MeanField, large: MeanField, params: Array) -> Array:
+    """Climbing a large field takes some twenty passes over it for each parameter. This takes one,
+    to learn how the small field's slope is off, and climbs the small field without that error."""
+    around = Landscape(small, params)
+    points = np.vstack([0 * around.tilt, 0.02 * np.eye(len(around.tilt))])
+    errors = np.array([_worth(large, around.params(p)) - around.height(p) for p in points])
+    around.tilt = np.nan_to_num((errors[1:] - errors[0]) / 0.02, posinf=0, neginf=0)
+    return max(params, around.climb()[0], key=partial(_worth, large))
 
 
 def _best_in_the_long_run(field: MeanField, params: Array) -> Array:
