@@ -1,6 +1,6 @@
 """Every speed figure, measured in one run beside its yardstick. Run it on a quiet machine.
 
-python benchmarks/speed.py [PART ...]     parts: targets, features, learners, tools (default: all)
+python benchmarks/speed.py [PART ...]     parts: targets, features, learners, oracles, tools (all)
 """
 
 import json
@@ -31,6 +31,7 @@ subprocess.run(sys.argv[1:], check=True)
 peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
 print(time.perf_counter() - began, peak, file=sys.stderr)
 """
+SIZES = (MILLION, 20), (100_000, 100), (5_000, 500), (3_000, 500), (1_000, 500)
 PAPERS = {
     "pricing": ("iterative", by_hand.numpy_pricing, by_hand.mesa_pricing, by_hand.draws(2, 1)),
     "admissions": (
@@ -48,7 +49,7 @@ def seconds(work, *arguments):
     return time.perf_counter() - began
 
 
-def race(runners, agents, periods, rounds=5):
+def race(runners, agents, periods, rounds=7):
     """Each runner's median ns per agent-period. They take turns, so that drift hits all alike."""
     times = [[seconds(runner, agents, periods) for runner in runners] for _ in range(rounds)]
     return np.median(times, axis=0) / (agents * periods) * 1e9
@@ -114,9 +115,9 @@ def _transposed(columns):
 def _targets_of(scenario):
     learner, script, plain_mesa, floor = PAPERS[scenario]
     engine, auto, found = ours(scenario, learner), ours(scenario, "auto"), {}
-    for agents, periods in ((MILLION, 20), (100_000, 100), (5_000, 500), (1_000, 500)):
+    for agents, periods in SIZES:
         mine, theirs, least, automatic = race([engine, script, floor, auto], agents, periods)
-        shell = np.median([from_shell(scenario, learner, agents, periods)[0] for _ in range(3)])
+        shell = np.median([from_shell(scenario, learner, agents, periods)[0] for _ in range(5)])
         found |= {
             f"{agents:,} agents: ns, ours / script / its draws alone": (
                 f"{mine:.1f} / {theirs:.1f} / {least:.1f}"
@@ -181,6 +182,24 @@ def _applicable(scenario):
             continue
 
 
+def oracles():
+    """The optimum and the regret of one run of `auto`, at the scenario's own size."""
+    heading("scenario", "the run: seconds", "its oracle and regret")
+    names = sorted(path.stem for path in BUNDLED.glob("*.py"))
+    cases = [(name, {}) for name in names]
+    cases += [("admissions", {"noise": noise}) for noise in (1.0, 0.3, 0.0)]
+    cases += [(HERE / "wide.py", {"features": count}) for count in (10, 20, 50)]
+    for scenario, settings in cases:
+        setup, engine = Setup(scenario, settings), ours(scenario, "auto", **settings)
+        if (judge := Bench(setup).judge).available:
+            size = setup.scenario.agents, setup.scenario.periods
+            with computing():
+                Bench(setup).judge.at(1).objective(setup.scenario.policy.start)  # imports
+                took = seconds(judge.score, engine(*size).offers)
+            label = ", ".join([setup.name, *(f"{k}={v:g}" for k, v in settings.items())])
+            row(label, f"{seconds(engine, *size):.2f}", f"{took:.2f}")
+
+
 def tools():
     heading("command, start-up included", "seconds")
     command("run", "admissions", "--learner", "auto", "--agents", MILLION, "--out", "large")
@@ -196,7 +215,7 @@ def tools():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (targets, features, learners, tools)}
+    parts = {part.__name__: part for part in (targets, features, learners, oracles, tools)}
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
         for name in sys.argv[1:] or parts:
