@@ -18,9 +18,9 @@ from abm.oracle.benchmark import Judge
 from abm.oracle.settling import unsettled
 from abm.results.metrics import MEASURES
 from abm.results.records import KEYS, SAMPLE, Record, Recorder, arrow
-from abm.simulation.checks import public_problem
 from abm.simulation.model import Simulation
 from abm.simulation.period import Period
+from abm.simulation.trial import public_problem
 
 type Learners = str | Iterable[str] | Mapping[str, Learner] | None
 

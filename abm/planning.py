@@ -22,8 +22,9 @@ from abm.offer import Offer
 from abm.oracle.benchmark import SMALL, Oracle
 from abm.oracle.gradient import gradient
 from abm.policy import Linear
-from abm.simulation.checks import check_size, public_problem
+from abm.simulation.checks import check_size
 from abm.simulation.timeline import Timeline
+from abm.simulation.trial import public_problem
 from abm.streams import run_key
 from abm.study import Study, estimates
 from abm.study.design import describe

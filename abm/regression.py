@@ -8,6 +8,7 @@ from numba import njit
 
 from abm.arrays import TILE, Array, for_kernel
 from abm.blocks import each_block
+from abm.errors import InputError
 
 
 class Fit(NamedTuple):
@@ -47,6 +48,9 @@ def regress(draws: Array, *responses: Array, jointly: bool = True) -> Fit:
     """
     m, n = draws.shape
     z, y = for_kernel(draws, np.int8), tuple(map(for_kernel, responses))
+    if {each.shape for each in y} != {(n,)}:
+        shapes = [each.shape for each in y]
+        raise InputError(f"regress needs one number for each of {n} agents; got shapes {shapes}.")
 
     def moments(block: slice) -> Array:
         out = np.zeros((m + len(y) + 1, m + len(y) + 1))
@@ -61,26 +65,36 @@ def regress(draws: Array, *responses: Array, jointly: bool = True) -> Fit:
 
 @njit(cache=True, error_model="numpy")
 def _solve(sums: Array, m: int, jointly: bool) -> None:
-    """The sweep operator (Goodnight 1979) turns cross-products into their inverse, the slopes and
-    the residual sums of squares. A direction that repeats others, as it can by chance among a
-    handful of agents, gets a slope of zero."""
-    size, agents = sums.shape[0], sums[0, 0]
-    for k in range(m + 1):
-        scale = 1 / sums[k, k] if sums[k, k] > 1e-9 * agents else 0.0
+    """Turn cross-products into the table of a `Fit`."""
+    size, agents = len(sums), sums[0, 0]
+    swept = m + 1 if jointly else 1
+    for k in range(swept):  # the sweep operator (Goodnight 1979)
+        scale = _reciprocal(sums[k, k], agents)
         for j in range(size):
-            sums[k, j] *= scale if jointly or k == 0 or j > m else 0.0
-        for i in range(size if jointly or k == 0 else 0):
+            sums[k, j] *= scale
+        for i in range(size):
             if i != k:
                 factor = sums[i, k]
                 for j in range(size):
                     sums[i, j] -= factor * sums[k, j]
                 sums[i, k] = -factor * scale
         sums[k, k] = scale
+    for k in range(swept, m + 1):  # alone, a slope is a covariance over a variance
+        scale = _reciprocal(sums[k, k], agents)
+        for j in range(size):
+            sums[k, j] *= scale if j > m else 0.0
+        sums[k, k] = scale
     for i in range(m + 1, size):
         for j in range(m + 1, size):
-            sums[i, j] /= max(agents - 1 - m * jointly, 1)
+            sums[i, j] /= max(agents - swept, 1)
         for j in range(1, m + 1):
             sums[i, j] = math.sqrt(max(sums[i, i], 0.0) * sums[j, j])
+
+
+@njit(inline="always")
+def _reciprocal(squares: float, agents: float) -> float:
+    """A direction that repeats others, as it can among a handful of agents, gets no slope."""
+    return 1 / squares if squares > 1e-9 * agents else 0.0
 
 
 @njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})

@@ -23,7 +23,7 @@ from abm.errors import unknown
 from abm.files import atomically
 from abm.learning import LEARNERS
 from abm.loading import BUNDLED, Setup
-from abm.simulation.checks import public_problem
+from abm.simulation.trial import public_problem
 
 HERE = Path(__file__).parent
 SETTINGS, RESULTS = HERE / "leaderboard_settings.json", HERE / "leaderboard_results.json"

@@ -12,7 +12,7 @@ from abm.blocks import computing
 from abm.learning import LEARNERS
 from abm.loading import BUNDLED, Setup
 from abm.oracle.benchmark import Oracle
-from abm.simulation.checks import public_problem
+from abm.simulation.trial import public_problem
 
 SCENARIOS = sorted(path.stem for path in BUNDLED.glob("*.py"))
 ANSWERS = {"classification": -1.116763, "pricing": 100.6918, "admissions": 1.61735}

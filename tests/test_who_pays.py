@@ -99,3 +99,11 @@ def test_gamers_displace_the_qualified():
     row = first_period(scenario(population, abm.Capacity(0.7), **able)).iloc[0]
     assert row.who_displaced == pytest.approx(0.6, abs=WITHIN)
     assert row.who_accepted__gamer == 1
+
+
+def test_where_scores_tie_and_nobody_games_nobody_is_displaced():
+    rows = pd.DataFrame({"skill": [1.0, 2, 3], "cost": 1})
+    population = abm.Table(Pupil, rows, belief=abm.Honest())
+    row = first_period(scenario(population, abm.Capacity(0.5))).iloc[0]
+    assert row.who_displaced == 0 and row.who_false_acceptance == 0
+    assert row.who_false_rejection == pytest.approx(1 - 0.5 / (2 / 3), abs=WITHIN)

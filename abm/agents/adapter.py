@@ -8,6 +8,7 @@ import numpy as np
 
 from abm.agents.agent import Agent
 from abm.agents.beliefs import Belief
+from abm.agents.fields import fields_of
 from abm.errors import InputError
 
 
@@ -26,7 +27,7 @@ def one_by_one[**P](method: Callable[P, Any]) -> Callable[P, Any]:
 
     @functools.wraps(method)
     def for_each(agents: Agent, *args: Any, **named: Any) -> Any:
-        fields = vars(agents)
+        fields = fields_of(agents)
         if not _is_block(agents, [*args, *named.values()]):
             return call(agents, *args, **named)
         size = max(np.shape(values)[-1] for values in fields.values() if np.ndim(values))
@@ -51,7 +52,9 @@ def _is_block(agents: Agent, arguments: list[Any]) -> bool:
         if isinstance(value, Belief):
             return value.params.ndim == 2
     kinds = {name: str(field.type) for name, field in agents.__dataclass_fields__.items()}
-    return all(np.ndim(value) > ("Vector" in kinds[name]) for name, value in vars(agents).items())
+    return all(
+        np.ndim(value) > ("Vector" in kinds[name]) for name, value in fields_of(agents).items()
+    )
 
 
 def _own(value: Any, i: int) -> Any:

@@ -10,6 +10,7 @@ from abm.agents.beliefs import Belief
 from abm.agents.closed_forms import stakes
 from abm.agents.costs import Cost
 from abm.agents.decision import block_of_one
+from abm.agents.fields import assembled, fields_of
 from abm.agents.moves import Moves
 from abm.agents.responses import best_response
 from abm.allocation import Direct
@@ -43,7 +44,7 @@ class Agent:
 
     def __getitem__(self, who: Any) -> Self:
         """One agent of a block, or some of them."""
-        return assembled(type(self), {name: _pick(v, who) for name, v in vars(self).items()})
+        return assembled(type(self), {name: _pick(v, who) for name, v in fields_of(self).items()})
 
     def replace(self, **fields: Any) -> Self:
         """The same agents with some fields changed."""
@@ -113,13 +114,6 @@ class Agent:
 
     def _missing(self, what: str) -> InputError:
         return InputError(f"{type(self).__name__} needs a method {what}.")
-
-
-def assembled[A: Agent](kind: type[A], fields: dict[str, Any]) -> A:
-    """Agents from fields that have been through `__init__` already, and must not go again."""
-    agents = object.__new__(kind)
-    vars(agents).update(fields)
-    return agents
 
 
 def true_features(agents: Agent, belief: Belief) -> Array:

@@ -12,7 +12,7 @@ from abm.errors import InputError
 from abm.policy import Linear, Policy
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(frozen=True, eq=False)
 class Belief:
     """The rule that agents act on: `params` is a vector for one agent, and columns for a block."""
 

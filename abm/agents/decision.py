@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from abm.agents.beliefs import Belief
+from abm.agents.fields import assembled, fields_of
 from abm.agents.moves import Moves
 from abm.arrays import Array, stacked
 from abm.errors import InputError, RunError
@@ -38,7 +39,7 @@ class Decision:
     @classmethod
     def of(cls, agents: "Agent", belief: Belief) -> Self:
         names = belief.policy.features
-        sides = (*vars(agents).values(), belief.params, belief.cutoff)
+        sides = (*fields_of(agents).values(), belief.params, belief.cutoff)
         shape = len(names), max([side.shape[-1] for side in sides if getattr(side, "ndim", 0)])
         known = agents.defines("truth")
         given = np.asarray(stacked(agents.truth()), dtype=float) if known else np.zeros(shape)
@@ -148,7 +149,9 @@ class Decision:
         """Stop the run if `who`, a mask or positions, picks anybody; and name the first."""
         if len(rows := np.flatnonzero(who) if who.dtype == bool else who):
             i = int(rows[0])
-            fields = ", ".join(f"{name}={value}" for name, value in vars(self.agents[i]).items())
+            fields = ", ".join(
+                f"{name}={value}" for name, value in fields_of(self.agents[i]).items()
+            )
             raise RunError(
                 f"no best response was found for {type(self.agents).__name__}({fields}) to the"
                 f" parameters {self.belief[i].params}: {fault}."
@@ -171,5 +174,5 @@ class Decision:
 
 def block_of_one(agent: "Agent", belief: Belief) -> tuple["Agent", Belief]:
     """An individual and its belief with an agent axis, lest a vector be taken for a block."""
-    fields = {name: np.asarray(value)[..., None] for name, value in vars(agent).items()}
-    return type(agent)(**fields), replace(belief, params=belief.params[:, None])
+    fields = {name: np.asarray(value)[..., None] for name, value in fields_of(agent).items()}
+    return assembled(type(agent), fields), replace(belief, params=belief.params[:, None])

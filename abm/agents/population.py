@@ -12,6 +12,7 @@ from numba import njit
 
 from abm.agents.agent import Agent
 from abm.agents.beliefs import Information, Myopic
+from abm.agents.fields import fields_of
 from abm.arrays import Array, column, stacked
 from abm.distributions import Random
 from abm.errors import InputError, require_between
@@ -60,7 +61,7 @@ class Population:
         return all(
             np.array_equal(among[..., 30:53], alone)
             for group in self.groups
-            for among, alone in zip(*(vars(group.draw(s)).values() for s in (many, few)))  # noqa: B905
+            for among, alone in zip(*(fields_of(group.draw(s)).values() for s in (many, few)))  # noqa: B905
         )
 
     def changed(self, change: Callable[[Agent], Agent]) -> "Population":
@@ -148,8 +149,7 @@ def as_block(agents: Agent, size: int) -> Agent:
     """`agents` with every field a read-only column of `size`. Constants are spread over them."""
     if not isinstance(agents, Agent):
         raise InputError(f"Expected agents, as from `return cls(...)`; got {agents!r}.")
-    fields = vars(agents)
-    for name, values in fields.items():
+    for name, values in fields_of(agents).items():
         if isinstance(values, np.ndarray) and values.shape[-1:] == (size,):
             values.setflags(write=False)  # so that `report += ...` cannot change a type
             continue
@@ -161,7 +161,7 @@ def as_block(agents: Agent, size: int) -> Agent:
                 f"{type(agents).__name__}.{name} has shape {values.shape} for {size} agents. The"
                 " agent axis comes last; for one value per feature, use a list."
             )
-        fields[name] = np.broadcast_to(values, (*values.shape[:-1], size))
+        vars(agents)[name] = np.broadcast_to(values, (*values.shape[:-1], size))
     return agents
 
 

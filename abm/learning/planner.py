@@ -14,25 +14,26 @@ from abm.offer import Offer
 RUNAWAY = 1e9
 """Parameters this many times the starting rule's size have diverged."""
 COLLAPSE = 1e4
-"""So has a rule under which objectives lie this many times their first range below it."""
+"""So has a rule far from the start, whose objectives have fallen by so many times their size."""
 
 
 class Planner(mesa.Agent):
     def __init__(self, model: mesa.Model, learner: Learner, problem: Problem, state: State) -> None:
         super().__init__(model)
         self.learner, self.problem = learner, problem
-        self._limit = RUNAWAY * max(1.0, float(np.linalg.norm(problem.policy.start)))
+        self._size = max(1.0, float(np.linalg.norm(problem.policy.start)))
         self._was: list[bytes | None] = []
         self._spreads: list[Array | None] = []
         self._floor: float | None = None
         self.state = self._checked(state)
 
     def offer(self) -> Offer:
+        feasible = self.state["params"].tobytes()
         offer = self.learner.ask(self.state, self.problem)
         if not isinstance(offer, Offer):
             raise InputError(f"{type(self.learner).__name__}.ask must return an abm.Offer.")
         offer.check(self.problem.policy)
-        checked = offer.params is self.state["params"]
+        checked = offer.params is self.state["params"] and offer.params.tobytes() == feasible
         params = offer.params.copy() if checked else self._feasible(offer.params)
         params.setflags(write=False)
         spreads = offer.spread, offer.cutoff_spread
@@ -46,11 +47,16 @@ class Planner(mesa.Agent):
         return Offer(params, self._spreads[0], self._spreads[1], offer.levels, offer.cutoff)
 
     def learn(self, batch: Batch) -> None:
+        value, params = batch.value, batch.offer.params
         if self._floor is None:
-            self._floor = batch.value.min() - COLLAPSE * (np.ptp(batch.value) or math.inf)
-        elif batch.value[0] < self._floor and batch.value.max() < self._floor:
-            raise _diverged(batch.offer.params)
+            size = max(np.ptp(value), np.abs(value).max())
+            self._floor = value.min() - COLLAPSE * (size or math.inf)
+        elif value[0] < self._floor and value.max() < self._floor and self._far(params):
+            raise _diverged(params)
         self.state = self._checked(self.learner.tell(self.state, batch))
+
+    def _far(self, params: Array) -> bool:
+        return bool(np.linalg.norm(params - self.problem.policy.start) > self._size)
 
     def _checked(self, state: State) -> State:
         shape, name = (self.problem.policy.size,), type(self.learner).__name__
@@ -63,7 +69,7 @@ class Planner(mesa.Agent):
 
     def _feasible(self, params: Array) -> Array:
         feasible = self.problem.policy.project(np.array(params, dtype=float))
-        if not math.hypot(*feasible.tolist()) < self._limit:
+        if not math.hypot(*feasible.tolist()) < RUNAWAY * self._size:
             raise _diverged(params)
         return feasible
 

@@ -19,7 +19,7 @@ from abm.oracle.competition import CutoffMap, Orbit
 from abm.oracle.cycles import all_myopic
 from abm.oracle.gradient import EFFECTS, effects
 from abm.policy import Linear
-from abm.simulation.checks import public_problem
+from abm.simulation.trial import public_problem
 
 type Params = Sequence[float] | Array | None
 

@@ -1,12 +1,14 @@
 """Each period's newcomers, drawn in as few calls as can be."""
 
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
 
-from abm.agents.agent import assembled
+from abm.agents.agent import Agent
 from abm.agents.beliefs import Myopic
+from abm.agents.fields import assembled, fields_of
 from abm.agents.population import Part, Population, as_block
 from abm.arrays import for_kernel
 from abm.simulation.sheet import scatter
@@ -61,24 +63,25 @@ class _Crowd:
         return self._cut(joined(self._groups, self._all, slice(0, self._all.agents)))
 
     def _cut(self, parts: list[Part]) -> list[list[Part]]:
-        size = self._each[0].agents
+        size, (group, agents, who, *_) = self._each[0].agents, parts[0]
         edges = range(0, self._all.agents + 1, size)
+        if isinstance(who, slice):
+            pieces = zip(_pieces(agents, edges), self._each, strict=True)
+            return [[Part(group, some, slice(0, size), source)] for some, source in pieces]
         periods: list[list[Part]] = [[] for _ in self._each]
         for group, agents, who, *_ in parts:
-            ends = edges if isinstance(who, slice) else who.searchsorted(edges).tolist()
-            for k, (source, (start, stop)) in enumerate(
-                zip(self._each, pairwise(ends), strict=True)
-            ):
-                fields = {
-                    name: for_kernel(v[..., start:stop], None) for name, v in vars(agents).items()
-                }
-                some = assembled(type(agents), fields)
-                if isinstance(who, slice):
-                    periods[k].append(Part(group, some, slice(0, size), source))
-                elif stop > start:
-                    rows = who[start:stop] - edges[k]
-                    periods[k].append(Part(group, some, rows, source.among(rows)))
+            assert not isinstance(who, slice)
+            ends = who.searchsorted(edges).tolist()
+            for k, some in enumerate(_pieces(agents, ends)):
+                if len(rows := who[ends[k] : ends[k + 1]] - edges[k]):
+                    periods[k].append(Part(group, some, rows, self._each[k].among(rows)))
         return periods
+
+
+def _pieces(agents: Agent, ends: Sequence[int]) -> Iterator[Agent]:
+    kind, fields = type(agents), fields_of(agents).items()
+    for start, stop in pairwise(ends):
+        yield assembled(kind, {name: for_kernel(v[..., start:stop], None) for name, v in fields})
 
 
 def joined(parts: list[Part], everyone: Keyed, block: slice) -> list[Part]:
@@ -90,10 +93,10 @@ def joined(parts: list[Part], everyone: Keyed, block: slice) -> list[Part]:
     ):
         return parts
     fields = {}
-    for name, like in vars(first.agents).items():
+    for name, like in fields_of(first.agents).items():
         whole = fields[name] = np.empty((*like.shape[:-1], everyone.agents), like.dtype)
         for part in parts:
-            piece = vars(part.agents)[name]
+            piece = fields_of(part.agents)[name]
             alike = (piece.shape[:-1], piece.dtype) == (like.shape[:-1], like.dtype)
             if not (alike and like.dtype.char in "?ilfd"):
                 return parts

@@ -10,11 +10,12 @@ import pandas as pd
 
 from abm.agents.agent import Agent
 from abm.agents.responses import cost_of_acceptance
-from abm.allocation import Capacity, Direct
+from abm.allocation import Capacity, Clearing, Direct
 from abm.arrays import Array
 from abm.blocks import each_block
 from abm.simulation.people import People
 from abm.simulation.period import Period
+from abm.simulation.sheet import gathered
 
 BY = "__"
 """Joins a measure to a group in a column's name."""
@@ -28,7 +29,8 @@ class WhoPays:
     """A collector of means over agents: `collectors={"who": abm.WhoPays()}`.
 
     `qualified(agents)` says who deserves to be accepted. By default it is those whom the planner
-    gains by accepting and, under a capacity, only as many of the best as there are seats.
+    gains by accepting and, under a capacity, only as many of the best as there are seats,
+    with any who are just as good as the last of them.
     """
 
     qualified: Callable[[Agent], Array] | None = None
@@ -64,33 +66,34 @@ class WhoPays:
         burden = np.full(size, np.nan)
         if people.agents.defines("effort"):
             burden = cost_of_acceptance(people.agents, replace(play.offered, cutoff=people.cutoff))
-        return _Stakes(worth, people.honest_score - people.cutoff, people.treatment > 0, burden)
+        lead = people.honest_score - people.cutoff
+        return _Stakes(play.part.who, worth, lead, people.treatment > 0, burden)
 
-    def _bars(self, period: Period, stakes: list["_Stakes"]) -> tuple[float, float]:
-        """The least worth that qualifies, and the least lead that would get in if all were honest.
-        Under a capacity they depend on everybody."""
+    def _bars(self, period: Period, stakes: list["_Stakes"]) -> tuple[float, Clearing]:
+        """The least worth that qualifies, and who would get in if all were honest. Under a
+        capacity both depend on everybody, and the period's own lottery breaks ties of scores."""
         allocation = period.stage.world.allocation
-        if not isinstance(allocation, Capacity):
-            return -math.inf, 0.0
+        if not (isinstance(allocation, Capacity) and period.clearing):
+            return -math.inf, Clearing(0.0, 1.0, 0)
+        leads = gathered([each.who for each in stakes], [each.lead for each in stakes])
+        honest = allocation.clear(leads, period.clearing.lottery)
+        if self.qualified:
+            return -math.inf, honest
         out = period.agents - allocation.places(period.agents)
-
-        def bar(columns: list[Array]) -> float:
-            return np.partition(np.concatenate(columns), out)[out]
-
-        worth = -math.inf if self.qualified else bar([each.worth for each in stakes])
-        return worth, bar([each.lead for each in stakes])
+        return np.partition(np.concatenate([each.worth for each in stakes]), out)[out], honest
 
 
 class _Stakes(NamedTuple):
     """What is kept of each agent until it is known who is qualified."""
 
+    who: slice | Array
     worth: Array
     lead: Array
     """The honest score over the cutoff."""
     accepted: Array
     burden: Array
 
-    def sums(self, least_worth: float, least_lead: float) -> Sums:
+    def sums(self, least_worth: float, honest: Clearing) -> Sums:
         qualified = (self.worth > 0) & (self.worth >= least_worth)
         everyone, accepted, burden = np.ones(len(qualified), bool), self.accepted, self.burden
         shares = {
@@ -98,7 +101,7 @@ class _Stakes(NamedTuple):
             "error": (accepted != qualified, everyone),
             "false_acceptance": (accepted, ~qualified),
             "false_rejection": (~accepted, qualified),
-            "displaced": ((self.lead >= least_lead) & ~accepted, qualified),
+            "displaced": ((honest.admit(self.lead, self.who) > 0) & ~accepted, qualified),
         }
         count = np.count_nonzero
         return {

@@ -82,8 +82,7 @@ class Collectors:
 def _score_quantiles(period: Period) -> Array:
     """Sorting is dear, so it is done in single precision and on a sample of a large batch."""
     step = 4 if period.agents >= 4096 else 1
-    scores = period.scores[0] if len(period.scores) == 1 else np.concatenate(period.scores)
-    ranked = scores[::step].astype(np.float32)
+    ranked = period.scores[::step].astype(np.float32)
     ranked.sort()
     return ranked[_ranks(len(ranked))]
 

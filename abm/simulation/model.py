@@ -15,12 +15,13 @@ from abm.learning.learner import Learner
 from abm.learning.planner import Planner
 from abm.offer import Offer
 from abm.scenario import Scenario
-from abm.simulation.checks import check_size, public_problem
+from abm.simulation.checks import check_size
 from abm.simulation.collectors import Collectors
 from abm.simulation.period import Period
 from abm.simulation.scheduler import Phase, Scheduler
 from abm.simulation.sheet import Sheet
 from abm.simulation.timeline import Timeline
+from abm.simulation.trial import public_problem
 from abm.streams import key, run_key
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from abm.agents.agent import true_features
+from abm.agents.fields import fields_of
 from abm.allocation import Capacity, Clearing, Direct
 from abm.arrays import Array
 from abm.simulation.play import Play, Stage, as_features
@@ -98,7 +99,7 @@ class People:
         play, policy = self.play, self.stage.world.policy
         ids = self.positions if play.part.ids is None else play.part.ids
         found: dict[str, Any] = {"agent": ids, "group": self.group}
-        for name, values in vars(self.agents).items():
+        for name, values in fields_of(self.agents).items():
             found |= _named(f"type_{name}", values)
         reacts = np.broadcast_to(play.belief.reacts, self._size)
         found |= _named("belief", np.where(reacts, play.belief.params, np.nan), policy.names)

@@ -18,7 +18,7 @@ from abm.errors import RunError
 from abm.simulation.arrivals import Arrivals
 from abm.simulation.people import People
 from abm.simulation.play import Play, Stage, require_finite
-from abm.simulation.sheet import Sheet, either
+from abm.simulation.sheet import Sheet, either, gathered
 
 
 class Period:
@@ -30,7 +30,7 @@ class Period:
 
     seen: Batch
     """The planner's batch, with only the columns that its learner reads."""
-    scores: list[Array]
+    scores: Array
     """The first block's, which are a random sample when there are more."""
     mean: float
     """Of the objective."""
@@ -55,7 +55,6 @@ class Period:
         """Play the period, and leave the planner's batch in `seen`."""
         sheet, allocation = sheet or Sheet(), self.stage.world.allocation
         sheet.open(self.agents)
-        self.scores = []
         totals = each_block(partial(self._report, sheet), self.agents)
         cutoffs: tuple[float, ...] = ()
         if isinstance(allocation, Capacity):
@@ -98,10 +97,12 @@ class Period:
         """A block reports, and whatever needs no other agent is done while it is in cache. Returns
         its total objective, if that is known yet."""
         stage, allocation, total = self.stage, self.stage.world.allocation, 0.0
-        for play in self.play(block, by_group=bool(stage.world.collectors)):
-            part, score = play.part, play.noisy_score()
-            if block.start == 0:
-                self.scores.append(score)
+        plays = self.play(block, by_group=bool(stage.world.collectors))
+        scores = [play.noisy_score() for play in plays]
+        if block.start == 0:
+            self.scores = gathered([play.part.who for play in plays], scores)
+        for play, score in zip(plays, scores, strict=True):
+            part = play.part
             sheet.write(part.who, draws=play.draws, reports=play.report, score=score)
             if isinstance(allocation, Capacity):
                 require_finite(score, "score", part, play.offered)

@@ -8,6 +8,7 @@ import numpy as np
 
 from abm.agents.agent import Agent, true_features
 from abm.agents.beliefs import Belief, Information, Myopic, Notice
+from abm.agents.fields import fields_of
 from abm.agents.population import Part
 from abm.allocation import Threshold
 from abm.arrays import Array, finite, read_only, stacked
@@ -57,7 +58,7 @@ class Stage:
     minds: dict[str, tuple[Information, Any]]
     """Each group's way of knowing, and its memory of the published rules."""
     published: Array | None
-    """None when nobody needs it, since all act on their own offer."""
+    """The rule and cutoff that all can see. None if all are `Myopic`, and so never look."""
     honest: bool = False
 
     @classmethod
@@ -105,6 +106,11 @@ class Stage:
         if not isinstance(policy, Linear):
             require_finite(report, "report", part, offered)
         score = columns(policy.score(report, rules), part.source.agents, "The policy's score")
+        if score.ndim != 1:
+            raise InputError(
+                f"The policy's score must be one number per agent, not {score.shape}. A feature is"
+                " `report[j]`, even if there is only one."
+            )
         if not finite(score):  # which a linear score is only if every report is
             require_finite(report, "report", part, offered)
             require_finite(np.where(np.isinf(score), 0, score), "score", part, offered)
@@ -166,7 +172,7 @@ def columns(values: Any, agents: int, what: str) -> Array:
 def require_finite(values: Array, what: str, part: Part, offered: Belief) -> None:
     if not finite(values):
         i = int(np.argwhere(~np.isfinite(values))[0][-1])
-        fields = ", ".join(f"{name}={value}" for name, value in vars(part.agents[i]).items())
+        fields = ", ".join(f"{name}={value}" for name, value in fields_of(part.agents[i]).items())
         raise RunError(
             f"the {what} is {np.squeeze(values[..., i])} for {type(part.agents).__name__}"
             f"({fields}), who was offered the parameters {offered[i].params}."

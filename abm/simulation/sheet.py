@@ -11,6 +11,7 @@ from numba import njit
 from abm.arrays import Array, for_kernel
 from abm.batch import COLUMNS
 from abm.blocks import BLOCK
+from abm.errors import InputError
 
 
 class Sheet:
@@ -47,25 +48,49 @@ class Sheet:
                 self.columns[new] = self.columns[old]
 
     def _column(self, name: str, like: Array) -> Array:
-        if self._agents <= BLOCK and name not in self.columns:  # too small to be worth keeping
-            self.columns[name] = np.empty((*like.shape[:-1], self._agents), like.dtype)
         with self._lock:
             if name not in self.columns:
-                shape = (*like.shape[:-1], self._agents)
-                memory, lent = self._spare.get(name, (None, None))
-                if memory is None or lent is None or lent() is not None or memory.shape != shape:
-                    memory = np.empty(shape, like.dtype)
-                # Every view of `loan` keeps it alive: the weak reference tells when all are gone.
-                loan = self.columns[name] = np.asarray(memory.data)
-                self._spare[name] = memory, weakref.ref(loan)
-            return self.columns[name]
+                self.columns[name] = self._lend(name, (*like.shape[:-1], self._agents), like.dtype)
+        _require_alike(self.columns[name], like)
+        return self.columns[name]
+
+    def _lend(self, name: str, shape: tuple[int, ...], dtype: Any) -> Array:
+        memory, lent = self._spare.get(name, (None, None))
+        if memory is None or lent is None or lent() is not None or memory.shape != shape:
+            memory = np.empty(shape, dtype)
+        # Every view of `loan` keeps it alive: the weak reference tells when all are gone.
+        loan = np.asarray(memory.data)
+        self._spare[name] = memory, weakref.ref(loan)
+        return loan
+
+
+def _require_alike(one: Array, other: Array) -> None:
+    """Of all columns, only the outcomes' shape is the user's to choose."""
+    if one.shape[:-1] != other.shape[:-1]:
+        counts = " and ".join(
+            "×".join(map(str, each.shape[:-1])) or "a single one" for each in (one, other)
+        )
+        raise InputError(
+            f"The outcome must have as many numbers for every group and treatment; got {counts}."
+        )
 
 
 def either(treatment: Array, if_in: Array, if_out: Array) -> Array:
     """`np.where`, without the branch that a random treatment makes it mispredict."""
+    _require_alike(if_in, if_out)
     out = np.empty(if_in.shape)
     _either(out.reshape(-1, len(treatment)), treatment, _rows(if_in), _rows(if_out))
     return out
+
+
+def gathered(whos: list[slice | Array], pieces: list[Array]) -> Array:
+    """One column by position, from the pieces of those at the positions from 0."""
+    if len(pieces) == 1:
+        return pieces[0]
+    whole = np.empty(sum(map(len, pieces)))
+    for who, piece in zip(whos, pieces, strict=True):
+        whole[who] = piece
+    return whole
 
 
 def scatter(target: Array, who: Any, values: Array, first: int = 0) -> None:

@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
-from abm.agents.agent import Agent, assembled
+from abm.agents.agent import Agent
+from abm.agents.fields import assembled, fields_of
 from abm.agents.population import Group, Part, as_block
 from abm.arrays import Array
 from abm.distributions import Random
@@ -53,8 +54,8 @@ def returning(
         groups, agents_of, positions, ids = zip(*found, strict=True)
         order = np.argsort(who := np.concatenate(positions), kind="stable")
         fields = {
-            name: np.concatenate([vars(each)[name] for each in agents_of], axis=-1)[..., order]
-            for name in vars(agents_of[0])
+            name: np.concatenate([fields_of(each)[name] for each in agents_of], axis=-1)[..., order]
+            for name in fields_of(agents_of[0])
         }
         agents, who = as_block(assembled(kind, fields), len(who)), who[order]
         source = everyone.among(who - block.start)

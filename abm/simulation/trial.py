@@ -1,0 +1,127 @@
+"""A small trial before any run: it shows mistakes in a scenario, and what a planner may know."""
+
+import functools
+
+import numpy as np
+
+from abm.agents.fields import fields_of
+from abm.agents.population import Group, Part
+from abm.allocation import Direct
+from abm.arrays import Array, read_only
+from abm.batch import OutcomeModel, Problem, unaffected
+from abm.blocks import computing
+from abm.errors import InputError, RunError
+from abm.offer import Offer
+from abm.scenario import Scenario
+from abm.simulation.arrivals import joined
+from abm.simulation.play import Play, Stage
+from abm.streams import Keyed, key
+
+_TRIAL = 61
+"""Agents in the trial block: unlikely to equal the features, so that a mixed-up axis shows."""
+_TREATMENTS = np.outer([-1, 1], np.geomspace(1e-6, 1e12, 10)).ravel()
+"""Tried in turn, to see whether the outcome depends on the treatment."""
+
+
+def public_problem(scenario: Scenario, agents: int = 1, seed: int = 0) -> Problem:
+    """The scenario as a learner may know it."""
+    model = _outcome_model(scenario)
+    return Problem(scenario.policy, scenario.allocation, scenario.objective, model, agents, seed)
+
+
+@functools.lru_cache(maxsize=4)
+def _outcome_model(scenario: Scenario) -> OutcomeModel | None:
+    """Found on a small trial block, which also shows mistakes in the scenario early."""
+    stage = Stage.set(scenario, Offer(scenario.policy.start), 0.0)
+    affected = False
+    with computing():
+        for group in scenario.population.groups:
+            (play, outcome), (again, repeated) = (_try(stage, group) for _ in range(2))
+            seen = [*fields_of(play.after).values(), play.report, outcome]
+            if not all(
+                map(_same, seen, [*fields_of(again.after).values(), again.report, repeated])
+            ):
+                raise InputError(
+                    f"{group.kind.__name__} behaves differently each time it is asked. Take all"
+                    " randomness from `random` in `draw`, as fields, and none from np.random."
+                )
+            if scenario.selective:
+                _require_blind_to_rejected(stage, play.outcome(0.0))
+            allocation = scenario.allocation
+            others = allocation.treat(_TREATMENTS) if isinstance(allocation, Direct) else [0.0]
+            affected |= any(not _same(outcome, play.outcome(float(w))) for w in others)
+        for world in {scenario, *(scenario.at(shock.period) for shock in scenario.shocks)}:
+            _require_solitary(Stage.set(world, stage.offer))
+    if scenario.selective:
+        return None
+    return scenario.outcome_model or (None if affected else unaffected)
+
+
+def _try(stage: Stage, group: Group) -> tuple[Play, Array]:
+    """A trial block's play and outcomes."""
+    (part,) = group.arrive(Keyed(key("trial"), 0, _TRIAL))
+    try:
+        play = stage.play(part, stage.offer.draw(part.source))
+    except RunError as error:
+        raise RunError(f"Before period 1, under the starting rule, {error}") from error
+    allocation = stage.world.allocation
+    given = allocation.treat(play.score) if isinstance(allocation, Direct) else np.ones(_TRIAL)
+    outcome = play.outcome(given)
+    stage.value(given, outcome)
+    if model := stage.world.outcome_model:
+        model(read_only(given), read_only(given), read_only(outcome))
+    return play, outcome
+
+
+def _require_solitary(stage: Stage) -> None:
+    """Blocks are cut and joined as is quickest, so nobody's fate may depend on who shares one."""
+    groups = stage.world.population.groups
+    everyone = Keyed(key("trial"), 0, _TRIAL * len(groups))
+
+    def fate(part: Part) -> list[Array]:
+        play, allocation = stage.play(part, stage.offer.draw(part.source)), stage.world.allocation
+        given = (
+            allocation.treat(play.score)
+            if isinstance(allocation, Direct)
+            else np.r_[part.who] % 2.0
+        )
+        outcome = play.outcome(given)
+        return [play.report, play.score, outcome, stage.value(given, outcome)]
+
+    def compare(some: Part, among: list[Array], rows: slice | Array) -> None:
+        names = ("report", "score", "outcome", "objective")
+        for what, one, other in zip(names, fate(some), among, strict=True):
+            blur = 1e-4 * np.abs(np.nan_to_num(one, posinf=0, neginf=0)).max()
+            close = np.isclose(one, other[..., rows], rtol=0, atol=blur, equal_nan=True)
+            # A fitted model's rounding can depend on the block, and tip a few who are undecided.
+            if close.reshape(-1, close.shape[-1]).all(axis=0).mean() < 0.8:
+                raise InputError(
+                    f"One {some.group.kind.__name__}'s {what} depends on other agents, as through"
+                    " `.mean()`, a rank or `field[0]`. Agents are played in blocks of any size and"
+                    " mix, so use only each one's own values. Sum over features with `axis=0`."
+                )
+
+    parts = []
+    for group, who in zip(groups, np.arange(everyone.agents).reshape(-1, _TRIAL), strict=True):
+        source = everyone.among(who)
+        parts.append(part := Part(group, group.draw(source), who, source))
+        together = fate(part)
+        for half in np.array_split(np.arange(_TRIAL), 2):
+            compare(Part(group, part.agents[half], who[half], source.among(half)), together, half)
+    if len(whole := joined(parts, everyone, slice(0, everyone.agents))) < len(parts):
+        together = fate(whole[0])
+        for part in parts:
+            compare(part, together, part.who)
+
+
+def _same(one: Array, other: Array) -> bool:
+    return one.tobytes() == other.tobytes() or np.array_equal(one, other)
+
+
+def _require_blind_to_rejected(stage: Stage, outcome: Array) -> None:
+    rejected = np.zeros(_TRIAL)
+    if np.ptp([stage.value(rejected, seen) for seen in (outcome, outcome + 1, -outcome)], 0).any():
+        raise InputError(
+            "With selective=True the planner never sees a rejected agent's outcome, so the"
+            " objective at treatment 0 must not depend on it."
+        )
