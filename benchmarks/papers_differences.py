@@ -1,4 +1,4 @@
-"""Why three of Sahoo and Wager's figures differ from ours: each step of their code, put back.
+"""Where Sahoo and Wager's figures differ from ours: steps of their code, put back one at a time.
 
 python benchmarks/papers_differences.py      (about three minutes)
 """
@@ -61,9 +61,23 @@ class Mismatched(abm.Equilibrium):
         return value + lost * seats / (density - response), np.full(len(value), np.nan)
 
 
+class WithoutIntercept(abm.ModelOnly):
+    def tell(self, state, batch):
+        sums = np.einsum("ji,i->j", batch.draws, batch.value, dtype=float)
+        return state | {"gradient": sums / len(batch) / self.perturbation}
+
+
 def mismatched_regressions(seed):
+    return last_objective(Mismatched(perturbation=0.025, cutoff_perturbation=0.2), seed)
+
+
+def model_only_without_an_intercept(seed):
+    return last_objective(WithoutIntercept(perturbation=0.025), seed)
+
+
+def last_objective(inner, seed):
     world = population(10, seed)
-    oracle, inner = Oracle(world), Mismatched(perturbation=0.025, cutoff_perturbation=0.2)
+    oracle = Oracle(world)
     free = replace(world, policy=abm.Linear(world.policy.start, noise=world.policy.noise))
     learner = AsPublished(inner=inner, field=oracle.field())
     model = abm.Simulation(free, learner, agents=1_000_000, replicate=seed)
@@ -77,6 +91,7 @@ if __name__ == "__main__":
         ewm_keeping_rounding_error: 5.832,
         the_same_with_sums_in_another_order: 5.832,
         mismatched_regressions: 6.153,
+        model_only_without_an_intercept: 6.116,
     }
     for check, published in checks.items():
         found = np.mean([check(seed) for seed in range(10)])

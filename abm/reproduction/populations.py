@@ -34,6 +34,7 @@ NOTES = {
     "0.037": "It swings between two rules, so the figure depends on the period in which it stops.",
     "0.189": LIFTED,
     "6.153": "The authors' code regresses two imagined admissions, which makes its steps noisier.",
+    "6.116": "At full size ours averages 6.118, at the edge of agreeing. No cause has been found.",
     "5.832": "Ten types cannot identify ten weights and an intercept. We take the smallest"
     " solution; a solver that keeps rounding error gets about the published figure.",
 }
