@@ -1,6 +1,5 @@
 """Array conventions. The agent axis is always last, so `skill[0]` is one feature of everybody."""
 
-import math
 import os
 from collections.abc import Mapping
 from typing import Any
@@ -35,12 +34,6 @@ def stacked(value: Any) -> Any:
         return value
     ragged = len({getattr(item, "shape", ()) for item in value}) > 1
     return np.array(np.broadcast_arrays(*value) if ragged else value)
-
-
-def finite(values: Array) -> bool:
-    """A sum of squares is the quickest test. Only if it overflows is a closer look needed."""
-    flat = values.ravel()
-    return math.isfinite(flat.dot(flat)) or bool(np.isfinite(flat).all())
 
 
 def for_kernel(array: Array, dtype: Any = float) -> Array:

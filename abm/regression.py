@@ -1,6 +1,7 @@
 """Least squares, with an intercept, of what happened on the perturbations that were drawn."""
 
 import math
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -53,12 +54,11 @@ def regress(draws: Array, *responses: Array, jointly: bool = True) -> Fit:
         raise InputError(f"regress needs one number for each of {n} agents; got shapes {shapes}.")
 
     def moments(block: slice) -> Array:
-        out = np.zeros((m + len(y) + 1, m + len(y) + 1))
+        out = np.zeros((m + len(y) + 1,) * 2)
         _moments(out, z, y, block.start, block.stop, jointly)
         return out
 
-    first, *rest = each_block(moments, n)
-    sums = sum(rest, first)
+    sums = reduce(np.add, each_block(moments, n))
     _solve(sums, m, jointly)
     return Fit(sums, m + 1)
 

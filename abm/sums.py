@@ -1,4 +1,4 @@
-"""Sums over features, taken in order, so that an agent's is the same alone as in any block."""
+"""Sums. Those over features are taken in order, so an agent's is the same alone as in a block."""
 
 import math
 
@@ -6,6 +6,20 @@ import numpy as np
 from numba import njit
 
 from abm.arrays import TILE, Array, for_kernel
+
+
+def finite(values: Array) -> bool:
+    """A sum is the quickest test. Only if it overflows is a closer look needed."""
+    return math.isfinite(over_agents(values.ravel())) or bool(np.isfinite(values).all())
+
+
+@njit(cache=True, nogil=True, fastmath={"reassoc"})
+def over_agents(values: Array) -> float:
+    """Cheaper to call than `values.sum()`, which matters in small batches."""
+    found = 0.0
+    for i in range(len(values)):
+        found += values[i]
+    return found
 
 
 def total(rows: Array | list[Array]) -> Array:

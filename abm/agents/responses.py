@@ -12,7 +12,8 @@ from abm.agents.boundary import reach
 from abm.agents.closed_forms import closed_form
 from abm.agents.decision import Decision, block_of_one
 from abm.agents.search import search
-from abm.arrays import Array, finite
+from abm.arrays import Array
+from abm.sums import finite
 
 if TYPE_CHECKING:
     from abm.agents.agent import Agent

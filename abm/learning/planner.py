@@ -22,29 +22,34 @@ class Planner(mesa.Agent):
         super().__init__(model)
         self.learner, self.problem = learner, problem
         self._size = max(1.0, float(np.linalg.norm(problem.policy.start)))
-        self._was: list[bytes | None] = []
-        self._spreads: list[Array | None] = []
+        self._design: object = None
+        self._spreads: tuple[Array | None, Array | None] = (None, None)
         self._floor: float | None = None
         self.state = self._checked(state)
 
     def offer(self) -> Offer:
-        feasible = self.state["params"].tobytes()
+        """The learner's, as a copy that it cannot go on to change in place."""
+        params = self.state["params"]
+        feasible = params.tobytes()
         offer = self.learner.ask(self.state, self.problem)
         if not isinstance(offer, Offer):
             raise InputError(f"{type(self.learner).__name__}.ask must return an abm.Offer.")
+        # What has not changed needs no new check, and one copy of the spreads serves.
+        design = _seal(offer.spread), _seal(offer.cutoff_spread), tuple(offer.levels)
+        if design != self._design:
+            self._spreads, self._design = self._copy_spreads(offer), design
+        if offer.params is not params or params.tobytes() != feasible:
+            offer.check(self.problem.policy)
+            feasible = self._feasible(offer.params).tobytes()
+        return Offer(np.frombuffer(feasible), *self._spreads, offer.levels, offer.cutoff)
+
+    def _copy_spreads(self, offer: Offer) -> tuple[Array | None, Array | None]:
         offer.check(self.problem.policy)
-        checked = offer.params is self.state["params"] and offer.params.tobytes() == feasible
-        params = offer.params.copy() if checked else self._feasible(offer.params)
-        params.setflags(write=False)
         spreads = offer.spread, offer.cutoff_spread
-        # Copies keep the record true if the learner goes on to change its arrays in place. One copy
-        # serves until they do change.
-        if (current := [None if each is None else each.tobytes() for each in spreads]) != self._was:
-            if not all(each is None or np.isfinite(each).all() for each in spreads):
-                raise RunError(f"the learner's perturbations are not finite, at {params}.")
-            self._was = current
-            self._spreads = [s if s is None else read_only(np.array(s, float)) for s in spreads]
-        return Offer(params, self._spreads[0], self._spreads[1], offer.levels, offer.cutoff)
+        if not all(each is None or np.isfinite(each).all() for each in spreads):
+            raise RunError(f"the learner's perturbations are not finite, at {offer.params}.")
+        one, other = (s if s is None else read_only(np.array(s, float)) for s in spreads)
+        return one, other
 
     def learn(self, batch: Batch) -> None:
         value, params = batch.value, batch.offer.params
@@ -59,19 +64,24 @@ class Planner(mesa.Agent):
         return bool(np.linalg.norm(params - self.problem.policy.start) > self._size)
 
     def _checked(self, state: State) -> State:
-        shape, name = (self.problem.policy.size,), type(self.learner).__name__
+        size = self.problem.policy.size
         params = np.asarray(state.get("params") if isinstance(state, dict) else None)
-        if params.shape != shape or params.dtype.kind not in "iuf":
+        if params.shape != (size,) or params.dtype.kind not in "iuf":
             raise InputError(
-                f"{name} must return its state: a dict whose 'params' holds {shape[0]} numbers."
+                f"{type(self.learner).__name__} must return its state: a dict whose 'params' holds"
+                f" {size} numbers."
             )
-        return state | {"params": self._feasible(state["params"])}
+        return state | {"params": self._feasible(params)}
 
     def _feasible(self, params: Array) -> Array:
-        feasible = self.problem.policy.project(np.array(params, dtype=float))
+        feasible = self.problem.policy.project(params.astype(float))
         if not math.hypot(*feasible.tolist()) < RUNAWAY * self._size:
             raise _diverged(params)
         return feasible
+
+
+def _seal(spread: object) -> object:
+    return (spread.shape, spread.tobytes()) if isinstance(spread, np.ndarray) else type(spread)
 
 
 def _diverged(params: Array) -> RunError:

@@ -11,6 +11,7 @@ from abm.errors import InputError, unknown
 from abm.learning.learner import Learner, State
 from abm.offer import Offer
 from abm.policy import Policy
+from abm.regression import regress
 
 type Sizes = float | Sequence[float]
 """One number for all parameters, or one for each."""
@@ -91,10 +92,10 @@ def combined(unit: Array, slopes: Array, variances: Array) -> tuple[Array, Array
 
 def plain_gradient(batch: Batch) -> tuple[Array, Array]:
     """The objective's slope in each parameter's own perturbation, and the standard errors."""
-    policy, fit = batch.problem.policy, batch.regress(batch.value)
-    if batch.offer.directions == policy.size and not (policy.sphere or policy.boxed):
+    policy, fit = batch.problem.policy, regress(batch.draws, batch.value)
+    if len(batch.draws) == policy.size and not (policy.sphere or policy.boxed):
         assert batch.offer.spread is not None
         sizes = batch.offer.spread.diagonal()
-        if all(sizes.tolist()):  # the usual case, without its matrices
-            return fit.slopes[0] / sizes, fit.errors[0] / abs(sizes)
+        if min(sizes.tolist()) > 0:  # the usual case, without its matrices
+            return fit.slopes[0] / sizes, fit.errors[0] / sizes
     return combined(per_unit(batch.offer, policy), fit.slopes[0], fit.errors[0] ** 2)

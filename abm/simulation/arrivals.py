@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from itertools import pairwise
 
 import numpy as np
 
@@ -30,28 +29,34 @@ class Arrivals:
         self, population: Population, period: int, block: slice, by_group: bool
     ) -> list[Part]:
         """The agents at the positions `block`. It is quicker if groups need not be told apart."""
-        # Crowds double in length, so that a short run draws few whom it never meets.
-        most = min(period, self._most)
-        if most < 2 or block != self._usual or not population.independent:
-            source = Keyed.of(self.stream, period, block)
-            parts = population.arrive(source, block.start)
-            return parts if by_group else joined(parts, source, block)
-        length = 1 << (most.bit_length() - 1)
-        first, crowd = period - period % length, self._crowd
-        if crowd is None or crowd.first != first or crowd.population is not population:
-            crowd = self._crowd = _Crowd(population, self.stream, first, block, length)
-        return (crowd.by_group if by_group else crowd.joined)[period - first]
+        crowd = self._crowd
+        if not (
+            crowd
+            and period in crowd.periods
+            and crowd.population is population
+            and block == self._usual
+        ):
+            # Crowds double in length, so that a short run draws few whom it never meets.
+            most = min(period, self._most)
+            if most < 2 or block != self._usual or not population.independent:
+                source = Keyed.of(self.stream, period, block)
+                parts = population.arrive(source, block.start)
+                return parts if by_group else joined(parts, source, block)
+            length = 1 << (most.bit_length() - 1)
+            first = period - period % length
+            crowd = self._crowd = _Crowd(
+                population, self.stream, range(first, first + length), block
+            )
+        return (crowd.by_group if by_group else crowd.joined)[period - crowd.periods.start]
 
 
 class _Crowd:
     """The arrivals of several periods: drawn as one block, then cut into each period's parts."""
 
-    def __init__(
-        self, population: Population, stream: int, first: int, block: slice, length: int
-    ) -> None:
-        self.population, self.first = population, first
-        self._all = Keyed.of(stream, first, block, length)
-        self._each = [Keyed.of(stream, first + k, block) for k in range(length)]
+    def __init__(self, population: Population, stream: int, periods: range, block: slice) -> None:
+        self.population, self.periods = population, periods
+        self._all = Keyed.of(stream, periods.start, block, len(periods))
+        self._each = [Keyed.of(stream, period, block) for period in periods]
         self._groups = population.arrive(self._all)
 
     @cached_property
@@ -79,9 +84,15 @@ class _Crowd:
 
 
 def _pieces(agents: Agent, ends: Sequence[int]) -> Iterator[Agent]:
-    kind, fields = type(agents), fields_of(agents).items()
-    for start, stop in pairwise(ends):
-        yield assembled(kind, {name: for_kernel(v[..., start:stop], None) for name, v in fields})
+    """Each field of a piece is contiguous, as kernels want it."""
+    cuts, fields = list(map(slice, ends, ends[1:])), fields_of(agents)
+    columns = [
+        map(for_kernel(v, None).__getitem__, cuts)
+        if v.ndim == 1
+        else [for_kernel(v[..., cut], None) for cut in cuts]
+        for v in fields.values()
+    ]
+    return (assembled(type(agents), dict(zip(fields, row))) for row in zip(*columns))  # noqa: B905
 
 
 def joined(parts: list[Part], everyone: Keyed, block: slice) -> list[Part]:

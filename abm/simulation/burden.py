@@ -75,7 +75,7 @@ class WhoPays:
         allocation = period.stage.world.allocation
         if not (isinstance(allocation, Capacity) and period.clearing):
             return -math.inf, Clearing(0.0, 1.0, 0)
-        leads = gathered([each.who for each in stakes], [each.lead for each in stakes])
+        leads = gathered([(each.who, each.lead) for each in stakes])
         honest = allocation.clear(leads, period.clearing.lottery)
         if self.qualified:
             return -math.inf, honest

@@ -19,6 +19,7 @@ from abm.simulation.arrivals import Arrivals
 from abm.simulation.people import People
 from abm.simulation.play import Play, Stage, require_finite
 from abm.simulation.sheet import Sheet, either, gathered
+from abm.sums import over_agents
 
 
 class Period:
@@ -97,12 +98,10 @@ class Period:
         """A block reports, and whatever needs no other agent is done while it is in cache. Returns
         its total objective, if that is known yet."""
         stage, allocation, total = self.stage, self.stage.world.allocation, 0.0
-        plays = self.play(block, by_group=bool(stage.world.collectors))
-        scores = [play.noisy_score() for play in plays]
-        if block.start == 0:
-            self.scores = gathered([play.part.who for play in plays], scores)
-        for play, score in zip(plays, scores, strict=True):
-            part = play.part
+        scores = []
+        for play in self.play(block, by_group=bool(stage.world.collectors)):
+            part, score = play.part, play.noisy_score()
+            scores.append((part.who, score))
             sheet.write(part.who, draws=play.draws, reports=play.report, score=score)
             if isinstance(allocation, Capacity):
                 require_finite(score, "score", part, play.offered)
@@ -117,6 +116,8 @@ class Period:
             else:
                 treatment = allocation.treat(score)
             total += self._settle(sheet, block, part.who, treatment, play.outcome(treatment))
+        if block.start == 0:
+            self.scores = gathered(scores)
         return total
 
     def _admit(self, sheet: Sheet, clearing: Clearing, block: slice) -> float:
@@ -130,7 +131,7 @@ class Period:
     ) -> float:
         """Write down how some of a block fared, and return their total objective."""
         value = self.stage.value(treatment, outcome)
-        if not math.isfinite(total := float(np.add.reduce(value))):
+        if not math.isfinite(total := over_agents(value)):
             self._blame(block)
         if self.stage.world.selective:
             outcome = np.where(treatment > 0, outcome, np.nan)

@@ -11,12 +11,15 @@ from abm.agents.beliefs import Belief, Information, Myopic, Notice
 from abm.agents.fields import fields_of
 from abm.agents.population import Part
 from abm.allocation import Threshold
-from abm.arrays import Array, finite, read_only, stacked
+from abm.arrays import Array, read_only, stacked
 from abm.distributions import Random
 from abm.errors import InputError, RunError
 from abm.offer import Offer
 from abm.policy import Linear
 from abm.scenario import Scenario
+from abm.sums import finite
+
+_FLOAT = np.dtype(float)
 
 
 class Play(NamedTuple):
@@ -154,7 +157,7 @@ def as_features(values: Any, features: int, part: Part) -> Array:
 
 def columns(values: Any, agents: int, what: str) -> Array:
     """What a user's function returned, as floats with the agent axis last."""
-    if type(values) is np.ndarray and values.dtype == float and values.shape[-1:] == (agents,):
+    if type(values) is np.ndarray and values.dtype is _FLOAT and values.shape[-1:] == (agents,):
         return values
     if values is None:
         raise InputError(f"{what} is None: is a `return` missing?")

@@ -83,13 +83,13 @@ def either(treatment: Array, if_in: Array, if_out: Array) -> Array:
     return out
 
 
-def gathered(whos: list[slice | Array], pieces: list[Array]) -> Array:
-    """One column by position, from the pieces of those at the positions from 0."""
+def gathered(pieces: list[tuple[slice | Array, Array]]) -> Array:
+    """One column, from the values at each of some positions. Together those run from 0."""
     if len(pieces) == 1:
-        return pieces[0]
-    whole = np.empty(sum(map(len, pieces)))
-    for who, piece in zip(whos, pieces, strict=True):
-        whole[who] = piece
+        return pieces[0][1]
+    whole = np.empty(sum(len(values) for _, values in pieces))
+    for who, values in pieces:
+        whole[who] = values
     return whole
 
 
