@@ -111,13 +111,15 @@ class Bench:
                 model.watchers.append(clock.watch)
                 model.run(job.periods)
             seconds = clock.read()
-            params = model.planner.state["params"]
+            params, offers, table = model.planner.state["params"], model.offers, model.table()
+            # A model is full of cycles, so its batches would outlive it into the next run.
+            model.__dict__.clear()
             with computing():
-                scores = self.judge.score(model.offers)
+                scores = self.judge.score(offers)
                 objective, optimum = self.judge.final(job.periods, params)
         except RunError as error:
             raise RunError(f"'{job.learner}', replicate {job.replicate}: {error}") from error
-        table = model.table().assign(**scores.by_period)
+        table = table.assign(**scores.by_period)
         row = plain(vars(job)) | {
             "returning": bool(self.scenario.turnover < 1),
             "settings": plain(self.setup.settings),

@@ -90,7 +90,7 @@ def _normal_quantile(uniforms: Array, sd: float, normals: Array) -> None:
             i += 1
 
 
-@njit(inline="always")
+@njit(forceinline=True, fastmath={"contract"})
 def _polynomial(coefficients: tuple[float, ...], x: float) -> float:
     value = coefficients[0]
     for k in range(1, len(coefficients)):

@@ -91,7 +91,7 @@ def _solve(sums: Array, m: int, jointly: bool) -> None:
             sums[i, j] = math.sqrt(max(sums[i, i], 0.0) * sums[j, j])
 
 
-@njit(inline="always")
+@njit(forceinline=True)
 def _reciprocal(squares: float, agents: float) -> float:
     """A direction that repeats others, as it can among a handful of agents, gets no slope."""
     return 1 / squares if squares > 1e-9 * agents else 0.0

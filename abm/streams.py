@@ -86,20 +86,20 @@ def _bytes(levels: tuple[int, ...]) -> Array:
     return np.array(levels, np.int8)
 
 
-@njit(inline="always")
+@njit(forceinline=True)
 def _split_mix(state: np.uint64) -> np.uint64:
     state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     state = (state ^ (state >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return state ^ (state >> np.uint64(31))
 
 
-@njit(inline="always")
+@njit(forceinline=True)
 def _origin(key: int, name: int, row: int, start: int) -> np.uint64:
     stream = _split_mix(_split_mix(np.uint64(key) + _GOLDEN) + np.uint64(name))
     return _split_mix(stream + np.uint64(row) * _GOLDEN) + np.uint64(start) * _GOLDEN
 
 
-@njit(inline="always")
+@njit(forceinline=True)
 def _bits(origin: np.uint64, offsets: Array | None, i: int) -> np.int64:
     """The 52 random bits of agent i."""
     place = np.uint64(i if offsets is None else offsets[np.uint64(i)])

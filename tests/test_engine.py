@@ -1,5 +1,7 @@
 import dataclasses
+import gc
 import math
+import weakref
 
 import mesa
 import numpy as np
@@ -235,3 +237,19 @@ def test_a_group_typed_in_another_case_is_the_same_group():
     population = abm.Table(Seller, rows)
     assert [group.name for group in population.groups] == ["Pro", "b"]
     assert population.shares == (0.75, 0.25)
+
+
+def test_a_finished_run_holds_no_batch():
+    kept = []
+
+    class Watching(abm.Learner):
+        def tell(self, state, batch):
+            kept.append(weakref.ref(batch))
+            return state
+
+    gc.disable()
+    try:
+        abm.run(sellers(), {"mine": Watching()}, agents=50, periods=3)
+        assert [batch() for batch in kept] == [None] * 3
+    finally:
+        gc.enable()

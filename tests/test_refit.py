@@ -2,6 +2,8 @@
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.optimize import lsq_linear
 from scipy.special import expit
@@ -9,6 +11,7 @@ from scipy.special import expit
 import abm
 from abm.batch import unaffected
 from abm.learning.refit import refit
+from abm.learning.selection import _line
 
 N = 20_000
 
@@ -91,3 +94,14 @@ def test_under_a_capacity_scores_follow_the_gain(fixed):
     x, trial = random.normal(size=(2, 500)), 1.0 * (random.random(500) < 0.5)
     data = batch(policy, abm.Capacity(0.3), lambda w, y: y, x, trial * ([4, 3] @ x), trial, None)
     assert_allclose(refit(data, policy.start), [1, 0.75] if fixed else [0.8, 0.6], atol=1e-3)
+
+
+@given(st.integers(1, 5), st.integers(20, 70_000), st.floats(-1e5, 1e5))
+def test_the_fitted_line_is_least_squares(features, agents, level):
+    random = np.random.default_rng(agents)
+    reports, seen = random.normal(size=(features, agents)), np.arange(agents) % 3 > 0
+    values = np.where(seen, reports[0] + random.normal(size=agents), np.nan)
+    wanted = np.linalg.lstsq(np.vstack([np.ones(agents), reports]).T[seen], values[seen])[0]
+    intercept, *slopes = _line(np.vstack([reports + level, np.full(agents, 7.0)]), values, seen)
+    assert slopes == pytest.approx([*wanted[1:], 0], abs=1e-8)
+    assert intercept + level * sum(slopes) == pytest.approx(wanted[0], abs=1e-7)

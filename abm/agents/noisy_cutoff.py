@@ -22,7 +22,7 @@ from abm.arrays import TILE, Array
 
 ROOT_2PI = math.sqrt(2 * math.pi)
 ROOT_E = math.sqrt(math.e)
-F = np.float32
+F, FEW = np.float32, 64
 
 
 def best_gain(lead: Array, reach: Array, sd: float) -> Array:
@@ -31,16 +31,17 @@ def best_gain(lead: Array, reach: Array, sd: float) -> Array:
     if lead.shape != reach.shape:
         lead, reach = (np.array(side) for side in np.broadcast_arrays(lead, reach))
     out = np.empty(lead.shape)
-    _solve(out, lead, reach, sd)
+    if _solve(out, lead, reach, sd):
+        _solve_the_rest(out, lead, reach, sd)
     return out
 
 
 @njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
-def _solve(gains: Array, leads: Array, reaches: Array, sd: float) -> None:
+def _solve(gains: Array, leads: Array, reaches: Array, sd: float) -> int:
     """A few Halley steps without branches, which run in vector registers, settle nearly everyone.
-    All but the last need only single precision. The rest are solved with care."""
+    All but the last need only single precision. The rest get −1, and their number is returned."""
     unit, scale = 1 / sd, 1 / (2 * sd * sd * ROOT_2PI)
-    starts, pulls, moves = np.empty(TILE, F), np.empty(TILE, F), np.empty(TILE, F)
+    starts, pulls, moves, unsettled = np.empty(TILE, F), np.empty(TILE, F), np.empty(TILE, F), 0
     for first in range(0, gains.size, TILE):
         tile = slice(first, first + TILE)
         gain, lead, reach = gains[tile], leads[tile], reaches[tile]
@@ -55,7 +56,6 @@ def _solve(gains: Array, leads: Array, reaches: Array, sd: float) -> None:
                 moves[i] += _halley(near, moves[i], pulls[i] * _rough_bell(near))
         for i in range(gain.size):
             gain[i] = _bell(lead[i] * unit + moves[i])
-        unsettled = 0
         for i in range(gain.size):
             move, r = np.float64(moves[i]), reach[i] * scale
             u = lead[i] * unit + move
@@ -66,12 +66,10 @@ def _solve(gains: Array, leads: Array, reaches: Array, sd: float) -> None:
             settled &= abs(move + step - r * bell) < 1e-12 * (1 + u * r * bell)
             gain[i] = bell * (scale * sd) if settled else -1.0
             unsettled += not settled
-        if unsettled:
-            rest = np.flatnonzero(gain < 0)
-            gain[rest] = _best_bells(lead[rest] * unit, reach[rest] * scale) * (scale * sd)
+    return unsettled
 
 
-@njit(inline="always")
+@njit(forceinline=True, error_model="numpy", fastmath={"contract"})
 def _halley(u: Any, move: Any, pull: Any) -> Any:
     """The step from u = a + `move`, in the precision of its arguments."""
     g, slope = move - pull, F(1) + u * pull
@@ -79,7 +77,7 @@ def _halley(u: Any, move: Any, pull: Any) -> Any:
     return -g * slope / max(bent, F(0.5) * slope * slope)
 
 
-@njit(inline="always")
+@njit(forceinline=True, error_model="numpy", fastmath={"contract"})
 def _rough_bell(u: Any) -> Any:
     """exp(−u²/2) to 1e-5, which is enough for every step but the last."""
     x = max(u * u * F(-0.5 / 16), F(-1))
@@ -90,7 +88,7 @@ def _rough_bell(u: Any) -> Any:
     return y * y
 
 
-@njit(inline="always")
+@njit(forceinline=True, error_model="numpy", fastmath={"contract"})
 def _bell(u: float) -> float:
     """exp(−u²/2) to 1e-14, as a power of two times a series: `math.exp` does not vectorise."""
     x = max(-0.5 * u * u, -700.0)
@@ -105,45 +103,52 @@ def _bell(u: float) -> float:
     return (low + x4 * (middle + x4 * high)) * scale
 
 
-@njit(cache=True, error_model="numpy", fastmath={"contract"})
-def _best_bells(a: Array, r: Array) -> Array:
-    """exp(−u²/2) at the higher of each agent's maxima."""
-    lower = _maxima(np.where(a < -1, a, np.nan), a, r, -1.0)
-    upper = _maxima(np.maximum(a, 1.0), a, r, 1.0)
-    for i in range(len(a)):
-        one, other = lower[i], upper[i]
-        if math.isnan(other) or (
-            one < other and _worth(one, a[i], r[i]) >= _worth(other, a[i], r[i])
-        ):
-            upper[i] = one
-    for i in range(len(a)):
-        upper[i] = np.nan if math.isnan(upper[i]) else _bell(upper[i])
-    return upper
+@njit(cache=True, nogil=True, error_model="numpy")
+def _solve_the_rest(gains: Array, leads: Array, reaches: Array, sd: float) -> None:
+    """Find both maxima of each unsettled agent, a few agents at a time, and take the higher."""
+    scale, count = 1 / (2 * sd * sd * ROOT_2PI), 0
+    who, a, r, lower, upper = (
+        np.empty(FEW),
+        np.empty(FEW),
+        np.empty(FEW),
+        np.empty(FEW),
+        np.empty(FEW),
+    )
+    for i in range(len(gains)):
+        if gains[i] < 0:
+            who[count], a[count], r[count] = i, leads[i] / sd, reaches[i] * scale
+            lower[count], upper[count] = a[count] if a[count] < -1 else np.nan, max(a[count], 1.0)
+            count += 1
+        if count == FEW or (count and i == len(gains) - 1):
+            _climb(lower[:count], a, r, -1.0)
+            _climb(upper[:count], a, r, 1.0)
+            for k in range(count):
+                u, other = lower[k], upper[k]
+                if math.isnan(u) or (u < other and _worth(u, a[k]) < _worth(other, a[k])):
+                    u = other
+                gains[int(who[k])] = math.exp(-0.5 * u * u) * scale * sd
+            count = 0
 
 
-@njit(inline="always")
-def _worth(u: float, a: float, r: float) -> float:
+@njit(fastmath={"contract"})
+def _worth(u: float, a: float) -> float:
     moved = (u - a) * _bell(u)  # (u − a)² / r at a root, without 0 / 0
     return 0.5 * math.erfc(-u / math.sqrt(2)) - moved / (2 * ROOT_2PI)
 
 
-@njit(cache=True, error_model="numpy", fastmath={"contract"})
-def _maxima(margins: Array, starts: Array, reaches: Array, side: float) -> Array:
-    """Newton's method, in place, on one `side` of −1; NaN if that has no maximum. A few agents
-    step together, and each stands still once it has arrived."""
-    for first in range(0, len(margins), 64):
-        some = slice(first, first + 64)
-        u, a, r = margins[some], starts[some], reaches[some]
-        for turn in range(1000, -1, -1):
-            moving = 0
-            for i in range(len(u)):
-                pull = r[i] * _bell(u[i])
-                g, slope = u[i] - a[i] - pull, 1 + u[i] * pull
-                new = u[i] - g / slope
-                arrived = abs(g) < 4e-14 * (1 + abs(a[i]) + abs(u[i])) * max(slope, 1.0)
-                going = (slope > 0) & (side * (new + 1) > -1e-9) & (turn > 0)
-                u[i] = u[i] if arrived else new if going else np.nan
-                moving += going & ~arrived
-            if not moving:
-                break
-    return margins
+@njit(error_model="numpy", fastmath={"contract"})
+def _climb(u: Array, a: Array, r: Array, side: float) -> None:
+    """Newton's method, in place, on one `side` of −1; NaN if that has no maximum. The agents step
+    together, and each stands still once it has arrived."""
+    for turn in range(1000, -1, -1):
+        moving = 0
+        for i in range(len(u)):
+            pull = r[i] * _bell(u[i])
+            g, slope = u[i] - a[i] - pull, 1 + u[i] * pull
+            new = u[i] - g / slope
+            arrived = abs(g) < 4e-14 * (1 + abs(a[i]) + abs(u[i])) * max(slope, 1.0)
+            going = (slope > 0) & (side * (new + 1) > -1e-9) & (turn > 0)
+            u[i] = u[i] if arrived else new if going else np.nan
+            moving += going & ~arrived
+        if not moving:
+            break

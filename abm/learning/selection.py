@@ -13,7 +13,9 @@ from scipy.optimize import minimize
 from abm.allocation import Threshold
 from abm.arrays import Array
 from abm.batch import Batch
+from abm.blocks import each_block
 from abm.errors import RunError
+from abm.learning.ruler import whiten
 from abm.policy import Linear
 
 type Worth = Callable[[Array], tuple[float, Array]]
@@ -22,15 +24,14 @@ type Worth = Callable[[Array], tuple[float, Array]]
 
 def select(batch: Batch, params: Array) -> Array:
     policy, allocation = batch.problem.policy, batch.problem.allocation
-    design = np.vstack([np.ones(len(batch)), batch.reports])
-    gain = _gain(batch, design)
+    gain = _gain(batch)
     if gain is None or not gain.any():
         return params
     if not np.isfinite(gain).all():
         raise RunError("refitting met an objective that is not finite, at the other treatment.")
     begin = params
     if isinstance(policy, Linear):
-        line = np.linalg.lstsq(design.T, gain)[0]
+        line = _line(batch.reports, gain)
         if isinstance(allocation, Threshold):
             line[0] += allocation.cutoff
         if (line := line if policy.has_intercept else line[1:]).any():
@@ -43,7 +44,27 @@ def select(batch: Batch, params: Array) -> Array:
     return _ascend(batch, lambda margin: (centred @ margin, centred), params, begin, 0.0, 1.0)
 
 
-def _gain(batch: Batch, design: Array) -> Array | None:
+def _line(reports: Array, values: Array, seen: Array | None = None) -> Array:
+    """The intercept and slopes of least squares among those `seen`, without a copy of the batch."""
+    origin = reports[:, 0 if seen is None else seen.argmax(), None]
+
+    def products(block: slice) -> Array:
+        rows = np.vstack(
+            [np.ones(block.stop - block.start), reports[:, block] - origin, values[block]]
+        )
+        if seen is not None:
+            rows = rows.compress(seen[block], axis=1)
+        return rows[:-1] @ rows.T
+
+    sums = np.sum(each_block(products, len(values)), axis=0)
+    means = sums[0, 1:] / sums[0, 0]
+    centred = sums[1:, 1:] - np.outer(sums[1:, 0], means)
+    root = whiten(centred[:, :-1])
+    slopes = root @ (centred[:, -1] @ root)
+    return np.array([means[-1] - slopes @ (origin[:, 0] + means[:-1]), *slopes])
+
+
+def _gain(batch: Batch) -> Array | None:
     """What accepting each agent adds to the objective; None if too few were seen to say.
 
     What the batch does not show is filled in by regression on the reports. In a randomised trial
@@ -57,10 +78,13 @@ def _gain(batch: Batch, design: Array) -> Array | None:
     def completed(values: Array, seen: Array) -> Array | None:
         if seen.all():
             return values
-        if seen.sum() < len(design):
+        if seen.sum() <= len(batch.reports):
             return None
-        guess = np.linalg.lstsq(design[:, seen].T, values[seen])[0] @ design
-        return guess + np.where(seen, values - guess, 0) * (len(seen) / seen.sum() if trial else 1)
+        line = _line(batch.reports, values, seen)
+        guess = line[1:] @ batch.reports + line[0]
+        if not trial:
+            return np.where(seen, values, guess)
+        return guess + np.where(seen, values - guess, 0) * (len(seen) / seen.sum())
 
     if problem.outcome_model is None:
         inside, out = completed(batch.value, accepted), completed(batch.value, ~accepted)

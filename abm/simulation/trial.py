@@ -108,7 +108,9 @@ def _require_solitary(stage: Stage) -> None:
         together = fate(part)
         for half in np.array_split(np.arange(_TRIAL), 2):
             compare(Part(group, part.agents[half], who[half], source.among(half)), together, half)
-    if len(whole := joined(parts, everyone, slice(0, everyone.agents))) < len(parts):
+    if len(parts) > 1 and len(whole := joined(parts, everyone, slice(0, everyone.agents))) < len(
+        parts
+    ):
         together = fate(whole[0])
         for part in parts:
             compare(part, together, part.who)
