@@ -53,6 +53,9 @@ class MeanField:
                 if (count > 1 or len(weights) <= each) and not self._is_random(trial, part):
                     break
             self.parts.append((part, share * weights))
+        count = sum(len(weights) for _, weights in self.parts)
+        self.grain = 1 / count if count >= 1000 else 0.0
+        """Where many agents jump, looking closer than this many spreads finds only one's jump."""
         self._cutoff, self._slope = math.nan, math.nan
 
     def afresh(self, like: "MeanField | None" = None) -> "MeanField":
@@ -133,10 +136,7 @@ class MeanField:
         # The answer is blended from both sides, so a smooth error is `within` squared.
         step, within = spread, 1e-6 * spread
         if warm := abs(self._cutoff - near) < 4 * spread:
-            near, step = self._cutoff, 0.02 * spread
-            # Among many agents who jump, looking closer would only find one agent's jump.
-            if (agents := sum(len(weights) for _, weights in self.parts)) >= 1000:
-                within = 4 * spread / agents
+            near, step, within = self._cutoff, 0.02 * spread, max(within, 4 * self.grain * spread)
         step = math.copysign(step, search.excess(near))
         for _ in range(40):
             if found := search.between(near, near + step, within):

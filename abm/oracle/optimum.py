@@ -97,7 +97,7 @@ class Landscape:
             if depth(nearby) < here - 1e-4:
                 nearby = descend(nearby, 0.05)
             if not smooth or depth(nearby) < here - 1e-9:
-                point = _simplex(depth, nearby)
+                point = _simplex(depth, nearby, self.field.grain)
             if depth(point) > here - 1e-4:
                 break
         return self.params(point), float(np.abs(point).max())
@@ -125,10 +125,15 @@ def best_policy(small: MeanField, large: MeanField) -> Array:
     guesses.sort(key=worth, reverse=True)
     starts = [start, *guesses[: 2 if policy.size < 8 else 1]]
     best = max((_summit(small, each) for each in starts), key=worth)
-    best = _summit(large, best) if policy.size <= MANY else _corrected(small, large, best)
-    if isinstance(small.world.allocation, Capacity) and long_run(small, best)[1].gain:
-        return _best_in_the_long_run(small, best)
-    return best
+
+    def cycles(params: Array) -> bool:
+        return isinstance(small.world.allocation, Capacity) and bool(
+            long_run(small, params)[1].gain
+        )
+
+    if not cycles(best):
+        best = _summit(large, best) if policy.size <= MANY else _corrected(small, large, best)
+    return _best_in_the_long_run(small, best) if cycles(best) else best
 
 
 def _corrected(small: MeanField, large: MeanField, params: Array) -> Array:
@@ -150,7 +155,7 @@ def _best_in_the_long_run(field: MeanField, params: Array) -> Array:
         return -(rest.objective + cycle.gain)
 
     origin = np.zeros(around.basis.shape[1])
-    found = _simplex(depth, origin) if len(origin) else origin
+    found = _simplex(depth, origin, field.grain) if len(origin) else origin
     return around.params(min(origin, found, key=partial(depth, periods=LONG_RUN)))
 
 
@@ -179,7 +184,8 @@ def _compass(dimensions: int, size: float) -> Array:
     return size * np.vstack([np.eye(dimensions), -np.eye(dimensions)])
 
 
-def _simplex(depth: Callable[[Array], float], point: Array) -> Array:
+def _simplex(depth: Callable[[Array], float], point: Array, grain: float) -> Array:
     corners = np.vstack([point, point + 0.05 * np.eye(len(point))])
-    options = {"initial_simplex": corners, "xatol": 1e-6, "fatol": 1e-9, "adaptive": len(point) > 2}
-    return minimize(depth, point, method="Nelder-Mead", options=options | {"maxfev": 120}).x
+    options = {"initial_simplex": corners, "adaptive": len(point) > 2, "maxfev": 120}
+    enough = {"xatol": grain, "fatol": np.inf} if grain else {"xatol": 1e-6, "fatol": 1e-9}
+    return minimize(depth, point, method="Nelder-Mead", options=options | enough).x
