@@ -3,6 +3,7 @@
 python benchmarks/speed.py [PART ...]     parts: targets, features, learners, oracles, tools (all)
 """
 
+import itertools
 import json
 import os
 import subprocess
@@ -49,7 +50,7 @@ def seconds(work, *arguments):
     return time.perf_counter() - began
 
 
-def race(runners, agents, periods, rounds=7):
+def race(runners, agents, periods, rounds=5):
     """Each runner's median ns per agent-period. They take turns, so that drift hits all alike."""
     times = [[seconds(runner, agents, periods) for runner in runners] for _ in range(rounds)]
     return np.median(times, axis=0) / (agents * periods) * 1e9
@@ -57,12 +58,15 @@ def race(runners, agents, periods, rounds=7):
 
 @cache
 def ours(scenario, learner, **settings):
-    """The span that a run reports as `seconds`, with its kernels already compiled."""
-    setup = Setup(scenario, settings)
+    """The span that a run reports as `seconds`, with its kernels already compiled. Each call
+    takes a new seed, since how often `auto` plans depends on its luck."""
+    setup, seeds = Setup(scenario, settings), itertools.count()
 
     def simulate(agents, periods):
         chosen, threads = setup.learners[learner], available_cores()
-        model = abm.Simulation(setup.scenario, chosen, agents=agents, threads=threads)
+        model = abm.Simulation(
+            setup.scenario, chosen, agents=agents, seed=next(seeds), threads=threads
+        )
         model.run(periods)
         return model
 
@@ -116,22 +120,25 @@ def _targets_of(scenario):
     learner, script, plain_mesa, floor = PAPERS[scenario]
     engine, auto, found = ours(scenario, learner), ours(scenario, "auto"), {}
     for agents, periods in SIZES:
-        mine, theirs, least, automatic = race([engine, script, floor, auto], agents, periods)
-        shell = np.median([from_shell(scenario, learner, agents, periods)[0] for _ in range(5)])
+        runners = [engine, script, floor, auto]
+        shell = partial(from_shell, scenario, learner, agents, periods)
+        # The command takes its turn too, so that it meets the same machine as the script.
+        rounds = [[*race(runners, agents, periods, rounds=1), shell()[0]] for _ in range(7)]
+        mine, theirs, least, automatic, typed = np.median(rounds, axis=0)
         found |= {
             f"{agents:,} agents: ns, ours / script / its draws alone": (
                 f"{mine:.1f} / {theirs:.1f} / {least:.1f}"
             ),
             f"{agents:,} agents: times the script's speed, Python / command": (
-                f"{theirs / mine:.2f} / {theirs / shell:.2f}"
+                f"{theirs / mine:.2f} / {theirs / typed:.2f}"
             ),
             f"{agents:,} agents: `auto`'s time over that learner's": f"{automatic / mine:.2f}",
         }
     slow, fast = race([plain_mesa], 100_000, 3, rounds=1)[0], race([engine], 100_000, 100)[0]
     found["100,000 agents: times plain Mesa's speed"] = f"{slow / fast:.0f}"
 
-    usual, _, small_peak = from_shell(scenario, learner, MILLION, 20)
-    large, _, peak = from_shell(scenario, learner, 10 * MILLION, 20)
+    both = [[from_shell(scenario, learner, k * MILLION, 20) for k in (1, 10)] for _ in range(5)]
+    (usual, _, small_peak), (large, _, peak) = np.median(both, axis=0)
     found["10 million agents: time per agent over a million's"] = f"{large / usual:.2f}"
     found["1 and 10 million agents: peak MB of `abm run`"] = f"{small_peak:.0f} and {peak:.0f}"
 

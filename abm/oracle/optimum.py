@@ -1,6 +1,7 @@
 """The best policy: a search from several starts on a small mean field, polished on a large one."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
@@ -75,15 +76,17 @@ class Landscape:
             return min((base - self.height(point)) / unit, 1e6)
 
         def descend(point: Array, step: float) -> Array:
-            found = minimize(
-                depth,
-                point,
-                jac=lambda point: -self.slope(point, step) / unit,
-                method="SLSQP",
-                constraints=self._walls(),
-                options=_FINE if step == STEP else _COARSE,
-            ).x
-            return min(point, found, key=depth)
+            watched = _Watched(depth, point)
+            with suppress(_Stalled):
+                minimize(
+                    watched,
+                    point,
+                    jac=lambda point: -self.slope(point, step) / unit,
+                    method="SLSQP",
+                    constraints=self._walls(),
+                    options=_FINE if step == STEP else _COARSE,
+                )
+            return watched.best
 
         # Jumps make a fine difference meaningless; they show as one that depends on its step.
         fine, coarse = (self.slope(point, step) / unit for step in (STEP, 30 * STEP))
@@ -110,6 +113,26 @@ class Landscape:
         size = np.linalg.norm(self.basis[walled], axis=1)
         low, high = ((edge - self.origin)[walled] / size for edge in (policy.low, policy.high))
         return [LinearConstraint(self.basis[walled] / size[:, None], low, high)]
+
+
+class _Stalled(Exception):
+    pass
+
+
+class _Watched:
+    """Keeps a search's lowest point, and ends one that is only rattling among small jumps."""
+
+    def __init__(self, depth: Callable[[Array], float], point: Array) -> None:
+        self._depth, self.best, self._least, self._idle = depth, point, np.inf, 0
+
+    def __call__(self, point: Array) -> float:
+        found = self._depth(point)
+        self._idle = 0 if found < self._least - 1e-9 else self._idle + 1
+        if found < self._least:
+            self.best, self._least = point.copy(), found
+        if self._idle > 30:
+            raise _Stalled
+        return found
 
 
 def best_policy(small: MeanField, large: MeanField) -> Array:

@@ -118,12 +118,13 @@ def _search(state: State, batch: Batch, cap: Array) -> State | None:
 def _replan(state: State, batch: Batch, cap: Array) -> None:
     """Step, and set the next offer."""
     policy, frame, surface = batch.problem.policy, state["frame"], Surface(state["surface"])
-    bends = surface.bends()
+    curvature = surface.curvature()
+    bends = curvature.bends()
     state["params"], state["held"] = plan.climb(
         policy, frame, state["centre"], surface, bends, state["trust"]
     )
     params, spread, odds = plan.perturb(policy, state, surface, bends, len(batch), cap)
-    state |= plan.interval(policy, state, surface, spread)
+    state |= plan.interval(policy, state, surface, curvature, spread)
     state["offer"] = {"params": params, "spread": spread, "odds": odds}
     if batch.cutoff is not None:
         sizes = np.linalg.norm(carry(policy, params, frame)["dual"] @ spread, axis=0)

@@ -53,12 +53,12 @@ def absorb(state: State, batch: Batch) -> None:
     reading, surface, old = read(trial, state["noise"]), Surface(state["surface"]), state["frame"]
     policy, m = batch.problem.policy, trial["spread"].shape[1]
     step = offset(policy, old, state["centre"], trial["params"])
-    moved, carried = float(np.linalg.norm(step)), carry(policy, trial["params"], old)
+    moved, carried = math.hypot(*step), carry(policy, trial["params"], old)
     cost = reading.power / 2 * surface.sizes() @ (carried["dual"] @ trial["spread"]) ** 2
     if not _judge_step(state, reading, moved, float(cost.sum())):
         return
 
-    fresh, effects = np.array_equal(batch.offer.params, trial["params"]), reading.effects
+    fresh, effects = batch.offer.params.tolist() == trial["params"].tolist(), reading.effects
     if fresh:
         state["scales"] = survey(batch, state["scales"], moved > LONG)
     if m:
@@ -70,7 +70,7 @@ def absorb(state: State, batch: Batch) -> None:
     surface.move(step)
     surface.reframe(carried["dual"] @ frame["axes"])
     step = frame["dual"] @ carried["axes"] @ step
-    far = max(moved, float(np.linalg.norm(step)))
+    far = max(moved, math.hypot(*step))
     surface.relax(far, _bend(state["scales"], reading.noise or state["noise"]))
 
     spread = frame["dual"] @ trial["spread"]

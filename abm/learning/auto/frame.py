@@ -30,7 +30,7 @@ def survey(batch: Batch, before: State | None, afar: bool = False) -> State:
     jacobian = batch.problem.policy.jacobian(batch.reports[:, some], offer.params)
     score = batch.score[some]
     if offer.spread is not None:  # or wide perturbations would call for wider ones
-        score = score - np.einsum("ji,ji->i", offer.spread.T @ jacobian, batch.draws[:, some])
+        score = score - (offer.spread.T @ jacobian * batch.draws[:, some]).sum(axis=0)
     mean, scatter = _moments(jacobian)
     reach = before["reach"] if before and not afar else _reach(batch, some)
     least = reach / 4 or abs(float(score.mean())) / 50
@@ -41,7 +41,11 @@ def survey(batch: Batch, before: State | None, afar: bool = False) -> State:
         close = distance <= np.sort(distance)[2 * (len(score) - 1) // 5]
         mean, near = _moments(jacobian.compress(close, axis=1))
         scatter, least = near + (scatter - near) / 4, float(distance.mean()) / 3
-    found = {"mean": mean, "scatter": scatter, "scale": max(float(score.std()), least)}
+    found = {
+        "mean": mean,
+        "scatter": scatter,
+        "scale": max(math.sqrt(_moments(score[None])[1].item()), least),
+    }
     if before:
         kept = 50 / (50 + len(score))
         found = {name: new + kept * (before[name] - new) for name, new in found.items()}

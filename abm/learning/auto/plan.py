@@ -7,7 +7,7 @@ from scipy.special import ndtri
 
 from abm.arrays import Array
 from abm.learning.auto.frame import carry, offset, walk
-from abm.learning.auto.surface import Surface
+from abm.learning.auto.surface import Curvature, Surface
 from abm.learning.learner import State
 from abm.learning.ruler import into_box
 from abm.policy import Policy
@@ -39,14 +39,20 @@ def climb(
     for _ in range(60):
         stiff = values + damping
         target = centre + axes @ (slope / stiff)
-        target = into_box(
-            target, policy.low, policy.high, np.sqrt(stiff)[:, None] * (vectors.T @ frame["dual"])
-        )
-        length = float(np.linalg.norm(frame["dual"] @ (target - centre)))
+        target = _in_box(policy, target, frame, stiff, vectors)
+        length = math.hypot(*frame["dual"] @ (target - centre))
         if length <= 1.2 * trust:
             break
         damping += (length / trust - 1) * float(stiff.min())
     return walk(policy, centre, target - centre), damping > 0
+
+
+def _in_box(policy: Policy, point: Array, frame: State, values: Array, vectors: Array) -> Array:
+    """The feasible rule that loses least against `point`, at this curvature."""
+    if not policy.boxed:
+        return point
+    root = np.sqrt(values)[:, None] * (vectors.T @ frame["dual"])
+    return into_box(point, policy.low, policy.high, root)
 
 
 def perturb(
@@ -85,7 +91,8 @@ def perturb(
     share = max(share, float(((np.abs(axes) @ sd / cap) ** 2).max()), 60 / agents)
     odds = min(max(round(2 / share), 3), RAREST)
     spread = axes * (sd * math.sqrt(odds / 2))
-    spread = confine(policy, params, spread, room)
+    if room.min() < math.inf:
+        spread = confine(policy, params, spread, room)
     if not policy.boxed:
         return params, spread, odds
     reach = np.abs(spread).sum(axis=1)
@@ -108,7 +115,9 @@ def confine(policy: Policy, params: Array, spread: Array, room: Array) -> Array:
     return spread / max(1.0, float((reach / room).max()) * (1 + 1e-9))
 
 
-def interval(policy: Policy, state: State, surface: Surface, spread: Array) -> State:
+def interval(
+    policy: Policy, state: State, surface: Surface, curvature: Curvature, spread: Array
+) -> State:
     """95% intervals for the best rule, all parameters at once: the delta method with a cautious
     curvature, and Bonferroni's correction."""
     frame, centre, params = state["frame"], state["centre"], state["params"]
@@ -117,18 +126,16 @@ def interval(policy: Policy, state: State, surface: Surface, spread: Array) -> S
     surface.correct(
         direct["quiet"] * (direct["rest"] @ frame["axes"]), direct["quiet"] * direct["doubt"]
     )
-    values, vectors = surface.bends(caution=1.0, least=0.7)
+    values, vectors = curvature.bends(caution=1.0, least=0.7)
     inverse = frame["axes"] @ (vectors / values) @ vectors.T
     there = surface.shift(offset(policy, frame, centre, params))[1 : 1 + surface.d]
     errors = inverse @ there
-    half = ndtri(1 - 0.025 / surface.d) * np.sqrt(
-        np.abs(((errors @ surface.cov) * errors).sum(axis=1))
-    )
+    half = ndtri(1 - 0.025 / surface.d) * np.sqrt(np.abs(np.vecdot(errors @ surface.cov, errors)))
     # Perturbing finds the top of a smoothed hill, which lies within their reach of the real one.
-    half += np.linalg.norm(spread, axis=1)
+    half += np.sqrt(np.vecdot(spread, spread))
     top = params + inverse @ (there @ surface.mean)
     low, high = policy.low, policy.high
-    top = into_box(top, low, high, np.sqrt(values)[:, None] * (vectors.T @ frame["dual"]))
+    top = _in_box(policy, top, frame, values, vectors)
     if policy.sphere:
         half += np.abs(params) * (half @ half) / 8
         top, low, high = policy.project(top), np.array(-1.0), np.array(1.0)
@@ -137,5 +144,5 @@ def interval(policy: Policy, state: State, surface: Surface, spread: Array) -> S
         "low": (np.minimum(top, params) - half).clip(low, high),
         "high": (np.maximum(top, params) + half).clip(low, high),
         "gradient": dual @ surface.gradient,
-        "gradient_se": np.sqrt(np.abs(((dual @ surface.gradient_cov) * dual).sum(axis=1))),
+        "gradient_se": np.sqrt(np.abs(np.vecdot(dual @ surface.gradient_cov, dual))),
     }

@@ -7,6 +7,7 @@ doubt too, which is how it learns again after a shock.
 
 import functools
 import math
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import chdtri
@@ -45,6 +46,19 @@ def lift(matrix: Array) -> Array:
 def _positive(values: Array, errors: Array, least: float) -> Array:
     """A smooth maximum with zero: a value of zero becomes `least` halves of its standard error."""
     return (values + np.hypot(values, least * np.maximum(errors, -values / 2))) / 2
+
+
+class Curvature(NamedTuple):
+    """The eigenvalues of minus the Hessian, their standard errors, and the eigenvectors."""
+
+    values: Array
+    errors: Array
+    vectors: Array
+
+    def bends(self, caution: float = 0.0, least: float = 2.0) -> tuple[Array, Array]:
+        """The values less `caution` standard errors, and the vectors. A hill's are positive, so one
+        that is not clearly so is raised, by `least`."""
+        return _positive(self.values - caution * self.errors, self.errors, least), self.vectors
 
 
 class Surface:
@@ -94,16 +108,14 @@ class Surface:
     def gradient_cov(self) -> Array:
         return self.cov[1 : 1 + self.d, 1 : 1 + self.d]
 
-    def bends(self, caution: float = 0.0, least: float = 2.0) -> tuple[Array, Array]:
-        """Eigenvalues and eigenvectors of minus the Hessian, less `caution` standard errors. A
-        hill's are positive, so one that is not clearly so is raised, by `least`."""
+    def curvature(self) -> Curvature:
         d, (a, b) = self.d, pairs(self.d)
         hessian = np.zeros((d, d))
         hessian[a, b] = hessian[b, a] = self.mean[1 + d :]
         values, vectors = np.linalg.eigh(-hessian)
         rows = (vectors[a] * vectors[b]).T * (1 + (a != b))
-        errors = np.sqrt(np.abs(((rows @ self.cov[1 + d :, 1 + d :]) * rows).sum(axis=1)))
-        return _positive(values - caution * errors, errors, least), vectors
+        errors = np.sqrt(np.abs(np.vecdot(rows @ self.cov[1 + d :, 1 + d :], rows)))
+        return Curvature(values, errors, vectors)
 
     def gentlest(self) -> Array:
         """A low estimate of the curvature along each axis."""
@@ -167,7 +179,7 @@ class Surface:
         surprise = seen - design @ self.mean
         doubt = np.zeros(len(self.mean))
         doubt[0] = variances[0] * (self.wobble - 0.7)  # the level is free to wander a little
-        expected = ((design @ self.cov) * design).sum(axis=1) + variances
+        expected = np.vecdot(design @ self.cov, design) + variances
         size, slopes = self.sizes(), slice(1, 1 + m)
         shocked = False
 
@@ -222,8 +234,11 @@ class Surface:
 
     def sizes(self) -> Array:
         """How large the curvature along each axis may be."""
-        axes = slice(1 + self.d, 1 + 2 * self.d)
-        bend = np.abs(self.mean[axes])
-        doubt = np.minimum(np.sqrt(self.cov.diagonal()[axes]), bend.sum() / len(bend))
-        least = np.maximum(0.15 * np.abs(self.gradient), 0.1 * self.guess)
-        return np.maximum(np.maximum(bend, doubt / 2), least)
+        d = self.d
+        mean, variances = self.mean.tolist(), self.cov.diagonal().tolist()
+        bends = [abs(bend) for bend in mean[1 + d : 1 + 2 * d]]
+        usual, least = sum(bends) / d, 0.1 * self.guess
+        each = zip(bends, variances[1 + d :], mean[1:], strict=False)
+        return np.array(
+            [max(b, min(abs(v) ** 0.5, usual) / 2, 0.15 * abs(g), least) for b, v, g in each]
+        )
