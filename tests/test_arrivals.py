@@ -82,3 +82,20 @@ def test_the_naive_rule_does_not_hang_on_one_periods_luck():
     models = (abm.Simulation(sellers(), abm.Naive(), agents=100, seed=s) for s in range(60))
     errors = np.array([model.planner.state["params"][1] - 1 for model in models])
     assert np.mean(errors**2) * 2000 == pytest.approx(1, abs=4 * np.sqrt(2 / 60))
+
+
+def test_agents_without_fields_arrive_too():
+    class Blank(abm.Agent):
+        @classmethod
+        def draw(cls, random):
+            return cls()
+
+        def report(self, belief):
+            return 1.0
+
+        def outcome(self, treatment):
+            return 3.0
+
+    model = abm.Simulation(sellers(population=abm.Group(Blank)), abm.Learner(), agents=10)
+    model.run(5)
+    assert model.table().realised_objective.tolist() == [-4.0] * 5

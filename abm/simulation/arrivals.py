@@ -9,7 +9,7 @@ from abm.agents.agent import Agent
 from abm.agents.beliefs import Myopic
 from abm.agents.fields import assembled, fields_of
 from abm.agents.population import Part, Population, as_block
-from abm.arrays import for_kernel
+from abm.arrays import Array, for_kernel
 from abm.simulation.sheet import scatter
 from abm.streams import Keyed
 
@@ -29,24 +29,17 @@ class Arrivals:
         self, population: Population, period: int, block: slice, by_group: bool
     ) -> list[Part]:
         """The agents at the positions `block`. It is quicker if groups need not be told apart."""
+        if self._most < 2 or period < 2 or block != self._usual or not population.independent:
+            source = Keyed.of(self.stream, period, block)
+            parts = population.arrive(source, block.start)
+            return parts if by_group else joined(parts, source, block)
         crowd = self._crowd
-        if not (
-            crowd
-            and period in crowd.periods
-            and crowd.population is population
-            and block == self._usual
-        ):
+        if not (crowd and period in crowd.periods and crowd.population is population):
             # Crowds double in length, so that a short run draws few whom it never meets.
-            most = min(period, self._most)
-            if most < 2 or block != self._usual or not population.independent:
-                source = Keyed.of(self.stream, period, block)
-                parts = population.arrive(source, block.start)
-                return parts if by_group else joined(parts, source, block)
-            length = 1 << (most.bit_length() - 1)
+            length = 1 << (min(period, self._most).bit_length() - 1)
             first = period - period % length
-            crowd = self._crowd = _Crowd(
-                population, self.stream, range(first, first + length), block
-            )
+            periods = range(first, first + length)
+            crowd = self._crowd = _Crowd(population, self.stream, periods, block)
         return (crowd.by_group if by_group else crowd.joined)[period - crowd.periods.start]
 
 
@@ -84,15 +77,18 @@ class _Crowd:
 
 
 def _pieces(agents: Agent, ends: Sequence[int]) -> Iterator[Agent]:
-    """Each field of a piece is contiguous, as kernels want it."""
     cuts, fields = list(map(slice, ends, ends[1:])), fields_of(agents)
-    columns = [
-        map(for_kernel(v, None).__getitem__, cuts)
-        if v.ndim == 1
-        else [for_kernel(v[..., cut], None) for cut in cuts]
-        for v in fields.values()
-    ]
-    return (assembled(type(agents), dict(zip(fields, row))) for row in zip(*columns))  # noqa: B905
+    sliced = [(name, _sliced(values, cuts)) for name, values in fields.items()]
+    for k in range(len(cuts)):
+        yield assembled(type(agents), {name: pieces[k] for name, pieces in sliced})
+
+
+def _sliced(values: Array, cuts: list[slice]) -> list[Array]:
+    """Each slice is contiguous, as kernels want it."""
+    if values.ndim > 1:
+        return [for_kernel(values[..., cut], None) for cut in cuts]
+    values = for_kernel(values, None)
+    return [values[cut] for cut in cuts]
 
 
 def joined(parts: list[Part], everyone: Keyed, block: slice) -> list[Part]:
