@@ -94,7 +94,13 @@ def test_a_sweep_survives_ctrl_c_and_kills_at_random_moments():
         before = parts()
         goal = len(before) + chance.randint(1, 20)
         with subprocess.Popen(
-            command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, process_group=0
+            command,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+            process_group=0,
+            # The child of a background job would ignore Ctrl-C.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
         ) as process:
             wait_until(lambda before=before: len(parts()) > len(before))
             children = psutil.Process(process.pid).children()
