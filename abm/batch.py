@@ -48,7 +48,7 @@ class Problem:
         return np.asarray(value, dtype=float)
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False)
 class Batch:
     """One period as the planner saw it. Arrays are read-only, with the agent axis last."""
 

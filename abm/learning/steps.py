@@ -11,7 +11,6 @@ from abm.errors import InputError, unknown
 from abm.learning.learner import Learner, State
 from abm.offer import Offer
 from abm.policy import Policy
-from abm.regression import regress
 
 type Sizes = float | Sequence[float]
 """One number for all parameters, or one for each."""
@@ -92,7 +91,7 @@ def combined(unit: Array, slopes: Array, variances: Array) -> tuple[Array, Array
 
 def plain_gradient(batch: Batch) -> tuple[Array, Array]:
     """The objective's slope in each parameter's own perturbation, and the standard errors."""
-    policy, fit = batch.problem.policy, regress(batch.draws, batch.value)
+    policy, fit = batch.problem.policy, batch.regress(batch.value)
     if len(batch.draws) == policy.size and not (policy.sphere or policy.boxed):
         assert batch.offer.spread is not None
         sizes = batch.offer.spread.diagonal()

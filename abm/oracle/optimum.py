@@ -156,7 +156,9 @@ def best_policy(small: MeanField, large: MeanField) -> Array:
 
     if not cycles(best):
         best = _summit(large, best) if policy.size <= MANY else _corrected(small, large, best)
-    return _best_in_the_long_run(small, best) if cycles(best) else best
+        if not cycles(best):
+            return best
+    return _best_in_the_long_run(small, best)
 
 
 def _corrected(small: MeanField, large: MeanField, params: Array) -> Array:

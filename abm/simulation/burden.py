@@ -55,7 +55,7 @@ class WhoPays:
         }
 
     def _stakes(self, people: People) -> "_Stakes | None":
-        play, stage, size = people.play, people.stage, len(people.score)
+        play, stage, size = people.play, people.stage, len(people.play.score)
         if isinstance(stage.world.allocation, Direct):
             return None
         if self.qualified:
