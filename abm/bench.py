@@ -14,7 +14,7 @@ from abm.errors import InputError, RunError, unknown
 from abm.learning import COMPARED, LEARNERS
 from abm.learning.learner import Learner
 from abm.loading import Setup
-from abm.oracle.benchmark import Judge
+from abm.oracle.regret import Judge
 from abm.oracle.settling import unsettled
 from abm.results.metrics import MEASURES
 from abm.results.records import KEYS, SAMPLE, Record, Recorder, arrow
@@ -25,7 +25,8 @@ from abm.simulation.trial import public_problem
 type Learners = str | Iterable[str] | Mapping[str, Learner] | None
 
 COLUMNS = {*KEYS, *MEASURES, "agents", "periods", "returning", "settings", "params", "optimum"}
-COLUMNS |= {"unsettled", "seconds"}
+COLUMNS |= {"objective_se", "optimum_se", "regret_se", "deployed_regret_se"}
+COLUMNS |= {"unresolved", "unsettled", "seconds"}
 """Of the run table."""
 
 
@@ -116,7 +117,7 @@ class Bench:
             model.__dict__.clear()
             with computing():
                 scores = self.judge.score(offers)
-                objective, optimum = self.judge.final(job.periods, params)
+                final = self.judge.final(job.periods, params)
         except RunError as error:
             raise RunError(f"'{job.learner}', replicate {job.replicate}: {error}") from error
         table = table.assign(**scores.by_period)
@@ -124,11 +125,13 @@ class Bench:
             "returning": bool(self.scenario.turnover < 1),
             "settings": plain(self.setup.settings),
             "params": params.tolist(),
-            "objective": objective,
-            "optimum": optimum,
+            **final,
             "regret": scores.regret,
+            "regret_se": scores.regret_se,
             "deployed_regret": scores.deployed_regret,
+            "deployed_regret_se": scores.deployed_regret_se,
             "realised_objective": float(table["realised_objective"].mean()),
+            "unresolved": scores.unresolved,
             "unsettled": unsettled(table, scores.cycle) or "",
             "seconds": seconds,
         }

@@ -13,7 +13,7 @@ from speed import heading, row
 import abm
 from abm.blocks import computing
 from abm.loading import BUNDLED
-from abm.oracle.benchmark import Judge
+from abm.oracle.regret import Judge
 from abm.reproduction.populations import population
 
 SEED = 4099

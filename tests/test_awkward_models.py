@@ -10,7 +10,7 @@ from models import Scripted, Seller, best, mse, sellers
 from scipy.optimize import minimize
 
 import abm
-from abm.oracle.benchmark import Judge
+from abm.oracle.regret import Judge
 
 
 def pricing(intercept, slope):

@@ -10,7 +10,7 @@ from scipy.optimize import brentq
 from test_competition import follower
 
 import abm
-from abm.oracle.benchmark import Judge
+from abm.oracle.regret import Judge
 from abm.oracle.settling import unsettled
 from abm.reproduction.populations import population, types
 

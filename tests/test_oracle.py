@@ -9,7 +9,7 @@ from models import Scripted, Seller, best, mse, sellers
 from scipy import stats
 
 import abm
-from abm.oracle.benchmark import Judge
+from abm.oracle.regret import Judge
 
 
 @pytest.mark.parametrize(

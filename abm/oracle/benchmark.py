@@ -1,23 +1,51 @@
-"""The oracle as a judge (regret) and as a contestant (the `oracle` learner)."""
+"""The truth about one world: each rule's objective with its error, and the best rule."""
 
-from collections.abc import Sequence
+import math
 from functools import cached_property
 from typing import NamedTuple
 
-import numpy as np
-
-from abm.allocation import Capacity, Threshold
+from abm.allocation import Capacity
 from abm.arrays import Array
-from abm.batch import Batch, Problem
-from abm.learning.learner import Learner, State
-from abm.offer import Offer
-from abm.oracle.cycles import LONG_RUN, Cycle, Follower, long_run
+from abm.oracle.cycles import Cycle, long_run
 from abm.oracle.field import MeanField
 from abm.oracle.optimum import best_policy
+from abm.oracle.sample import LARGE, SMALL, Estimate, Sample
 from abm.scenario import Scenario
 
-SMALL, LARGE = 1 << 12, 1 << 16
-"""The sizes of mean field for a search or a long path, and for a final figure."""
+__all__ = ["LARGE", "SMALL", "Oracle", "Outlook"]
+
+
+class Outlook(NamedTuple):
+    """What a rule earns if it is kept."""
+
+    settled: Estimate
+    """With the cutoff, if there is one, held at its equilibrium."""
+    cycle: Cycle
+    """What the cutoff does instead of resting there."""
+    cycle_se: float
+    sample: Sample
+    """The one that it took."""
+
+    @property
+    def objective(self) -> float:
+        """NaN if the oracle cannot resolve it."""
+        return self.settled.value + self.cycle.gain if self.settled.resolved else math.nan
+
+    @property
+    def se(self) -> float:
+        return math.hypot(self.settled.se, self.cycle_se) if self.settled.resolved else math.nan
+
+    def doubt(self, rule: str) -> str:
+        """Why the objective of the `rule` is not given, or nothing if it is."""
+        if self.settled.resolved:
+            return ""
+        cause = (
+            "so much of it comes from the farthest tail of a distribution that it may have no mean."
+            " Bound that distribution, or use an objective that grows more slowly"
+            if self.settled.beyond > self.settled.se / 2
+            else f"it rests on so few agents that {self.sample.size:,} leave it too uncertain"
+        )
+        return f"The oracle cannot resolve the objective of {rule}: {cause}."
 
 
 class Oracle:
@@ -25,158 +53,53 @@ class Oracle:
 
     def __init__(self, world: Scenario) -> None:
         self.world = world
-        self._fields: dict[tuple[int, bool, int], MeanField] = {}
-        self._rules: dict[bytes, tuple[float, Cycle]] = {}
+        self.even = Sample(world)
+        """The sample that every question is first put to."""
+        self._outlooks: dict[bytes, Outlook] = {}
 
-    def field(self, size: int = LARGE, perturbed: bool = False, scramble: int = 0) -> MeanField:
-        kind = size, perturbed, scramble
-        if kind not in self._fields:
-            self._fields[kind] = MeanField(self.world, *kind)
-        return self._fields[kind].afresh()
+    def field(self, size: int = LARGE, perturbed: bool = False) -> MeanField:
+        """An even sample of agents."""
+        return self.even.field(size, perturbed)
 
-    @cached_property
+    @property
     def optimum(self) -> Array:
-        return best_policy(self.field(SMALL), self.field())
+        return self._peak[0]
 
-    @cached_property
+    @property
+    def sample(self) -> Sample:
+        """One on which rules near the best can be told apart."""
+        return self._peak[1]
+
+    @property
     def best(self) -> float:
         return self.objective(self.optimum)
 
     def objective(self, params: Array) -> float:
         """Under a capacity: at the equilibrium or, if the cutoff stays away, along its path."""
-        settled, cycle = self.outlook(params)
-        return settled + cycle.gain
+        return self.outlook(params).objective
 
-    def outlook(self, params: Array) -> tuple[float, Cycle]:
-        """A rule's objective with the cutoff held at its equilibrium, and any cycle round that."""
+    def outlook(self, params: Array) -> Outlook:
         name = params.tobytes()
-        if name not in self._rules:
-            rough, cycle = self.field(SMALL), Cycle()
-            if isinstance(self.world.allocation, Capacity):
-                cycle = long_run(rough, params)[1]  # which also starts the large field's search
-            self._rules[name] = self.field().afresh(rough).settle(Offer(params)).objective, cycle
-        return self._rules[name]
+        if name not in self._outlooks:
+            self._outlooks[name] = self._look(params)
+        return self._outlooks[name]
 
-    def regrets(self, offers: Sequence[Offer]) -> Array:
-        """(regret, deployed regret) of each offer.
+    @cached_property
+    def _peak(self) -> tuple[Array, Sample]:
+        return best_policy(self.even)
 
-        The last rule's regret comes from the large field. The others differ from it by what the
-        small field says, and since learners stay near where they end, most of its error cancels.
-        """
-        last = Offer(offers[-1].params)
-        optimal = np.allclose(last.params, self.optimum, rtol=1e-12, atol=0)
-        settled, cycle = self.outlook(self.optimum if optimal else last.params)
-        # A threshold makes agents' objectives jump, so fields take turns and their errors average.
-        turns = 16 if isinstance(self.world.allocation, Threshold) else 1
-        # Cycles are followed for one long run in all, which the rules share.
-        periods = max(4, LONG_RUN // len({offer.params.tobytes() for offer in offers}))
-        fields: dict[tuple[bool, int], tuple[Follower, float]] = {}
-        found = {_identity(last): settled + cycle.gain}
-        restless = {last.params.tobytes(): bool(cycle.gain)}
-
-        def objective(offer: Offer, turn: int) -> float:
-            name, kind = _identity(offer), (offer.spread is not None, turn % turns)
-            if name not in found:
-                if kind not in fields:
-                    field = self.field(SMALL, *kind)
-                    fields[kind] = Follower(field), settled - field.settle(last).objective
-                follower, error = fields[kind]
-                rest, rule = follower.field.settle(offer), offer.params.tobytes()
-                found[name] = rest.objective + error
-                if rule not in restless:  # perturbations are taken to unsettle no stable rule
-                    restless[rule] = bool(cycle.gain) or follower.overshoots(offer, rest)
-                if restless[rule]:
-                    found[name] += follower.cycle(offer, rest, periods).gain
-            return found[name]
-
-        earned = [(objective(Offer(o.params), t), objective(o, t)) for t, o in enumerate(offers)]
-        return self.best - np.array(earned)
-
-
-class Scores(NamedTuple):
-    """The oracle's view of a run: means over periods, and a column for each measure."""
-
-    regret: float
-    deployed_regret: float
-    by_period: dict[str, Array]
-    cycle: tuple[float, float] | None = None
-    """The span of the last rule's cutoff, if it never settles."""
-
-
-class Judge:
-    """The oracle of whichever world is in force in each period."""
-
-    def __init__(self, scenario: Scenario) -> None:
-        self.scenario = scenario
-        self.available = scenario.turnover == 1
-        """Where agents return, today's objective depends on past rules: regret has no meaning."""
-        self._oracles: dict[Scenario, Oracle] = {}
-
-    def at(self, period: int) -> Oracle:
-        world = self.scenario.at(period)
-        return self._oracles.setdefault(world, Oracle(world))
-
-    def learner(self, periods: int) -> Learner:
-        starts = sorted({1, *(s.period for s in self.scenario.shocks if s.period <= periods)})
-        return Clairvoyant(optima={start: self.at(start).optimum for start in starts})
-
-    def final(self, periods: int, params: Array) -> tuple[float, float]:
-        """The objective of `params`, and the optimum, in the world of the last period."""
-        if not self.available:
-            return np.nan, np.nan
-        return self.at(periods).objective(params), self.at(periods).best
-
-    def score(self, offers: Sequence[Offer]) -> Scores:
-        """A long run is scored on a stratified sample of periods; the rest are left missing."""
-        if not self.available:
-            names = ("objective", "regret", "deployed_regret")
-            return Scores(np.nan, np.nan, dict.fromkeys(names, np.full(len(offers), np.nan)))
-        most = 300 if isinstance(self.scenario.allocation, Capacity) else 1000
-        chosen, weights = _strata(len(offers), most, [s.period for s in self.scenario.shocks])
-        regrets, best = np.full((2, len(offers)), np.nan), np.full(len(offers), np.nan)
-        oracles = [self.at(index + 1) for index in chosen]
-        for oracle in dict.fromkeys(oracles):
-            indices = chosen[[other is oracle for other in oracles]]
-            regrets[:, indices] = oracle.regrets([offers[index] for index in indices]).T
-            best[indices] = oracle.best
-        regret, deployed = regrets[:, chosen] @ weights / len(offers)
-        columns = {
-            "objective": best - regrets[0],
-            "regret": regrets[0],
-            "deployed_regret": regrets[1],
-        }
-        cycle = self.at(len(offers)).outlook(offers[-1].params)[1]
-        return Scores(float(regret), float(deployed), columns, cycle.span)
-
-
-class Clairvoyant(Learner):
-    """Is handed the optimum from each period in which it changes."""
-
-    optima: dict[int, Array]
-
-    @property
-    def reads(self) -> tuple[str, ...]:
-        return ()
-
-    def begin(self, problem: Problem, baseline: Batch | None) -> State:
-        return {"params": self.optima[1], "period": 1}
-
-    def tell(self, state: State, batch: Batch) -> State:
-        period = state["period"] + 1
-        return {"params": self.optima.get(period, state["params"]), "period": period}
-
-
-def _identity(offer: Offer) -> tuple[object, ...]:
-    arrays = (offer.params, offer.spread, offer.cutoff_spread)
-    return (*(None if array is None else array.tobytes() for array in arrays), offer.levels)
-
-
-def _strata(periods: int, most: int, shocks: list[int]) -> tuple[Array, Array]:
-    """Indices of about `most` periods, and how many each stands for. Strata are short at first,
-    where learners move most, and the pick within each is random, lest it follow a cycle."""
-    if periods <= most:
-        return np.arange(periods), np.ones(periods)
-    grid = np.linspace(0, 1, most + 1)
-    edges = np.arange(most + 1) + np.round((periods - most) * grid**3).astype(int)
-    edges = np.union1d(edges, np.array([t - 1 for t in shocks if t <= periods], dtype=int))
-    return np.random.default_rng(0).integers(edges[:-1], edges[1:]), np.diff(edges).astype(float)
+    def _look(self, params: Array) -> Outlook:
+        rough, cycle, cycle_se = self.even.small(), Cycle(), 0.0
+        if isinstance(self.world.allocation, Capacity):
+            cycle = long_run(rough, params)[1]  # which also starts the large field's search
+            if cycle.gain and any(rough.draws):
+                again = long_run(self.even.small(scramble=1), params)[1]
+                cycle_se = abs(again.gain - cycle.gain)
+        sample, settled = self.even, self.even.estimate(params, rough)
+        if not settled.precise:
+            adapted = sample.adapted([params])
+            if (better := adapted.estimate(params, rough)).se < settled.se:
+                sample, settled = adapted, better
+        while not settled.precise and (larger := sample.larger()):
+            sample, settled = larger, larger.estimate(params, rough)
+        return Outlook(settled, cycle, cycle_se, sample if sample is self.even else sample.design())

@@ -38,7 +38,7 @@ class CutoffMap:
             raise InputError("Only a scenario with an abm.Capacity has a cutoff that moves.")
         self.field, self.offer = field, Offer(params)
         self.seats, self.noise = field.world.allocation.seats, field.world.policy.noise
-        self.weights = np.concatenate([weights for _, weights in field.parts])
+        self.weights = field.weights
         self.search = Search(field, self.offer, self.seats)
 
     @cached_property

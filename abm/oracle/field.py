@@ -6,17 +6,19 @@ r is applied, and the equilibrium has r = s with the seats just filled.
 
 import copy
 import math
-from functools import partial
+from collections.abc import Sequence
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import brentq
 
-from abm.agents.population import Part
+from abm.agents.population import Group, Part
 from abm.allocation import Capacity, Direct
 from abm.arrays import Array
 from abm.errors import InputError, RunError
 from abm.offer import Offer
+from abm.oracle.importance import Densities, Draw
 from abm.oracle.sobol import Sobol
 from abm.scenario import Scenario
 from abm.simulation.play import Play, Stage, require_finite
@@ -30,10 +32,20 @@ class Tally(NamedTuple):
 
 class MeanField:
     """About `size` weighted agents. A table whose agents draw nothing is summed exactly, unless
-    offers will be `perturbed`, which takes many copies of each row."""
+    offers will be `perturbed`, which takes many copies of each row.
+
+    `densities` says for each group where its agents are concentrated. A table's rows are sampled if
+    there are more of them than `most_rows`, which is by default the size.
+    """
 
     def __init__(
-        self, world: Scenario, size: int, perturbed: bool = False, scramble: int = 0
+        self,
+        world: Scenario,
+        size: int,
+        perturbed: bool = False,
+        scramble: int = 0,
+        densities: Sequence[Densities] = (),
+        most_rows: int = 0,
     ) -> None:
         if world.turnover < 1:
             raise InputError(
@@ -42,21 +54,37 @@ class MeanField:
             )
         self.world = world
         self.parts: list[tuple[Part, Array]] = []
+        self.draws: list[tuple[Draw, ...]] = []
+        """The random numbers on which the objective of each group's agents depends."""
         groups = world.population.groups
-        each = max(size >> (len(groups) - 1).bit_length(), 256)
+        halvings = (len(groups) - 1).bit_length()
+        each = max(size >> halvings, 256)
         trial = Stage.set(world, Offer(world.policy.start))
-        for group, share in zip(groups, world.population.shares, strict=True):
-            for count in (each,) if perturbed else (1, each):
-                agents, weights, points = group.nodes(count, partial(Sobol, scramble=scramble))
+        for index, (group, share) in enumerate(zip(groups, world.population.shares, strict=True)):
+            source = partial(Sobol, scramble=scramble, densities=densities and densities[index])
+            whole = (rows := table_rows(group)) <= max(each, most_rows >> halvings)
+            many = max(each, rows) if whole else each
+            for count in (1, many) if whole and not perturbed else (many,):
+                agents, weights, points = group.nodes(count, source)
                 part = Part(group, agents, slice(0, len(weights)), points)
                 # Asking also gives every draw its dimensions, ahead of any offer's.
-                if (count > 1 or len(weights) <= each) and not self._is_random(trial, part):
+                if not self._is_random(trial, part):
                     break
+            assert isinstance(points, Sobol)
+            self.draws.append(tuple(points.draws))
+            if points.densities:
+                weights = weights * points.weights()
+                weights /= weights.sum()
             self.parts.append((part, share * weights))
-        count = sum(len(weights) for _, weights in self.parts)
-        self.grain = 1 / count if count >= 1000 else 0.0
+        self.weights = np.concatenate([weights for _, weights in self.parts])
+        self.grain = 1 / len(self.weights) if len(self.weights) >= 1000 else 0.0
         """Where many agents jump, looking closer than this many spreads finds only one's jump."""
         self._cutoff, self._slope = math.nan, math.nan
+
+    @property
+    def sources(self) -> list[Sobol]:
+        """Each group's points."""
+        return [part.source for part, _ in self.parts if isinstance(part.source, Sobol)]
 
     def afresh(self, like: "MeanField | None" = None) -> "MeanField":
         """The same agents, whose next search for a cutoff starts from nothing, or `like`'s last."""
@@ -84,21 +112,34 @@ class MeanField:
 
     def add_up(self, plays: list[tuple[Play, Array]], rise: float) -> tuple[float, float]:
         """The mean objective, and the share accepted."""
-        allocation, value = self.world.allocation, self.world.objective
         objective = accepted = 0.0
         for play, weights in plays:
-            if isinstance(allocation, Direct):
-                treatment = allocation.treat(play.noisy_score())
-                worth = value(treatment, play.outcome(treatment))
-            else:
-                chance = play.offered.chance(play.score - rise)
-                out, inside = (value(np.full(len(chance), w), play.outcome(w)) for w in (0.0, 1.0))
-                worth = out + chance * (np.asarray(inside, dtype=float) - out)
-                accepted += chance @ weights
+            worth, chance = self._expect(play, rise)
+            accepted += 0.0 if chance is None else chance @ weights
             objective += (worth * weights).sum()
             if not math.isfinite(objective):
                 require_finite(worth, "objective", play.part, play.offered)
+                raise RunError("the objective is too large to add up.")
         return float(objective), float(accepted)
+
+    def worths(self, params: Array, cutoff: float) -> Array:
+        """Each agent's expected objective under a rule, in the order of `weights`."""
+        found = []
+        for play, weights in self.plays(Offer(params), cutoff):
+            worth = np.broadcast_to(np.asarray(self._expect(play, 0.0)[0], float), weights.shape)
+            require_finite(worth, "objective", play.part, play.offered)
+            found.append(worth)
+        return np.concatenate(found)
+
+    def _expect(self, play: Play, rise: float) -> tuple[Array, Array | None]:
+        """Each agent's expected objective and, where there is a cutoff, chance of acceptance."""
+        allocation, value = self.world.allocation, self.world.objective
+        if isinstance(allocation, Direct):
+            treatment = allocation.treat(play.noisy_score())
+            return value(treatment, play.outcome(treatment)), None
+        chance = play.offered.chance(play.score - rise)
+        out, inside = (value(np.full(len(chance), w), play.outcome(w)) for w in (0.0, 1.0))
+        return out + chance * (np.asarray(inside, dtype=float) - out), chance
 
     def settle(self, offer: Offer) -> Tally:
         """The tally once the cutoff, if there is one, has stopped moving."""
@@ -113,7 +154,11 @@ class MeanField:
         """The mean and spread of scores, noise included, to set the scale of a search."""
         plays = self.plays(offer, 0.0 if math.isnan(self._cutoff) else self._cutoff)
         scores = np.concatenate([play.noisy_score() for play, _ in plays])
-        return float(scores.mean()), float(scores.std() or abs(scores[0]) or 1.0)
+        weights = np.concatenate([weights for _, weights in plays])
+        if not np.ptp(scores):
+            return float(scores[0]), abs(float(scores[0])) or 1.0
+        mean = float(scores @ weights)
+        return mean, math.sqrt((scores - mean) ** 2 @ weights)
 
     def _from_last_cutoff(self, search: "Search") -> Tally | None:
         """The secant method, for as long as it converges as fast as on a smooth curve. Rules are
@@ -151,7 +196,7 @@ class MeanField:
         play = stage.play(part, stage.offer.draw(part.source))
         if isinstance(stage.world.allocation, Direct):
             play.noisy_score()
-        return isinstance(part.source, Sobol) and part.source.dimensions > 0
+        return isinstance(part.source, Sobol) and bool(part.source.draws)
 
 
 class Search:
@@ -186,3 +231,9 @@ def blend(one: Tally, other: Tally, seats: float) -> Tally:
     gap = other.accepted - one.accepted
     share = (seats - one.accepted) / gap if gap else 0.0
     return Tally(*(a + share * (b - a) for a, b in zip(one, other, strict=True)))
+
+
+@lru_cache(maxsize=256)
+def table_rows(group: Group) -> int:
+    """How many rows a group is drawn from; 1 if it has no table."""
+    return len(group.nodes(1, Sobol)[1])

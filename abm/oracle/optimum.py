@@ -1,164 +1,99 @@
-"""The best policy: a search from several starts on a small mean field, polished on a large one."""
+"""The best policy: a search from several starts on a small mean field, polished on a large one,
+and repeated on a better sample for as long as the peak's place is in doubt."""
 
-from collections.abc import Callable
-from contextlib import suppress
+import math
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
-from scipy.optimize import LinearConstraint, minimize
 
-from abm.allocation import Capacity
+from abm.allocation import Capacity, Threshold
 from abm.arrays import Array
 from abm.errors import RunError
 from abm.offer import Offer
 from abm.oracle.cycles import LONG_RUN, long_run
 from abm.oracle.field import MeanField
-from abm.oracle.gradient import effects, gradient
+from abm.oracle.landscape import Landscape, simplex, worth
+from abm.oracle.sample import LARGE, Sample
 
-STEP = 1e-4
-"""For central differences, in units that move scores by one standard deviation."""
 MANY = 12
 """With more parameters than this, the large field corrects the search instead of repeating it."""
-_FINE, _COARSE = {"ftol": 1e-12, "maxiter": 100}, {"ftol": 1e-6, "maxiter": 20}
+SHARP, FINE = 0.25, 2e-3
+"""A peak is resolved when the drop to its neighbours has a standard error below the first share of
+that drop, and below the second share of the spread of agents' worth."""
+BETTER = 0.7
+"""The search is repeated only on a sample that cuts the error to this share."""
+MOST_SEARCHED = 4 * LARGE
+"""A search takes hundreds of passes over its sample, and so stops growing it sooner."""
 
 
-class Landscape:
-    """The objective in whitened coordinates, where a unit step in any direction moves scores by
-    about their spread. The search is then the same whatever the units of features."""
-
-    def __init__(self, field: MeanField, origin: Array) -> None:
-        self.field, self.origin, self.policy = field, origin, field.world.policy
-        offer = Offer(origin)
-        reports = np.hstack(
-            [play.report for play, _ in field.plays(offer, field.settle(offer).cutoff)]
-        )
-        self.spread = field.score_range(offer)[1]
-        free = self.policy.directions(origin)
-        self.tilt = np.zeros(free.shape[1])
-        """A slope that is added to the field's."""
-        if self.policy.sphere or not free.size:
-            self.basis = free
-            return
-        moves = free.T @ self.policy.jacobian(reports, origin)
-        size = np.sqrt((moves**2).mean(axis=1))
-        size = np.where(size > 0, size, self.spread)
-        moves /= size[:, None]
-        values, vectors = np.linalg.eigh(moves @ moves.T / moves.shape[1])
-        values = np.where(values > 1e-10, values, 1)
-        self.basis = (free / size) @ vectors * (self.spread / np.sqrt(values))
-
-    def params(self, point: Array) -> Array:
-        return self.policy.project(self.origin + self.basis @ point)
-
-    def height(self, point: Array) -> float:
-        return _worth(self.field, self.params(point)) + float(self.tilt @ point)
-
-    def slope(self, point: Array, step: float = STEP) -> Array:
-        field, params, moves = self.field, self.params(point), step * self.basis
-        if self.policy.sphere:  # far from the origin, a step turns the rule less
-            moves = moves / np.linalg.norm(self.origin + self.basis @ point)
-        if step == STEP and isinstance(field.world.allocation, Capacity):
-            cutoff = field.settle(Offer(params)).cutoff
-            whole, model, *_ = effects(field, params, moves, cutoff, step * self.spread)
-            return np.where(np.isnan(whole), model, whole) / step + self.tilt
-        return gradient(field, params, moves) / step + self.tilt
-
-    def climb(self) -> tuple[Array, float]:
-        """A local optimum, as parameters, and how far away it is."""
-        point = np.zeros(self.basis.shape[1])
-        if not len(point):
-            return self.origin, 0.0
-        base = self.height(point)
-        changes = np.abs([self.height(h) - base for h in _compass(len(point), 0.1)])
-        unit = 100 * changes[np.isfinite(changes)].max(initial=0) or 1.0
-
-        def depth(point: Array) -> float:
-            return min((base - self.height(point)) / unit, 1e6)
-
-        def descend(point: Array, step: float) -> Array:
-            watched = _Watched(depth, point)
-            with suppress(_Stalled):
-                minimize(
-                    watched,
-                    point,
-                    jac=lambda point: -self.slope(point, step) / unit,
-                    method="SLSQP",
-                    constraints=self._walls(),
-                    options=_FINE if step == STEP else _COARSE,
-                )
-            return watched.best
-
-        # Jumps make a fine difference meaningless; they show as one that depends on its step.
-        fine, coarse = (self.slope(point, step) / unit for step in (STEP, 30 * STEP))
-        smooth = np.abs(fine - coarse).max() < 1e-2 * (0.1 + np.abs(coarse).max())
-        point = descend(point, STEP if smooth else 0.05)
-        # A kink stops a gradient method short too. If a plain step still helps, go on without one.
-        for _ in range(3):
-            here = depth(point)
-            tries = (point + h for size in (0.1, 0.01) for h in _compass(len(point), size))
-            nearby = min([point, *tries], key=depth)
-            if depth(nearby) < here - 1e-4:
-                nearby = descend(nearby, 0.05)
-            if not smooth or depth(nearby) < here - 1e-9:
-                point = _simplex(depth, nearby, self.field.grain)
-            if depth(point) > here - 1e-4:
-                break
-        return self.params(point), float(np.abs(point).max())
-
-    def _walls(self) -> list[LinearConstraint]:
-        policy = self.policy
-        walled = (np.isfinite(policy.low) | np.isfinite(policy.high)) & (policy.low < policy.high)
-        if not walled.any():
-            return []
-        size = np.linalg.norm(self.basis[walled], axis=1)
-        low, high = ((edge - self.origin)[walled] / size for edge in (policy.low, policy.high))
-        return [LinearConstraint(self.basis[walled] / size[:, None], low, high)]
+def best_policy(sample: Sample) -> tuple[Array, Sample]:
+    """The best parameters, and the sample on which they were found."""
+    best = _search(sample, [])
+    # The first sample to be adapted may have had only a plateau, or a poor rule, to go by.
+    for grows in (False, False, True):
+        if sample.exact or _cycles(sample.small(), best):
+            break
+        rules = [best, *Landscape(sample.small(), best).neighbours()]
+        if (blur := _blur(sample, rules)) <= 1:
+            break
+        larger = sample.larger() if grows and sample.size < MOST_SEARCHED else None
+        other = (larger or sample).adapted(rules)
+        # On a plateau nothing can be compared, but a sample from the tails may find its end.
+        if _blur(other, rules) < BETTER * blur or (blur == math.inf and not sample.densities):
+            sample, best = other, _search(other, [best])
+    return best, sample
 
 
-class _Stalled(Exception):
-    pass
+def _blur(sample: Sample, rules: Sequence[Array]) -> float:
+    """The sample's error in telling the first rule from its neighbours, as a multiple of what will
+    do. It is infinite if the neighbours are no worse."""
+    if len(rules) == 1:
+        return 0.0
+    peak = sample.estimate(rules[0])
+    drops = peak.replicates[:, None] - sample.replicate([Offer(each) for each in rules[1:]])
+    if not (drop := drops.mean()) > 0:
+        return math.inf
+    error, stakes = math.sqrt(np.mean(sample.error(drops) ** 2)), max(peak.dispersion, drop)
+    return max(error / (SHARP * drop), math.hypot(error, peak.beyond) / (FINE * stakes))
 
 
-class _Watched:
-    """Keeps a search's lowest point, and ends one that is only rattling among small jumps."""
-
-    def __init__(self, depth: Callable[[Array], float], point: Array) -> None:
-        self._depth, self.best, self._least, self._idle = depth, point, np.inf, 0
-
-    def __call__(self, point: Array) -> float:
-        found = self._depth(point)
-        self._idle = 0 if found < self._least - 1e-9 else self._idle + 1
-        if found < self._least:
-            self.best, self._least = point.copy(), found
-        if self._idle > 30:
-            raise _Stalled
-        return found
-
-
-def best_policy(small: MeanField, large: MeanField) -> Array:
-    policy, worth = small.world.policy, partial(_worth, small)
-    around, start = Landscape(small, policy.start), policy.start
-    shots = np.random.default_rng(0).normal(size=(64, around.basis.shape[1]))
-    reach = np.concatenate([np.geomspace(0.2, 5, 44), np.geomspace(6, 1e4, 20)])
-    shots *= reach[:, None] / np.sqrt(max(shots.shape[1], 1))
-    guesses = list(map(around.params, shots))
-    if not policy.sphere:  # a start may lie on a plateau, far from anything of interest
-        smaller = [start * 0.7**power for power in range(1, 12)]
-        guesses += map(policy.project, [*smaller, *(start * (1 - np.eye(policy.size)))])
-    guesses.sort(key=worth, reverse=True)
-    starts = [start, *guesses[: 2 if policy.size < 8 else 1]]
-    best = max((_summit(small, each) for each in starts), key=worth)
-
-    def cycles(params: Array) -> bool:
-        return isinstance(small.world.allocation, Capacity) and bool(
-            long_run(small, params)[1].gain
-        )
-
-    if not cycles(best):
+def _search(sample: Sample, known: Sequence[Array]) -> Array:
+    """`known` are rules from which to climb, besides the starting rule and the best guesses."""
+    small, policy = sample.small(), sample.world.policy
+    guesses = sorted(_guesses(Landscape(small, policy.start)), key=partial(worth, small))
+    starts = [*(known or [policy.start]), *guesses[::-1][: 2 if policy.size < 8 else 1]]
+    best = max((_summit(small, each) for each in starts), key=partial(worth, small))
+    if not _cycles(small, best):
+        large = sample.large()
         best = _summit(large, best) if policy.size <= MANY else _corrected(small, large, best)
-        if not cycles(best):
+        if not _cycles(small, best):
             return best
     return _best_in_the_long_run(small, best)
+
+
+def _guesses(around: Landscape) -> list[Array]:
+    """Rules all over, since the start may lie on a plateau, far from anything of interest."""
+    field, policy, start = around.field, around.policy, around.origin
+    if not around.basis.size:
+        return []
+    shots = np.random.default_rng(0).normal(size=(64, around.basis.shape[1]))
+    reach = np.concatenate([np.geomspace(0.2, 5, 44), np.geomspace(6, 1e4, 20)])
+    guesses = list(map(around.params, shots * reach[:, None] / np.sqrt(shots.shape[1])))
+    if policy.sphere:
+        guesses += [-params for params in guesses[::4]]
+    else:
+        smaller = [start * 0.7**power for power in range(1, 12)]
+        guesses += map(policy.project, [*smaller, *(start * (1 - np.eye(policy.size)))])
+    if isinstance(allocation := field.world.allocation, Threshold):
+        # The same ranking with the cutoff among its scores, wherever the features' origins put them.
+        centred = around.scores - around.scores @ field.weights + allocation.cutoff
+        guesses += [around.nearest(centred + k * around.spread) for k in np.arange(-6, 6.1, 0.5)]
+    return guesses
+
+
+def _cycles(field: MeanField, params: Array) -> bool:
+    return isinstance(field.world.allocation, Capacity) and bool(long_run(field, params)[1].gain)
 
 
 def _corrected(small: MeanField, large: MeanField, params: Array) -> Array:
@@ -166,9 +101,9 @@ def _corrected(small: MeanField, large: MeanField, params: Array) -> Array:
     to learn how the small field's slope is off, and climbs the small field without that error."""
     around = Landscape(small, params)
     points = np.vstack([0 * around.tilt, 0.02 * np.eye(len(around.tilt))])
-    errors = np.array([_worth(large, around.params(p)) - around.height(p) for p in points])
+    errors = np.array([worth(large, around.params(p)) - around.height(p) for p in points])
     around.tilt = np.nan_to_num((errors[1:] - errors[0]) / 0.02, posinf=0, neginf=0)
-    return max(params, around.climb()[0], key=partial(_worth, large))
+    return max(params, around.climb()[0], key=partial(worth, large))
 
 
 def _best_in_the_long_run(field: MeanField, params: Array) -> Array:
@@ -180,7 +115,7 @@ def _best_in_the_long_run(field: MeanField, params: Array) -> Array:
         return -(rest.objective + cycle.gain)
 
     origin = np.zeros(around.basis.shape[1])
-    found = _simplex(depth, origin, field.grain) if len(origin) else origin
+    found = simplex(depth, origin, field.grain) if len(origin) else origin
     return around.params(min(origin, found, key=partial(depth, periods=LONG_RUN)))
 
 
@@ -196,21 +131,3 @@ def _summit(field: MeanField, params: Array) -> Array:
         "the oracle found no best policy: the objective keeps rising as the parameters grow. Is it"
         " a loss that should be negated? If not, bound the policy."
     )
-
-
-def _worth(field: MeanField, params: Array) -> float:
-    try:
-        return field.settle(Offer(params)).objective
-    except RunError:
-        return -np.inf  # a bold step may land where the model is not defined
-
-
-def _compass(dimensions: int, size: float) -> Array:
-    return size * np.vstack([np.eye(dimensions), -np.eye(dimensions)])
-
-
-def _simplex(depth: Callable[[Array], float], point: Array, grain: float) -> Array:
-    corners = np.vstack([point, point + 0.05 * np.eye(len(point))])
-    options = {"initial_simplex": corners, "adaptive": len(point) > 2, "maxfev": 120}
-    enough = {"xatol": grain, "fatol": np.inf} if grain else {"xatol": 1e-6, "fatol": 1e-9}
-    return minimize(depth, point, method="Nelder-Mead", options=options | enough).x

@@ -1,36 +1,49 @@
 """Quasi-random points in place of random streams, so that a few thousand agents stand for all."""
 
 import functools
+import math
 
 import numpy as np
 
 from abm.arrays import Array
+from abm.oracle.importance import Densities, Draw
 
 WIDTH = 24
 """The dimensions in the first band. Each further band doubles their number."""
 
 
 class Sobol:
-    """A source that gives each named draw its own dimensions, the same each time it is asked."""
+    """A source that gives each named draw its own dimensions, the same each time it is asked.
 
-    def __init__(self, agents: int, scramble: int = 0) -> None:
-        self.agents, self.scramble = agents, scramble
-        self.dimensions = 0
-        self._first: dict[str, int] = {}
+    Each `scramble` is an independent set of points. Those of a draw in `densities` are not
+    spread evenly, which `weights` makes up for.
+    """
+
+    def __init__(self, agents: int, scramble: int = 0, densities: Densities | None = None) -> None:
+        self.agents, self.scramble, self.densities = agents, scramble, densities or {}
+        self.draws: dict[Draw, tuple[Array, Array | float]] = {}
+        """The uniforms of each draw so far, and their importance weights."""
 
     def uniforms(self, name: str, rows: int, low: float = 0.0, span: float = 1.0) -> Array:
-        first = self._first.setdefault(name, self.dimensions)
-        self.dimensions = max(self.dimensions, first + rows)
-        unit = np.array([self._dimension(j) for j in range(first, first + rows)])
+        unit = np.array([self._uniforms((name, row)) for row in range(rows)])
         return unit if (low, span) == (0, 1) else low + span * unit
 
     def picks(self, name: str, rows: int, levels: tuple[int, ...]) -> Array:
         return np.array(levels, np.int8)[self.uniforms(name, rows, 0, len(levels)).astype(np.intp)]
 
-    def _dimension(self, j: int) -> Array:
-        band = (j // WIDTH).bit_length()
-        points = _band(band, (self.agents - 1).bit_length(), self.scramble)
-        return points[j - (WIDTH << band), : self.agents]  # counted from the band's end
+    def weights(self) -> Array | float:
+        """Each agent's importance weight, over all the draws so far."""
+        return math.prod(weights for _, weights in self.draws.values())
+
+    def _uniforms(self, draw: Draw) -> Array:
+        if draw not in self.draws:
+            dimension = len(self.draws)
+            band = (dimension // WIDTH).bit_length()
+            points = _band(band, (self.agents - 1).bit_length(), self.scramble)
+            even = points[dimension - (WIDTH << band), : self.agents]  # counted from the band's end
+            density = self.densities.get(draw)
+            self.draws[draw] = density.place(even) if density else (even, 1.0)
+        return self.draws[draw][0]
 
 
 @functools.lru_cache(maxsize=24)

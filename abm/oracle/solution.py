@@ -36,7 +36,10 @@ def solve(
 ) -> pd.Series:
     """The best policy, or the one `at` these parameters, in the world of `period`.
 
-    The result has `params` and `objective`. Under a capacity it also has the equilibrium `cutoff`;
+    The result has `params`, `objective` and its standard error, `objective_se`. If the oracle cannot
+    resolve the objective they are NaN, and `warning` says why.
+
+    Under a capacity it also has the equilibrium `cutoff`;
     the `gradient` with its parts, `model_effect` and `equilibrium_effect`; the `cutoff_gradient`;
     and the `slope` of the cutoff's map, whose size is the `contraction_rate`. All of those are NaN
     unless there is exactly one equilibrium. `status`, `equilibria`, `cycle` and `warning` say what
@@ -44,10 +47,15 @@ def solve(
     """
     with computing():
         oracle, params = consult(scenario, settings, at, period)
-        if isinstance(oracle.world.allocation, Capacity):
-            found = compete(oracle, params, searched=at is None)
-        else:
-            found = {"objective": oracle.objective(params)}
+        outlook = oracle.outlook(params)
+        found: dict[str, Any] = {"objective": outlook.objective, "objective_se": outlook.se}
+        if doubt := outlook.doubt("the best rule" if at is None else "this rule"):
+            params = params * math.nan if at is None else params
+            found["warning"] = doubt
+        elif isinstance(oracle.world.allocation, Capacity):
+            found |= compete(oracle, params, searched=at is None)
+            if math.isnan(found["objective"]):
+                found["objective_se"] = math.nan
     return pd.Series({"params": params} | found, name="oracle")
 
 
@@ -66,7 +74,8 @@ def consult(
 
 def compete(oracle: Oracle, params: Array, searched: bool = False) -> dict[str, Any]:
     """Every equilibrium of a rule that a scan finds, and any cycle."""
-    rough, exact = CutoffMap(oracle.field(SCAN), params), CutoffMap(oracle.field(), params)
+    sample = oracle.outlook(params).sample
+    rough, exact = CutoffMap(sample.field(SCAN), params), CutoffMap(sample.large(), params)
     centre = rough.field.settle(rough.offer).cutoff
     exact.spread = rough.spread
     grid, image = rough.chart(centre)

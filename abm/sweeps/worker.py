@@ -14,7 +14,7 @@ import cloudpickle
 from abm.bench import Bench
 from abm.errors import Error, RunError
 from abm.loading import ScenarioFile
-from abm.oracle.benchmark import Judge
+from abm.oracle.regret import Judge
 from abm.results.records import Record
 from abm.results.sources import require_unchanged, versions, with_sheet
 from abm.sweeps.plan import Plan

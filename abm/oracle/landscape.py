@@ -1,0 +1,188 @@
+"""The objective as a function of the rule, in coordinates that no feature's units or origin affect,
+and the climb to its nearest peak."""
+
+from collections.abc import Callable
+from contextlib import suppress
+
+import numpy as np
+from scipy.optimize import LinearConstraint, minimize
+
+from abm.allocation import Capacity
+from abm.arrays import Array
+from abm.errors import RunError
+from abm.offer import Offer
+from abm.oracle.field import MeanField
+from abm.oracle.gradient import effects, gradient
+from abm.policy import Linear
+
+STEP = 1e-4
+"""For central differences, in units that move scores by one standard deviation."""
+NEARBY = 0.1
+"""In the same units, how far from a rule its neighbours are."""
+_FINE, _COARSE = {"ftol": 1e-12, "maxiter": 100}, {"ftol": 1e-6, "maxiter": 20}
+
+
+class Landscape:
+    """The objective in whitened coordinates around `origin`, where a unit step in any direction
+    moves scores by about their spread."""
+
+    def __init__(self, field: MeanField, origin: Array) -> None:
+        self.field, self.origin, self.policy = field, origin, field.world.policy
+        offer = Offer(origin)
+        plays = [play for play, _ in field.plays(offer, field.settle(offer).cutoff)]
+        self.scores = np.concatenate([play.score for play in plays])
+        self.spread = field.score_range(offer)[1]
+        self._jacobian = self.policy.jacobian(np.hstack([play.report for play in plays]), origin)
+        self.basis = self.spread * self._whitened()
+        self.tilt = np.zeros(self.basis.shape[1])
+        """A slope that is added to the field's."""
+
+    def _whitened(self) -> Array:
+        """Moves of the parameters whose changes of the scores are uncorrelated, and of size one.
+
+        Gram–Schmidt takes the parameters in order, the intercept first. It therefore gives the
+        same moves in any units, and keeps its precision where a feature is far from zero.
+        """
+        policy, weights = self.policy, self.field.weights
+        sizes = np.sqrt(self._jacobian**2 @ weights)
+        moves = np.eye(policy.size)[policy.low < policy.high]
+        if policy.sphere:  # The rule's own direction goes first, so that the rest only turn it.
+            moves = np.vstack([self.origin, np.delete(moves, (abs(self.origin) * sizes).argmax(), 0)])
+        changes = moves @ self._jacobian
+        if isinstance(self.field.world.allocation, Capacity):  # a common shift changes nothing
+            changes = changes - (changes @ weights)[:, None]
+        # A difference quotient is less exact than a linear rule's own derivative.
+        rounding = 1e-12 if isinstance(policy, Linear) else 1e-8
+        for k in range(len(moves)):
+            whole = np.abs(moves[k]) @ sizes
+            for _ in range(2):  # the second pass removes the rounding of the first
+                overlap = changes[:k] @ (weights * changes[k])
+                changes[k] -= overlap @ changes[:k]
+                moves[k] -= overlap @ moves[:k]
+            size = np.sqrt(changes[k] ** 2 @ weights)
+            if size <= rounding * whole:  # It moves no score while reports stand still.
+                size, changes[k] = whole or self.spread, 0.0
+            moves[k], changes[k] = moves[k] / size, changes[k] / size
+        return moves[1:].T if policy.sphere else moves.T
+
+    def nearest(self, scores: Array) -> Array:
+        """The parameters whose scores come closest to these, if reports stand still."""
+        root = np.sqrt(self.field.weights)
+        changes = self.basis.T @ self._jacobian
+        return self.params(np.linalg.lstsq((changes * root).T, (scores - self.scores) * root)[0])
+
+    def neighbours(self, most: int = 3) -> list[Array]:
+        """Rules a short step away, on both sides along at most so many directions."""
+        size = self.basis.shape[1]
+        ways = np.eye(size)
+        if size > most:
+            ways = np.random.default_rng(0).choice([-1, 1], (most, size)) / np.sqrt(size)
+        rules = (self.params(NEARBY * way) for way in (*ways, *-ways))
+        return [params for params in rules if worth(self.field, params) > -np.inf]
+
+    def params(self, point: Array) -> Array:
+        return self.policy.project(self.origin + self.basis @ point)
+
+    def height(self, point: Array) -> float:
+        return worth(self.field, self.params(point)) + float(self.tilt @ point)
+
+    def slope(self, point: Array, step: float = STEP) -> Array:
+        field, params, moves = self.field, self.params(point), step * self.basis
+        if self.policy.sphere:  # far from the origin, a step turns the rule less
+            moves = moves / np.linalg.norm(self.origin + self.basis @ point)
+        if step == STEP and isinstance(field.world.allocation, Capacity):
+            cutoff = field.settle(Offer(params)).cutoff
+            whole, model, *_ = effects(field, params, moves, cutoff, step * self.spread)
+            return np.where(np.isnan(whole), model, whole) / step + self.tilt
+        return gradient(field, params, moves) / step + self.tilt
+
+    def climb(self) -> tuple[Array, float]:
+        """A local optimum, as parameters, and how far away it is."""
+        point = np.zeros(self.basis.shape[1])
+        if not len(point):
+            return self.origin, 0.0
+        base = self.height(point)
+        changes = np.abs([self.height(h) - base for h in _compass(len(point), 0.1)])
+        unit = 100 * changes[np.isfinite(changes)].max(initial=0) or 1.0
+
+        def depth(point: Array) -> float:
+            return min((base - self.height(point)) / unit, 1e6)
+
+        def descend(point: Array, step: float) -> Array:
+            watched = _Watched(depth, point)
+            with suppress(_Stalled):
+                minimize(
+                    watched,
+                    point,
+                    jac=lambda point: -self.slope(point, step) / unit,
+                    method="SLSQP",
+                    constraints=self._walls(),
+                    options=_FINE if step == STEP else _COARSE,
+                )
+            return watched.best
+
+        # Jumps make a fine difference meaningless; they show as one that depends on its step.
+        fine, coarse = (self.slope(point, step) / unit for step in (STEP, 30 * STEP))
+        smooth = np.abs(fine - coarse).max() < 1e-2 * (0.1 + np.abs(coarse).max())
+        point = descend(point, STEP if smooth else 0.05)
+        # A kink stops a gradient method short too. If a plain step still helps, go on without one.
+        for _ in range(3):
+            here = depth(point)
+            tries = (point + h for size in (0.1, 0.01) for h in _compass(len(point), size))
+            nearby = min([point, *tries], key=depth)
+            if depth(nearby) < here - 1e-4:
+                nearby = descend(nearby, 0.05)
+            if not smooth or depth(nearby) < here - 1e-9:
+                point = simplex(depth, nearby, self.field.grain)
+            if depth(point) > here - 1e-4:
+                break
+        return self.params(point), float(np.abs(point).max())
+
+    def _walls(self) -> list[LinearConstraint]:
+        policy = self.policy
+        walled = (np.isfinite(policy.low) | np.isfinite(policy.high)) & (policy.low < policy.high)
+        if not walled.any():
+            return []
+        size = np.linalg.norm(self.basis[walled], axis=1)
+        low, high = ((edge - self.origin)[walled] / size for edge in (policy.low, policy.high))
+        return [LinearConstraint(self.basis[walled] / size[:, None], low, high)]
+
+
+class _Stalled(Exception):
+    pass
+
+
+class _Watched:
+    """Keeps a search's lowest point, and ends one that is only rattling among small jumps."""
+
+    def __init__(self, depth: Callable[[Array], float], point: Array) -> None:
+        self._depth, self.best, self._least, self._idle = depth, point, np.inf, 0
+
+    def __call__(self, point: Array) -> float:
+        found = self._depth(point)
+        self._idle = 0 if found < self._least - 1e-9 else self._idle + 1
+        if found < self._least:
+            self.best, self._least = point.copy(), found
+        if self._idle > 30:
+            raise _Stalled
+        return found
+
+
+def worth(field: MeanField, params: Array) -> float:
+    """A rule's objective, for a search."""
+    try:
+        return field.settle(Offer(params)).objective
+    except RunError:
+        return -np.inf  # a bold step may land where the model is not defined
+
+
+def _compass(dimensions: int, size: float) -> Array:
+    return size * np.vstack([np.eye(dimensions), -np.eye(dimensions)])
+
+
+def simplex(depth: Callable[[Array], float], point: Array, grain: float) -> Array:
+    """Nelder and Mead's search for the least `depth`, down to steps of `grain`."""
+    corners = np.vstack([point, point + 0.05 * np.eye(len(point))])
+    options = {"initial_simplex": corners, "adaptive": len(point) > 2, "maxfev": 120}
+    enough = {"xatol": grain, "fatol": np.inf} if grain else {"xatol": 1e-6, "fatol": 1e-9}
+    return minimize(depth, point, method="Nelder-Mead", options=options | enough).x
