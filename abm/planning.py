@@ -28,6 +28,7 @@ from abm.simulation.trial import public_problem
 from abm.streams import run_key
 from abm.study import Study, estimates
 from abm.study.design import describe
+from abm.study.settings import new_seed
 
 AGENTS, WAVES = (500, 2_000, 10_000), (1, 3, 10)
 _UNAFFECTED = "lambda treatment, given, outcome: outcome"
@@ -90,6 +91,8 @@ def begin_study(
 ) -> Study:
     """A study with a scenario's rule, allocation, objective and learner. `settings` are the
     scenario's; `changes` are the study's, such as the names of its columns."""
+    if changes.get("seed") is None:
+        changes["seed"] = new_seed()
     setup = Setup(scenario, settings)
     Bench(setup).choose(learner)
     world, policy, allocation = setup.scenario, setup.scenario.policy, setup.scenario.allocation
@@ -109,7 +112,7 @@ def begin_study(
         given |= {"low": policy.low, "high": policy.high}
     if isinstance(allocation, Capacity):
         with computing():
-            cutoff = Timeline(world, world.agents, run_key(changes.get("seed", 0), 0)).first_cutoff
+            cutoff = Timeline(world, world.agents, run_key(changes["seed"], 0)).first_cutoff
         given |= {"capacity": allocation.seats, "cutoff": cutoff}
     elif isinstance(allocation, Threshold):
         given["threshold"] = allocation.cutoff

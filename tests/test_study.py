@@ -107,7 +107,7 @@ def test_a_wave_is_not_applied_twice():
         with pytest.raises(InputError, match="wave 1, which is applied already"):
             study.update("again.csv")
         study.assign(ROSTER)
-    assert study.update(results.assign(wave=2)).wave == 2
+    assert study.update(results, same_answers=True).wave == 2
 
 
 def test_those_who_did_not_answer_are_counted():
@@ -173,7 +173,8 @@ def test_the_commands(cli):
         return printed
 
     run("example")
-    run("init", "--features", "age,savings", "--outcome", "income", "--baseline", "baseline.csv")
+    baseline = "--baseline", "baseline.csv", "--seed", 0
+    run("init", "--features", "age,savings", "--outcome", "income", *baseline)
     run("pretend", "<b>before.csv")
     before = run("evaluate", "<b>before.csv", "--json").json()
     for wave in (1, 2, 3, 4):

@@ -21,6 +21,10 @@ app = typer.Typer(help="Run a real experiment, from files.", no_args_is_help=Tru
 Folder = Annotated[Path, typer.Option("--study", "-s", help="The study's folder.")]
 Table = Annotated[Path, typer.Argument(help="A CSV, xlsx or Parquet file.")]
 Learner = Annotated[str, typer.Option("--learner", "-l", help="A name from `abm list`.")]
+SameAnswers = Annotated[
+    bool,
+    typer.Option("--same-answers", help="These answers are new, though they repeat earlier ones."),
+]
 
 
 def _option(about: str) -> Any:
@@ -76,7 +80,9 @@ def init(
     capacity: Annotated[float | None, _option("The share of a wave that is accepted.")] = None,
     id_column: Annotated[str, typer.Option("--id", help="The column that names people.")] = "id",
     learner: Learner = "auto",
-    seed: Annotated[int, _option("The same seed gives the same offers.")] = 0,
+    seed: Annotated[
+        int | None, _option("The same seed gives the same offers. [default: a new one]")
+    ] = None,
     settings: Annotated[
         list[str] | None,
         typer.Option(
@@ -127,7 +133,8 @@ def init(
             study = begin_study(folder, scenario, learner, theirs, **given)
         rule, fit = study.rule, study.history.baseline or {}
     if as_json:
-        return output.print_json({"names": list(rule.index), "rule": rule.tolist()} | fit)
+        begun = {"names": list(rule.index), "rule": rule.tolist(), "seed": study.settings.seed}
+        return output.print_json(begun | fit)
     words.print_start(folder, rule, fit)
 
 
@@ -143,8 +150,11 @@ def assign(
         path, waiting = opened.assign(roster, out), opened.history.waiting
     assert waiting is not None
     if as_json:
-        return output.print_json({"wave": waiting.wave, "people": waiting.people, "file": path})
+        made = {"wave": waiting.wave, "people": waiting.people, "file": path}
+        return output.print_json(made | {"note": waiting.note})
     print(f"Wave {waiting.wave}: the offers for {waiting.people:,} people are in {path}")
+    if waiting.note:
+        print(waiting.note)
     print(f"Next: abm study update RESULTS{words.study_option(study)}")
 
 
@@ -158,6 +168,7 @@ def update(
     relative: Annotated[
         str | None, _option("Or that distance as a share of each parameter's value, such as 1/3.")
     ] = None,
+    same_answers: SameAnswers = False,
     as_json: options.Json = False,
 ) -> None:
     """Learn from a wave's results: the gradient, and the next rule."""
@@ -168,9 +179,9 @@ def update(
     if isinstance(share, list):
         raise InputError(f"--relative takes one number; got '{relative}'.")
     with _open(study) as opened:
-        wave = opened.update(results, perturbation=sizes, relative=share)
+        wave = opened.update(results, perturbation=sizes, relative=share, same_answers=same_answers)
     if as_json:
-        said = {"significant": wave.significant, "verdict": wave.verdict}
+        said = {"significant": wave.significant, "verdict": wave.verdict, "conflict": wave.conflict}
         return output.print_json(vars(wave) | said | {"response": wave.response})
     words.print_wave(wave)
 
@@ -182,11 +193,12 @@ def evaluate(
     after: Annotated[
         int | None, _option("Score the rule after this wave; 0 is the start. [default: the last]")
     ] = None,
+    same_answers: SameAnswers = False,
     as_json: options.Json = False,
 ) -> None:
     """The objective out of sample, on people who all faced one rule."""
     with _open(study) as opened:
-        found = opened.evaluate(data, after)
+        found = opened.evaluate(data, after, same_answers=same_answers)
     if as_json:
         return output.print_json(vars(found))
     words.print_evaluations(opened, [found])

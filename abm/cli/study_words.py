@@ -53,7 +53,7 @@ def print_wave(wave: "Wave") -> None:
     }
     title = f"Wave {wave.wave}: objective {output.show(wave.objective, wave.objective_se)}"
     _print_by_parameter(wave.names, wave.table().rename(columns=labels).to_dict("list"), title)
-    print(f"\n{wave.response}\n{wave.verdict}")
+    print("", *filter(None, [wave.response, wave.conflict, wave.verdict]), sep="\n")
 
 
 def print_status(opened: "Study", rule: "pd.Series") -> None:
@@ -73,6 +73,9 @@ def print_status(opened: "Study", rule: "pd.Series") -> None:
         headers = ("wave", "answered", "objective", "p, gradient", "p, dropout", "next rule")
         output.print_table(headers, rows)
         print()
+    for wave in history.waves:
+        if wave.conflict:
+            print(f"Wave {wave.wave}: {wave.conflict}\n")
     if history.evaluations:
         print_evaluations(opened, history.evaluations)
         print()
@@ -108,6 +111,9 @@ def print_evaluations(study: "Study", found: "list[Evaluation]") -> None:
     ]
     measure = "mean squared error" if loss else "objective"
     output.print_table(("data", "rule", "people", f"{measure} ± standard error"), rows)
+    for each in found:
+        if each.conflict:
+            print(f"{each.source}: {each.conflict}")
 
 
 def _spelt(value: float, style: str) -> str:

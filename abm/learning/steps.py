@@ -57,8 +57,10 @@ class Stepping(Learner):
         return self._ascend(state, batch, *plain_gradient(batch))
 
     def _ascend(self, state: State, batch: Batch, gradient: Array, errors: Array) -> State:
-        steps = state["steps"] + 1
-        params = state["params"] + SCHEDULES[self.schedule](steps) * state["step"] * gradient
+        steps, step, spread = state["steps"] + 1, state["step"], batch.offer.spread
+        if spread is not None and spread.shape != state["spread"].shape:  # imported by a study
+            step = _shared_steps(step, spread)
+        params = state["params"] + SCHEDULES[self.schedule](steps) * step * gradient
         return state | {
             "params": batch.problem.policy.project(params),
             "steps": steps,
@@ -73,15 +75,28 @@ class Stepping(Learner):
         return sizes
 
 
+def _shared_steps(step: Array, spread: Array) -> Array:
+    """Parameters that were perturbed together move together, by the smallest of their steps."""
+    shared = step.copy()
+    for together in spread.T != 0:
+        shared[together] = step[together].min(initial=np.inf)
+    return shared
+
+
 def per_unit(offer: Offer, policy: Policy) -> Array:
-    """The matrix that turns slopes on the signs into slopes on the parameters, for an offer that
-    perturbs each parameter on its own. At the edge of a box the two offers lie closer together."""
+    """The matrix that turns slopes on the signs into slopes on the parameters, for an offer in
+    which each parameter has one sign at most. Parameters with the same sign share its slope. At the
+    edge of a box the two offers lie closer together."""
     assert offer.spread is not None
     half = offer.spread
     if policy.boxed:
         centre = offer.params[:, None]
         half = (policy.project(centre + half) - policy.project(centre - half)) / 2
-    return policy.tangent(offer.params, 1 / np.where(half, half, np.inf))
+    unit = 1 / np.where(half, half, np.inf)
+    squares = np.vecdot(half.T, half.T)
+    if np.count_nonzero(half) > np.count_nonzero(squares):
+        unit = half / np.where(squares, squares, np.inf)
+    return policy.tangent(offer.params, unit)
 
 
 def combined(unit: Array, slopes: Array, variances: Array) -> tuple[Array, Array]:

@@ -34,12 +34,12 @@ def fit_start(table: pd.DataFrame, design: Design) -> dict[str, Any]:
     problem = design.problem(len(table), np.ones(size).clip(bounds[0], bounds[1]))
     policy, direct = problem.policy, isinstance(problem.allocation, Direct)
     if direct and given.objective != "squared-error":
-        if not (given.outcome_model and given.treatment):
+        if not (given.outcome_model and given.treatment_column in table):
             raise InputError(
                 f"The baseline cannot show what '{given.objective}' would be under another rule."
                 " Give a start; or an outcome_model, and the column with the treatment."
             )
-        batch, _ = Answers.of(table, given).batch(problem, Offer(policy.start))
+        batch = Answers.of(table, given).observe(problem, Offer(policy.start)).batch
         return {"rule": refit(batch, policy.start).tolist(), "rows": len(batch)}
 
     data = np.array([numbers(table, n, missing=True) for n in (*given.features, given.outcome)])

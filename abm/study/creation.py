@@ -16,14 +16,14 @@ from abm.study import offers, people
 from abm.study.baseline import fit_start
 from abm.study.design import Design, describe, is_code
 from abm.study.records import History
-from abm.study.settings import FILE, Settings
+from abm.study.settings import FILE, Settings, new_seed
 from abm.study.store import BASELINE, STATE, Store
 from abm.tables import Source, numbers
 
 
 def create(folder: Path, given: dict[str, Any], baseline: Source | None) -> None:
     """Everything is checked before anything is written, and `study.toml` is written last."""
-    settings = Settings.of(_plain(given))
+    settings = Settings.of({"seed": new_seed()} | _plain(given))
     if settings.start is None and baseline is None:
         raise InputError("A study needs a starting rule, or baseline data to fit one on.")
     fitted, table = None, None
@@ -33,6 +33,7 @@ def create(folder: Path, given: dict[str, Any], baseline: Source | None) -> None
             fitted = fit_start(table, Design(settings, Path())) | {"source": table.attrs["source"]}
             settings = replace(settings, start=fitted["rule"])
         wanted = [n for n in settings.measured if n in table or n in settings.features]
+        wanted += people.optional_treatment(table, settings)
         table = table[[]].assign(**{n: numbers(table, n, missing=True) for n in wanted})
         settings = _with_cutoff(settings, table)
 

@@ -26,7 +26,7 @@ class Gradient(NamedTuple):
     slopes: Array
     errors: Array
     p_value: float
-    """Of the Wald test that the whole gradient is zero."""
+    """Of the Wald test that the gradient is zero in every direction that was varied."""
 
 
 class Regression:
@@ -67,11 +67,11 @@ def gradient(batch: Batch) -> Gradient:
         response = response - fit.slopes(response)[-1] / seats[-1] * batch.treatment
         mix = np.column_stack([mix, -seats[:-1] / seats[-1]])
     known = fit.identified[:count]
-    if not known.any() or len(batch) <= fit.rank + 1:
+    if fit.rank <= competing or len(batch) <= fit.rank + 1:
         return nothing
     slopes, covariance = mix @ fit.slopes(response), mix @ fit.covariance(response) @ mix.T
-    precision, _, rank = _invert(covariance[np.ix_(known, known)])
-    p_value = chdtrc(rank, slopes[known] @ precision @ slopes[known]) if rank else np.nan
+    precision, _, rank = _invert(covariance)
+    p_value = chdtrc(rank, slopes @ precision @ slopes) if rank else np.nan
     seen = basis.any(axis=1) & ~basis[:, ~known].any(axis=1)
     errors = np.sqrt((basis @ covariance @ basis.T).diagonal().clip(0))
     return Gradient(*np.where(seen, [basis @ slopes, errors], np.nan), float(p_value))  # type: ignore[call-arg]
@@ -92,11 +92,16 @@ def _moves(batch: Batch, basis: Array, competing: bool) -> Array:
 def dropout(draws: Array, answered: Array) -> float:
     """The p-value of the score test (n·R²) that answering is independent of the perturbation: of
     its direction and, where that varies, its size. NaN if there is nothing to test."""
-    if answered.all() or not len(draws):
-        return np.nan
     sizes = np.abs(draws)
-    fit = Regression(np.vstack([draws, sizes[np.ptp(sizes, axis=1) > 0]]))
-    response = answered.astype(float)
+    return association(np.vstack([draws, sizes[np.ptp(sizes, axis=1) > 0]]), answered)
+
+
+def association(draws: Array, response: Array) -> float:
+    """The p-value of the score test (n·R²) that `response` is independent of `draws`. NaN if
+    there is nothing to test."""
+    if not draws.size or (response == response[0]).all():
+        return np.nan
+    fit, response = Regression(draws), response.astype(float)
     explained = 1 - fit.residuals(response).var() / response.var()
     return float(chdtrc(fit.rank, max(len(response) * explained, 0))) if fit.rank else np.nan
 

@@ -14,7 +14,7 @@ from abm.offer import Offer
 from abm.policy import Policy
 from abm.tables import numbers, place
 
-SHIFT = "cutoff_shift"
+SHIFT, EXPECTED = "cutoff_shift", "expected_cutoff"
 _ROUNDING = 0.05
 """An offer that comes back may be off by this share of its perturbation."""
 _MOST_COMBINATIONS = 1 << 17
@@ -50,7 +50,7 @@ def check_returned(table: pd.DataFrame, assigned: dict[str, Array]) -> None:
                 row = int(wrong.argmax())
                 raise InputError(
                     f"{place(table, row, name)}: {found[row]:g} is not the {wanted[row]:g} that"
-                    " this person was assigned. Are these the results of another wave?"
+                    " the study has for this person. Are these the results of another wave?"
                 )
 
 
@@ -63,20 +63,36 @@ def _rounded(found: Array, wanted: Array) -> Array:
     return functools.reduce(np.logical_or, matches)
 
 
+def told_cutoff(table: pd.DataFrame, shifts: Any, expected: float | None) -> float | None:
+    """The cutoff that people were told before their own `shifts`: the one `expected`, unless the
+    table states another."""
+    if EXPECTED not in table:
+        return expected
+    stated = numbers(table, EXPECTED, missing=True) - shifts
+    if np.isnan(stated).all():
+        return expected
+    told = float(np.nanmedian(stated))
+    same = expected is not None and np.isclose(told, expected, atol=0.005)  # two decimals
+    return expected if same else told
+
+
 def imported(
-    table: pd.DataFrame, own: Offer, policy: Policy, sizes: Any, relative: float | None
+    table: pd.DataFrame, own: Offer, rule: Array, policy: Policy, sizes: Any, relative: float | None
 ) -> tuple[Offer, Array]:
-    """The offer and each row's draws, given the offer that the learner would have made."""
+    """The offer and each row's draws. `own` is the offer that the learner would have made, and
+    `rule` the current rule, about which all other offers lie."""
     if _signed(table, policy):
-        return _from_signs(table, own, policy, sizes, relative)
+        return _from_signs(table, replace(own, params=rule), policy, sizes, relative)
     if sizes is not None or relative is not None:
         raise InputError(f"A perturbation needs columns of signs, as sign_{policy.names[-1]}.")
     if "draw_1" in table and own.directions:
         names = [f"draw_{j + 1}" for j in range(own.directions)]
         return own, np.array([_levels(table, name, own.levels) for name in names])
     if any(f"offer_{name}" in table for name in policy.names):
-        return _from_rules(table, own, policy)
-    if not own.directions:
+        if (draws := _own_draws(_moves(table, own, policy), own, policy)) is not None:
+            return own, draws
+        return _from_rules(table, replace(own, params=rule), policy)
+    if not own.directions and np.allclose(own.params, rule, rtol=1e-12, atol=0):
         return own, np.empty((0, len(table)), np.int8)
     last = policy.names[-1]
     raise InputError(
@@ -137,15 +153,22 @@ def _separate(own: Offer, moved: list[int], sizes: Any, levels: tuple[int, ...])
     return replace(own, spread=spread[:-1], cutoff_spread=shift, levels=levels)
 
 
-def _from_rules(table: pd.DataFrame, own: Offer, policy: Policy) -> tuple[Offer, Array]:
-    """A parameter without a column was not moved."""
-    names, centre = [*(f"offer_{name}" for name in policy.names), SHIFT], np.append(own.params, 0)
+def _columns(policy: Policy) -> list[str]:
+    return [*(f"offer_{name}" for name in policy.names), SHIFT]
+
+
+def _moves(table: pd.DataFrame, own: Offer, policy: Policy) -> Array:
+    """How far each row's rule and cutoff lie from `own`'s. One without a column was not moved."""
+    names, centre = _columns(policy), np.append(own.params, 0)
     moves = np.zeros((len(names), len(table)))
     for k, name in enumerate(names):
         if name in table:
             moves[k] = numbers(table, name) - centre[k]
-    if (draws := _own_draws(moves, own, policy)) is not None:
-        return own, draws
+    return moves
+
+
+def _from_rules(table: pd.DataFrame, own: Offer, policy: Policy) -> tuple[Offer, Array]:
+    names, centre, moves = _columns(policy), np.append(own.params, 0), _moves(table, own, policy)
     moved = [k for k in range(len(names)) if np.ptp(moves[k]) > 0]
     for k in set(range(len(names))) - set(moved):
         if abs(moves[k, 0]) > 1e-3 * abs(centre[k]) and not _rounded(

@@ -1,6 +1,7 @@
 """Reading the people of a roster or a results file, and making a learner's batch of them."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,9 +13,13 @@ from abm.arrays import Array
 from abm.batch import Batch, Problem
 from abm.blocks import blocks
 from abm.errors import InputError
+from abm.learning.ruler import score_unit
 from abm.offer import Offer
 from abm.study.settings import Settings
 from abm.tables import Source, labels, numbers, place, read_table
+
+ROUNDING = 0.02
+"""Scores that differ by less than this share of their spread differ by rounding alone."""
 
 
 def read(source: Source, settings: Settings, *expect: str) -> pd.DataFrame:
@@ -24,6 +29,12 @@ def read(source: Source, settings: Settings, *expect: str) -> pd.DataFrame:
     if table.empty:
         raise InputError(f"{table.attrs['source']} has no rows.")
     return table
+
+
+def optional_treatment(table: pd.DataFrame, settings: Settings) -> list[str]:
+    """The column of treatments, if `table` has one that the settings do not ask for."""
+    name = settings.treatment_column
+    return [name] if name and name in table and not settings.treatment else []
 
 
 def ids(table: pd.DataFrame, name: str) -> pa.Array:
@@ -82,6 +93,20 @@ def _core(cells: pa.Array) -> pa.Array:
     return pc.replace_substring_regex(pc.utf8_lower(cells), r"^[+0]+|\.0$", "")
 
 
+class Observed(NamedTuple):
+    """A table as a learner sees it, and what was left out or overruled on the way."""
+
+    batch: Batch
+    rows: Array
+    """The table's row for each person in the batch."""
+    outcomes: int
+    """How many of those who were treated have an outcome."""
+    awaited: int
+    """How many of them lack one that the objective needs."""
+    conflicts: int
+    """How many got another treatment than their offer and their reports imply."""
+
+
 @dataclass(frozen=True)
 class Answers:
     """The numeric columns of a table, with NaN where somebody gave no answer."""
@@ -92,19 +117,22 @@ class Answers:
 
     @classmethod
     def of(cls, table: pd.DataFrame, settings: Settings) -> "Answers":
-        columns = {name: numbers(table, name, missing=True) for name in settings.measured}
-        if settings.treatment and not isinstance(settings.allocation, Direct):
-            given = columns[settings.treatment]
+        names = [*settings.measured, *optional_treatment(table, settings)]
+        columns = {name: numbers(table, name, missing=True) for name in names}
+        name = settings.treatment_column
+        if name in columns and not isinstance(settings.allocation, Direct):
+            given = columns[name]
             if (wrong := ~(np.isin(given, (0, 1)) | np.isnan(given))).any():
                 row = int(wrong.argmax())
-                where = place(table, row, settings.treatment)
+                where = place(table, row, name)
                 raise InputError(f"{where}: {given[row]:g} is neither 1 (accepted) nor 0.")
         return cls(table, settings, columns)
 
     def digest(self) -> str:
         """The same for the same rows in any order, dialect or spreadsheet's precision."""
         named = self.settings.id in self.table
-        return _digest(self.columns, self.table[self.settings.id] if named else None)
+        columns = {name: self.columns[name] for name in self.settings.measured}
+        return _digest(columns, self.table[self.settings.id] if named else None)
 
     def repeat(self, earlier: pd.DataFrame) -> bool:
         """Whether these are the rows of `earlier`, in the columns that both have, ids aside."""
@@ -112,51 +140,89 @@ class Answers:
         then = {name: earlier[name].to_numpy() for name in shared}
         return _digest({name: self.columns[name] for name in shared}) == _digest(then)
 
-    def batch(
+    def observe(
         self,
         problem: Problem,
         offer: Offer,
         draws: Array | None = None,
         order: Array | None = None,
         expected_cutoff: float | None = None,
-    ) -> tuple[Batch, Array]:
-        """The batch of those who answered, taken in `order`, and which rows they are. `draws` has
-        a column for each row of the table."""
+    ) -> Observed:
+        """The batch of those who answered, taken in `order`. `draws` has a column for each row of
+        the table. What the table says happened outranks what follows from the offers."""
         given, allocation = self.settings, problem.allocation
         rows = np.arange(len(self.table)) if order is None else order
         draws = np.empty((0, len(self.table)), np.int8) if draws is None else draws
-        blank = [np.isnan(values) for name, values in self.columns.items() if name != given.result]
+        blank = [np.isnan(self.columns[name]) for name in given.measured if name != given.result]
         rows = rows[~np.any(blank, axis=0)[rows]]
+        self._require_rows(len(rows))
         draws = draws.take(rows, axis=1)
         reports = np.array([self.columns[name][rows] for name in given.features])
         outcome = self.columns[given.result][rows]
-        if given.score:
-            score = self.columns[given.score][rows]
+        score = self._scores(
+            problem.policy.score(reports, offer.rules(draws, problem.policy)), rows
+        )
+
+        stated = self.columns.get(given.treatment_column or "")
+        cutoffs: tuple[float, ...] = ()
+        if isinstance(allocation, Capacity):
+            assert stated is not None
+            treatment, standing = stated[rows], score - offer.shifts(draws)
         else:
-            score = problem.policy.score(reports, offer.rules(draws, problem.policy))
-        if given.treatment:
-            treatment = self.columns[given.treatment][rows]
-        else:
-            assert not isinstance(allocation, Capacity)
-            treatment = allocation.treat(score)
+            treatment = implied = allocation.treat(score)
+            if stated is not None:
+                treatment = np.where(np.isnan(stated[rows]), implied, stated[rows])
         value, answered = self._values(problem, treatment, outcome)
         if (wrong := answered & ~np.isfinite(value)).any():
             where = place(self.table, rows[wrong.argmax()], given.result)
             raise InputError(f"{where}: the objective is not finite for this person.")
-        if answered.sum() < 2:
-            emptiest = max(self.columns, key=lambda name: np.isnan(self.columns[name]).sum())
-            raise InputError(
-                f"{self.table.attrs['source']} has {answered.sum()} complete rows, which is too"
-                f" few. Its emptiest column is '{emptiest}'."
-            )
-        cutoffs: tuple[float, ...] = ()
+        self._require_rows(int(answered.sum()))
         if isinstance(allocation, Capacity):
-            cutoff = self._cutoff(score - offer.shifts(draws), treatment)
+            cutoff = self._cutoff(standing, treatment)
             cutoffs = (cutoff, cutoff if expected_cutoff is None else expected_cutoff)
+            implied = np.where(standing == cutoff, treatment, standing > cutoff)
+
+        direct = isinstance(allocation, Direct)
+        tolerance = ROUNDING * score_unit(score) if direct else 0
+        conflicts = int((np.abs(treatment - implied) > tolerance).sum())
+        treated = (treatment != 0) | direct
+        outcomes, awaited = int((treated & answered).sum()), int((treated & ~answered).sum())
         columns = [draws, reports, score, treatment, outcome, value]
         if not answered.all():
             columns = [values.compress(answered, axis=-1) for values in columns]
-        return Batch(problem, offer, *columns, *cutoffs), rows[answered]  # type: ignore[arg-type]
+        batch = Batch(problem, offer, *columns, *cutoffs)  # type: ignore[arg-type]
+        return Observed(batch, rows[answered], outcomes, awaited, conflicts)
+
+    def require_outcomes(self, seen: Observed) -> None:
+        """Refuse a table in which most outcomes are still to come."""
+        if seen.awaited > seen.outcomes:
+            raise InputError(
+                f"{self.table.attrs['source']}: '{self.settings.result}' is blank for"
+                f" {seen.awaited:,} of the {seen.awaited + seen.outcomes:,} people who need it, so"
+                " nothing was changed. Try again once most outcomes are known. If the rest never"
+                " will be, delete those rows."
+            )
+
+    def _require_rows(self, count: int) -> None:
+        if count < 2:
+            emptiest = max(self.settings.measured, key=lambda n: np.isnan(self.columns[n]).sum())
+            raise InputError(
+                f"{self.table.attrs['source']} has {count} complete rows, which is too few. Its"
+                f" emptiest column is '{emptiest}'."
+            )
+
+    def _scores(self, computed: Array, rows: Array) -> Array:
+        """The table's scores, if it has them. A column `score` that no setting names may be some
+        other score, so it counts only if it agrees with the `computed` ones up to rounding."""
+        if self.settings.score:
+            return self.columns[self.settings.score][rows]
+        name = self.settings.spare("score")
+        if name in self.table and self.table[name].dtype.kind in "iuf":
+            stated = self.table[name].to_numpy(float, na_value=np.nan)[rows]
+            close = np.abs(stated - computed) <= ROUNDING * score_unit(computed)
+            if close.mean() > 0.5:
+                return np.where(np.isfinite(stated), stated, computed)
+        return computed
 
     def _values(self, problem: Problem, treatment: Array, outcome: Array) -> tuple[Array, Array]:
         """Each person's objective, and whether it is known. It can be without an outcome, as for

@@ -22,6 +22,8 @@ class Assignment:
     learner: str
     reopened: bool = False
     """Whether it had results, which were taken back."""
+    note: str = ""
+    """Why the offers are not the learner's own, if they are not."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ class Wave:
     gradient: list[float]
     gradient_se: list[float]
     p_value: float
-    """Of the test that the whole gradient is zero."""
+    """Of the test that the gradient is zero in every direction that was varied."""
     low: list[float]
     high: list[float]
     """The learner's own interval for the best rule, if it gives one."""
@@ -56,6 +58,8 @@ class Wave:
     """Without a suffix: `.parquet` has the data as they were read, `.json` the learner's state."""
     assignment: dict[str, Any] | None
     """None if the offers were imported."""
+    conflicts: int = 0
+    """People whose stated treatment is not the one that their offer and reports imply."""
 
     @property
     def significant(self) -> list[str]:
@@ -66,8 +70,17 @@ class Wave:
     @property
     def verdict(self) -> str:
         """Whether the wave could tell the direction."""
-        if all(map(math.isnan, self.gradient)):
-            return "This wave's offers did not vary enough to measure a gradient."
+        unmeasured = all(map(math.isnan, self.gradient))
+        if math.isnan(self.p_value):
+            if unmeasured:
+                return "This wave's offers did not vary enough to measure a gradient."
+            return "This wave could not tell the direction: everybody's objective was the same."
+        if unmeasured:
+            found = "a difference" if self.p_value < LEVEL else "no clear difference"
+            return (
+                "This wave's offers changed several parameters together, so it shows no parameter's"
+                f" own gradient. It found {found} between the offers ({_p(self.p_value)})."
+            )
         slopes = dict(zip(self.names, self.gradient, strict=True))
         moves = ", ".join(f"{'raise' if slopes[n] > 0 else 'lower'} {n}" for n in self.significant)
         joint = f"joint test, {_p(self.p_value)}"
@@ -104,6 +117,11 @@ class Wave:
             return counts
         return f"{counts} No sign that dropout depends on the perturbation ({_p(self.dropout_p)})."
 
+    @property
+    def conflict(self) -> str:
+        """A warning if stated treatments differ from the offers'; otherwise empty."""
+        return _conflict(self.conflicts)
+
     def table(self) -> pd.DataFrame:
         """A row for each parameter."""
         names = ["rule", "gradient", "gradient_se", "next_rule"]
@@ -112,7 +130,8 @@ class Wave:
         return pd.DataFrame(columns, pd.Index(self.names, name="parameter"))
 
     def __repr__(self) -> str:
-        return f"Wave {self.wave}\n{self.table().to_string()}\n{self.response}\n{self.verdict}"
+        said = [self.table().to_string(), self.response, self.conflict, self.verdict]
+        return "\n".join([f"Wave {self.wave}", *filter(None, said)])
 
 
 @dataclass(frozen=True)
@@ -127,6 +146,13 @@ class Evaluation:
     answered: int
     incomplete: int
     digest: str
+    conflicts: int = 0
+    """People whose stated treatment is not the one that the rule and their reports imply."""
+
+    @property
+    def conflict(self) -> str:
+        """A warning if stated treatments differ from the rule's; otherwise empty."""
+        return _conflict(self.conflicts)
 
 
 @dataclass
@@ -181,6 +207,16 @@ class History:
 
     def commit(self, store: Store) -> None:
         store.write(STATE, self.plain())
+
+
+def _conflict(count: int) -> str:
+    if not count:
+        return ""
+    return (
+        f"Warning: in {count:,} of the rows the file's treatment conflicts with the one that the"
+        " rule gives for the reports. The file's was used. Check for rounded reports, overrides,"
+        " or a rule other than the one offered."
+    )
 
 
 def _p(value: float) -> str:

@@ -1,5 +1,8 @@
 """A study as one HTML page."""
 
+from pathlib import PureWindowsPath
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -21,8 +24,8 @@ def page(now: Session) -> Page:
     facts = {
         "waves": len(waves),
         "answers": sum(wave.answered for wave in waves),
-        "learner": now.settings.learner["name"],
-        "objective": now.settings.objective,
+        "learner": _without_folders(now.settings.learner["name"]),
+        "objective": _without_folders(now.settings.objective),
     }
     report = Page(f"Study: {now.store.folder.resolve().name}", lead, facts)
 
@@ -48,12 +51,21 @@ def page(now: Session) -> Page:
     if history.evaluations:
         report.section("Out of sample", "Higher is better: a squared error is negated.")
         rows = [
-            (each.source, each.after, each.answered, _estimate(each.objective, each.objective_se))
+            (
+                PureWindowsPath(each.source).name,
+                each.after,
+                each.answered,
+                _estimate(each.objective, each.objective_se),
+            )
             for each in history.evaluations
         ]
         report.table(pd.DataFrame(rows, columns=["data", "after wave", "people", "objective"]))
+        for (name, *_), each in zip(rows, history.evaluations, strict=True):
+            if each.conflict:
+                report.text(f"{name}: {each.conflict}", warning=True)
     report.section("Settings")
-    given = [(name, str(value)) for name, value in vars(now.settings).items() if value is not None]
+    settings = _without_folders(vars(now.settings))
+    given = [(name, str(value)) for name, value in settings.items() if value is not None]
     report.table(pd.DataFrame(given, columns=["setting", "value"]))
     return report
 
@@ -63,6 +75,8 @@ def _waves(report: Page, waves: list[Wave], shown: list[tuple[int, str]]) -> Non
     for wave in waves:
         if wave.dropout_p < LEVEL:
             report.text(f"Wave {wave.wave}: {wave.response}", warning=True)
+        if wave.conflict:
+            report.text(f"Wave {wave.wave}: {wave.conflict}", warning=True)
     objective = np.array([(wave.objective, wave.objective_se) for wave in waves]).T
     panels = [_plot("objective", "wave", 1, *objective)]
     for k, name in shown:
@@ -86,6 +100,18 @@ def _waves(report: Page, waves: list[Wave], shown: list[tuple[int, str]]) -> Non
     for wave in waves:
         table = wave.table().rename(columns=lambda name: name.replace("_", " ")).reset_index()
         report.table(table, f"{wave.response} {wave.verdict}", folded=f"Wave {wave.wave}")
+
+
+def _without_folders(value: Any) -> Any:
+    """A setting with each absolute path cut to its file's name, as the page is made for mailing.
+    Windows' rules for paths take either kind of slash."""
+    if isinstance(value, dict):
+        return {name: _without_folders(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_without_folders, value))
+    if isinstance(value, str) and (path := PureWindowsPath(value)).root:
+        return path.name
+    return value
 
 
 def _estimate(value: float, error: float) -> Cell:

@@ -4,13 +4,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 
 from abm.arrays import Array
+from abm.batch import Problem
 from abm.errors import InputError
+from abm.learning.learner import State
 from abm.offer import Offer
 from abm.study import people
 from abm.study.design import Design
-from abm.study.records import History
+from abm.study.records import History, Wave
 from abm.study.settings import CHANGEABLE, FILE, Settings
 from abm.study.store import BASELINE, Store
 
@@ -65,9 +68,30 @@ class Session:
             # As it was stored: projecting it again could change its last digit.
             planner.state = self.store.read(f"{waves[-1].files}.json", "state")
             return planner
-        baseline = None
+        return Planner(mesa.Model(), learner, problem, self.first_state(problem))
+
+    def first_state(self, problem: Problem) -> State:
+        """The learner's state when it begins on `problem`."""
+        learner, baseline = self.design.learner, None
         if learner.needs_baseline:
             table = people.read(self.store.read_table(BASELINE), self.settings)
             answers = people.Answers.of(table, self.settings)
-            baseline, _ = answers.batch(problem, Offer(problem.policy.start))
-        return Planner(mesa.Model(), learner, problem, learner.begin(problem, baseline))
+            baseline = answers.observe(problem, Offer(problem.policy.start)).batch
+        return learner.begin(problem, baseline)
+
+    def latest_reports(self, roster: pd.DataFrame) -> Array | None:
+        """Real people's features: the last wave's, else the baseline's, else the `roster`'s."""
+        table, features = roster, self.settings.features
+        if self.history.waves:
+            table = self.results(self.history.waves[-1])
+        elif (self.store.folder / BASELINE).exists():
+            table = self.store.read_table(BASELINE)
+        if not all(name in table and table[name].dtype.kind in "biuf" for name in features):
+            return None
+        reports = table[features].to_numpy(float, na_value=np.nan)
+        reports = reports[np.isfinite(reports).all(axis=1)]
+        return reports.T if len(reports) > 1 else None
+
+    def results(self, wave: Wave) -> pd.DataFrame:
+        """The data of a `wave` that is applied, as they were read."""
+        return self.store.read_table(f"{wave.files}.parquet", *self.settings.measured)

@@ -4,6 +4,7 @@
 
 import dataclasses
 import math
+import secrets
 import tomllib
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -131,6 +132,15 @@ class Settings:
         """The numeric columns of a results file."""
         return [name for name in (*self.features, self.result, self.treatment, self.score) if name]
 
+    @property
+    def treatment_column(self) -> str | None:
+        """Where results may say what each person got, even if they need not."""
+        return self.treatment or self.spare("treatment")
+
+    def spare(self, name: str) -> str | None:
+        """`name`, unless a setting gives that column another part."""
+        return None if name in (self.id, self.outcome, *self.measured) else name
+
     def fixed(self) -> dict[str, str]:
         """The settings that cannot change, as text to compare."""
         kept = {name: repr(value) for name, value in vars(self).items() if name not in CHANGEABLE}
@@ -162,6 +172,11 @@ class Settings:
             return cls.of(given)
         except ValueError as error:
             raise InputError(f"{path}: {error}") from None
+
+
+def new_seed() -> int:
+    """A seed that no other study has, lest two give the same people the same offers."""
+    return secrets.randbits(48)
 
 
 def require_format(found: object) -> None:

@@ -14,6 +14,7 @@ from abm.offer import Offer
 from abm.study import creation, offers, people, waves
 from abm.study.estimates import mean_and_error
 from abm.study.records import Assignment, Evaluation, History, Wave
+from abm.study.repeats import Candidate
 from abm.study.session import Session
 from abm.study.settings import Settings
 from abm.study.store import BASELINE, Store
@@ -35,7 +36,8 @@ class Study:
         cls, folder: str | Path, *, baseline: Source | None = None, **settings: Any
     ) -> "Study":
         """Begin a study. It needs `features`, `outcome`, and a `start` or a `baseline` to fit one
-        on; the other settings are those of `study.toml`. `learner` is a name or an instance."""
+        on; the other settings are those of `study.toml`. `learner` is a name or an instance.
+        Without a `seed`, the study draws its own."""
         with computing():
             creation.create(Path(folder), settings, baseline)
         return cls(folder)
@@ -66,22 +68,27 @@ class Study:
         *,
         perturbation: float | Sequence[float] | None = None,
         relative: float | None = None,
+        same_answers: bool = False,
     ) -> Wave:
         """Learn from a wave's results.
 
         With no wave waiting, the offers are imported from the results' own columns. For columns of
         signs, `perturbation` gives the sizes, or `relative` their share of each parameter's value.
+        A copy of an earlier wave is refused, unless `same_answers` vouches that it is new.
         """
         sizes = None if perturbation is None else np.asarray(perturbation, dtype=float)
         with self._changing() as now:
             try:
-                return waves.update(now, results, sizes, relative)
+                return waves.update(now, results, sizes, relative, same_answers)
             except RunError as error:
                 raise RunError(f"Wave {now.wave} was not applied: {error}") from error
 
-    def evaluate(self, data: Source, after: int | None = None) -> Evaluation:
+    def evaluate(
+        self, data: Source, after: int | None = None, *, same_answers: bool = False
+    ) -> Evaluation:
         """The objective on people who all faced the rule that stood `after` so many waves: 0 for
-        the starting rule, and by default the current one."""
+        the starting rule, and by default the current one. A copy of data that it was learnt from is
+        refused, unless `same_answers` vouches that it is new."""
         with self._changing() as now:
             history, settings = now.history, now.settings
             after = len(history.waves) if after is None else after
@@ -90,25 +97,17 @@ class Study:
                 raise InputError(
                     f"There is no rule after wave {after}: {now.wave - 1} are applied."
                 )
-            table = people.read(data, settings, *settings.measured)
+            table = people.read(data, settings, *settings.measured, *offers.headers(now.policy))
             if settings.id in table:
                 people.ids(table, settings.id)
             answers, offer = people.Answers.of(table, settings), Offer(now.rule(after))
-            digest = answers.digest()
-            if history.baseline and answers.repeat(now.store.read_table(BASELINE)):
-                raise InputError(
-                    f"{table.attrs['source']} is the baseline, on which the starting rule was"
-                    " fitted. Evaluate it on other people."
-                )
-            for wave in history.waves[:after]:
-                if wave.digest == digest:
-                    raise InputError(
-                        f"{table.attrs['source']} is wave {wave.wave}, from which this rule was"
-                        " learnt. Evaluate it on other people."
-                    )
-            shared = offers.as_columns(offer, np.empty((0, len(table))), now.policy)
-            offers.check_returned(table, shared)
-            batch, _ = answers.batch(now.design.problem(len(table)), offer)
+            digest, no_draws = answers.digest(), np.empty((0, len(table)), np.int8)
+            seen = answers.observe(now.design.problem(len(table)), offer)
+            if not same_answers:
+                _refuse_used(now, Candidate(answers, no_draws, seen.conflicts), digest, after)
+            offers.check_returned(table, offers.as_columns(offer, no_draws, now.policy))
+            answers.require_outcomes(seen)
+            batch = seen.batch
             found = Evaluation(
                 table.attrs["source"],
                 after,
@@ -117,6 +116,7 @@ class Study:
                 len(batch),
                 len(table) - len(batch),
                 digest,
+                seen.conflicts,
             )
             others = [e for e in history.evaluations if (e.digest, e.rule) != (digest, found.rule)]
             history.evaluations = [*others, found]
@@ -153,3 +153,22 @@ class Study:
     def _changing(self) -> Iterator[Session]:
         with Store(self.folder).locked(), computing():
             yield Session(self.folder)
+
+
+def _refuse_used(now: Session, data: Candidate, digest: str, after: int) -> None:
+    """Refuse to score the rule that stood `after` so many waves on data that it was learnt from."""
+    source = data.answers.table.attrs["source"]
+    advice = (
+        "Evaluate it on other people; or, if these answers really are new, pass --same-answers."
+    )
+    if now.history.baseline:
+        baseline = now.store.read_table(BASELINE)
+        if data.answers.repeat(baseline) or data.copies(baseline):
+            raise InputError(
+                f"{source} is the baseline, on which the starting rule was fitted. {advice}"
+            )
+    for wave in now.history.waves[:after]:
+        if wave.digest == digest or data.copies(now.results(wave), wave.conflicts):
+            raise InputError(
+                f"{source} is wave {wave.wave}, from which this rule was learnt. {advice}"
+            )

@@ -2,8 +2,9 @@
 
 import filecmp
 import shutil
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -12,14 +13,25 @@ import pyarrow.compute as pc
 
 from abm.allocation import Capacity
 from abm.arrays import Array
+from abm.batch import Batch
 from abm.errors import InputError, RunError
 from abm.files import atomically
+from abm.learning.learner import State
+from abm.learning.steps import Stepping
 from abm.offer import Offer
 from abm.streams import Keyed
-from abm.study import estimates, offers, people
+from abm.study import directions, estimates, offers, people, units
 from abm.study.records import Assignment, Wave
+from abm.study.repeats import Candidate
 from abm.study.session import Session
 from abm.tables import Source, labels, numbers, place, write_csv
+
+if TYPE_CHECKING:
+    from abm.learning.planner import Planner
+
+OUTCOMES_PER_ESTIMATE, MISSING_PER_OUTCOME = 10, 3
+"""A wave keeps waiting while it has fewer outcomes than the first, for its mean and for each
+direction, and more people are missing than the second for each outcome."""
 
 
 def assign(now: Session, roster: Source, out: Path | None) -> Path:
@@ -40,7 +52,10 @@ def assign(now: Session, roster: Source, out: Path | None) -> Path:
             )
         now.history.withdraw()
 
-    offer = now.planner(len(ids)).offer()
+    planner, given = now.planner(len(ids)), now.settings.learner
+    offer = own = planner.offer()
+    if units.sizes_are_guessed(planner.learner, planner.state, given):
+        offer = units.near_published(offer, now.policy, now.latest_reports(table), given)
     _require_enough(len(ids), offer, f"{table.attrs['source']} has")
     draws = offer.draw(Keyed.of(now.design.stream, now.wave, slice(0, len(ids))))
     files = now.store.fresh(now.wave, "offers", ".csv", ".parquet", ".json")
@@ -53,12 +68,15 @@ def assign(now: Session, roster: Source, out: Path | None) -> Path:
         raise
     now.store.write_table(f"{files}.parquet", pa.table({"id": ids} | _named(draws)).to_pandas())
     now.store.write(f"{files}.json", {"offer": vars(offer)})
-    now.history.waiting = Assignment(now.wave, len(ids), files, now.settings.learner["name"])
+    note = "" if offer is own else units.explanation(offer)
+    now.history.waiting = Assignment(now.wave, len(ids), files, given["name"], note=note)
     now.history.commit(now.store)
     return handed
 
 
-def update(now: Session, results: Source, sizes: Any, relative: float | None) -> Wave:
+def update(
+    now: Session, results: Source, sizes: Any, relative: float | None, same_answers: bool
+) -> Wave:
     settings, policy, waiting = now.settings, now.policy, now.history.waiting
     table = people.read(results, settings, *settings.measured, *offers.headers(policy))
     answers = people.Answers.of(table, settings)
@@ -70,7 +88,9 @@ def update(now: Session, results: Source, sizes: Any, relative: float | None) ->
             )
         now.history.withdraw()
         waiting = None
-    digest = _refuse_repeats(now, answers)
+    digest, labelled = answers.digest(), _labelled(now, table)
+    if not (same_answers or labelled):
+        _refuse_repeat(table, (wave for wave in now.history.waves if wave.digest == digest))
 
     if waiting:
         if waiting.learner != settings.learner["name"]:
@@ -85,24 +105,36 @@ def update(now: Session, results: Source, sizes: Any, relative: float | None) ->
         if settings.id in table:
             people.ids(table, settings.id)
         planner = now.planner(len(table))
-        offer, draws = offers.imported(table, planner.offer(), policy, sizes, relative)
+        own = planner.offer()
+        offer, draws = directions.merged(
+            *offers.imported(table, own, planner.state["params"], policy, sizes, relative)
+        )
+        if not policy.sphere:  # where offers need not be of length one
+            offers.check_returned(table, offers.as_columns(offer, draws, policy))
         who, assigned = np.arange(len(table)), draws
 
-    order, expected = who.argsort(), now.expected_cutoff(offer)
-    batch, rows = answers.batch(planner.problem, offer, draws, order, expected)
-    _require_enough(len(batch), offer, f"{table.attrs['source']} has complete answers from")
+    source, expected = table.attrs["source"], now.expected_cutoff(offer)
+    if isinstance(settings.allocation, Capacity):
+        expected = offers.told_cutoff(table, offer.shifts(draws), expected)
+    seen = answers.observe(planner.problem, offer, draws, who.argsort(), expected)
+    batch = seen.batch
+    if not same_answers:
+        candidate = Candidate(answers, draws, seen.conflicts, labelled)
+        waves = now.history.waves
+        _refuse_repeat(table, (w for w in waves if candidate.copies(now.results(w), w.conflicts)))
+    _require_enough(len(batch), offer, f"{source} has complete answers from")
+    answers.require_outcomes(seen)
+    _require_most_or_many(seen, assigned.shape[1], source)
+    directions.require_separable(batch, source)
+    if not waiting:
+        directions.require_readable(batch, planner.learner, source)
+
     answered = np.zeros(assigned.shape[1], bool)
-    answered[who[rows]] = True
+    answered[who[seen.rows]] = True
     found = estimates.gradient(batch)
     objective, objective_se = estimates.mean_and_error(batch.value)
-    try:
-        planner.learn(batch)
-    except np.linalg.LinAlgError as error:
-        advice = "" if waiting else " Imported offers suit 'iterative' and 'equilibrium'."
-        name = settings.learner["name"]
-        raise RunError(f"'{name}' could not learn from these offers ({error}).{advice}") from None
-
-    state, unknown = planner.state, np.full(policy.size, np.nan)
+    state = _learn(now, planner, batch, foreign=not (waiting or _same_design(offer, own)))
+    unknown = np.full(policy.size, np.nan)
     wave = Wave(
         wave=now.wave,
         source=table.attrs["source"],
@@ -125,6 +157,7 @@ def update(now: Session, results: Source, sizes: Any, relative: float | None) ->
         digest=digest,
         files=now.store.fresh(now.wave, "results", ".parquet", ".json"),
         assignment=vars(waiting) if waiting else None,
+        conflicts=seen.conflicts,
     )
     now.store.write(f"{wave.files}.json", {"offer": vars(offer), "state": state})
     kept = table[[settings.id] if settings.id in table else []]
@@ -135,27 +168,68 @@ def update(now: Session, results: Source, sizes: Any, relative: float | None) ->
     return wave
 
 
-def _refuse_repeats(now: Session, answers: people.Answers) -> str:
-    """The results' digest. A column `wave` is believed, so a panel may repeat its answers."""
-    table, digest = answers.table, answers.digest()
-    if "wave" in table:
-        said = numbers(table, "wave", missing=True)
-        if (wrong := (said != now.wave) & ~np.isnan(said)).any():
-            row = int(wrong.argmax())
-            done = ", which is applied already" if 0 < said[row] < now.wave else ""
-            raise InputError(
-                f"{place(table, row, 'wave')}: this is from wave {said[row]:g}{done}. The study is"
-                f" at wave {now.wave}."
-            )
-        if not np.isnan(said).all():
-            return digest
-    for wave in now.history.waves:
-        if wave.digest == digest:
-            raise InputError(
-                f"{table.attrs['source']} holds the results of wave {wave.wave}, which is applied"
-                f" already. If people answered just as before, add a column 'wave' of {now.wave}s."
-            )
-    return digest
+def _learn(now: Session, planner: "Planner", batch: Batch, foreign: bool) -> State:
+    """The learner's next state. Offers of a `foreign` design may not show all that the learner
+    expects. If it then strays from what they varied, it begins again from the part of its move
+    that they support."""
+    learner, old = planner.learner, planner.state["params"]
+    if isinstance(learner, Stepping) and not batch.offer.directions:
+        return planner.state
+    try:
+        planner.learn(batch)
+    except np.linalg.LinAlgError as error:
+        advice = " Imported offers suit 'iterative' and 'equilibrium'." if foreign else ""
+        name = now.settings.learner["name"]
+        raise RunError(f"'{name}' could not learn from these offers ({error}).{advice}") from None
+    state = planner.state
+    units.require_modest_step(batch, state["params"], learner, now.settings.learner)
+    if foreign and (span := directions.varied(batch, learner)) is not None:
+        rule = directions.restricted(batch, span, old, state["params"])
+        if rule is not state["params"]:
+            return now.first_state(now.design.problem(planner.problem.agents, rule))
+        return {name: kept for name, kept in state.items() if name not in ("low", "high")}
+    return state
+
+
+def _same_design(offer: Offer, own: Offer) -> bool:
+    if offer.spread is None or own.spread is None:
+        return offer.spread is None
+    return np.array_equal(offer.spread, own.spread)
+
+
+def _labelled(now: Session, table: pd.DataFrame) -> bool:
+    """Whether a column `wave` says that these are the next wave's results. Others are refused."""
+    if "wave" not in table:
+        return False
+    said = numbers(table, "wave", missing=True)
+    if (wrong := (said != now.wave) & ~np.isnan(said)).any():
+        row = int(wrong.argmax())
+        done = ", which is applied already" if 0 < said[row] < now.wave else ""
+        raise InputError(
+            f"{place(table, row, 'wave')}: this is from wave {said[row]:g}{done}. The study is"
+            f" at wave {now.wave}."
+        )
+    return not np.isnan(said).all()
+
+
+def _refuse_repeat(table: pd.DataFrame, repeated: Iterable[Wave]) -> None:
+    for wave in repeated:
+        raise InputError(
+            f"{table.attrs['source']} holds the results of wave {wave.wave}, which is applied"
+            " already. To correct that wave, take it back with `abm study undo`. If people really"
+            " answered just as before, pass --same-answers."
+        )
+
+
+def _require_most_or_many(seen: people.Observed, assigned: int, source: str) -> None:
+    """A small wave may be applied, but not the first few answers of a large one."""
+    missing = assigned - len(seen.batch)
+    least = OUTCOMES_PER_ESTIMATE * (seen.batch.offer.directions + 1)
+    if seen.outcomes < least and missing > MISSING_PER_OUTCOME * seen.outcomes:
+        raise InputError(
+            f"{source} has {seen.outcomes} outcomes and lacks answers from {missing:,} people, so"
+            f" the wave was not applied. Update once there are at least {least}."
+        )
 
 
 def _assigned(now: Session, waiting: Assignment) -> tuple[pa.Array, Offer, Array]:
@@ -176,7 +250,7 @@ def _write_offers(now: Session, path: Path, ids: pa.Array, offer: Offer, draws: 
     columns |= offers.as_columns(offer, draws, now.policy)
     expected = now.expected_cutoff(offer)
     if isinstance(now.settings.allocation, Capacity) and expected is not None:
-        columns["expected_cutoff"] = expected + offer.shifts(draws)
+        columns[offers.EXPECTED] = expected + offer.shifts(draws)
     write_csv(pd.DataFrame(columns, copy=False), path)
 
 

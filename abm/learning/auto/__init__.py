@@ -75,6 +75,10 @@ class Auto(Learner):
             state["offer"] = state["offer"] | {"cutoff": side_effects.cutoff(state, batch)}
         return state
 
+    def is_guessing(self, state: State) -> bool:
+        """Whether the offer in `state` is the first guess, sized without a look at any report."""
+        return "frame" not in state and state["width"] <= FIRST
+
     def _cap(self, policy: Policy) -> Array:
         if self.cap is None:
             return np.full(policy.size, math.inf)

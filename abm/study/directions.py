@@ -1,0 +1,108 @@
+"""The directions in which a wave's offers varied, and keeping the rule's move within them."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from abm.allocation import Capacity
+from abm.arrays import Array
+from abm.batch import Batch
+from abm.errors import InputError
+from abm.learning import Auto, Equilibrium, Learner
+from abm.learning.ruler import whiten
+from abm.offer import Offer
+from abm.study.estimates import Regression
+
+CORRELATED = 0.1
+"""A correlation between draws that matters, if it is also beyond `CHANCE` standard errors."""
+CHANCE = 5
+
+
+def merged(offer: Offer, draws: Array) -> tuple[Offer, Array]:
+    """The same offers, with draws that always go together as one direction, and without draws
+    that are always zero. Two arms are one direction, however many parameters they differ in."""
+    kept: list[int] = []
+    weights = np.zeros((len(draws), len(draws)))
+    for j, row in enumerate(draws):
+        twins = [(k, s) for k in kept for s in (1, -1) if np.array_equal(row, s * draws[k])]
+        if twins:
+            weights[j, twins[0][0]] = twins[0][1]
+        elif row.any():
+            weights[j, j] = 1
+            kept.append(j)
+    if offer.spread is None or len(kept) == len(draws):
+        return offer, draws
+    if not kept:
+        raise InputError("Everybody was offered the same rule, so there is no gradient to find.")
+    weights = weights[:, kept]
+    shifts = None if offer.cutoff_spread is None else offer.cutoff_spread @ weights
+    return replace(offer, spread=offer.spread @ weights, cutoff_spread=shifts), draws[kept]
+
+
+def require_separable(batch: Batch, source: str) -> None:
+    """Refuse answers in which the effect of one direction cannot be told from the others'."""
+    count = batch.offer.directions
+    if count and (rank := Regression(batch.draws).rank) < count:
+        raise InputError(
+            f"{source}: the offers differ in {count} ways, but these answers can tell only {rank}"
+            " of them apart, so the wave was not applied. Give answers from every arm; or vary"
+            " each parameter independently, or exactly in step with another."
+        )
+
+
+def require_readable(batch: Batch, learner: Learner, source: str) -> None:
+    """Refuse imported offers that `learner` would misread. `auto` and `equilibrium` estimate each
+    direction on its own and, under a capacity, take the last for the cutoff's."""
+    offer = batch.offer
+    if offer.spread is None or not isinstance(learner, Auto | Equilibrium):
+        return
+    shifts = offer.cutoff_spread
+    cutoff_alone = shifts is not None and shifts[-1] and not offer.spread[:, -1].any()
+    competing = isinstance(batch.problem.allocation, Capacity)
+    if competing and not cutoff_alone:
+        raise InputError(
+            f"{source}: under a capacity the gradient needs offers in which the cutoff varies"
+            " independently of the rule. Give its shifts as cutoff_shift or sign_cutoff."
+        )
+    correlations = np.triu(np.atleast_2d(np.corrcoef(batch.draws)), 1)
+    if (worst := np.abs(correlations).max()) > max(CORRELATED, CHANCE / len(batch) ** 0.5):
+        advice = "" if competing else " Or use the learner 'iterative', which allows for that."
+        raise InputError(
+            f"{source}: two perturbations have a correlation of {worst:.2f}, and this learner would"
+            f" credit one with the other's effect. Randomise them independently.{advice}"
+        )
+
+
+def varied(batch: Batch, learner: Learner) -> Array | None:
+    """Columns that span the moves which the wave supports, the offer's own directions first; None
+    if it supports them all."""
+    policy, offer = batch.problem.policy, batch.offer
+    assert offer.spread is not None
+    span = offer.spread
+    if policy.sphere:  # rescaling a rule is no move
+        span = np.column_stack([span, offer.params])
+    if getattr(learner, "refit_intercept", False):  # which needs no experiment
+        span = np.column_stack([span, np.eye(policy.size)[0]])
+    sizes = np.abs(span).max(axis=1, keepdims=True)  # so that units do not decide the rank
+    rank = np.linalg.matrix_rank(span / np.where(sizes > 0, sizes, 1))
+    return None if rank >= (policy.low < policy.high).sum() else span
+
+
+def restricted(batch: Batch, span: Array, old: Array, new: Array) -> Array:
+    """`new`, if the move from `old` lies in `span`. Otherwise the move along `span` that changes
+    this batch's scores most alike, cut short at the farthest offer and at any bound."""
+    policy, move = batch.problem.policy, new - old
+    along = span @ np.linalg.lstsq(span, move)[0]
+    if np.allclose(along, move, rtol=1e-9, atol=1e-15 * np.abs(old)):
+        return new
+    jacobian = policy.jacobian(batch.reports, old)
+    if isinstance(batch.problem.allocation, Capacity):  # only ranks matter
+        jacobian = jacobian - jacobian.mean(axis=1, keepdims=True)
+    effects = span.T @ jacobian
+    root = whiten(effects @ effects.T)
+    steps = root @ root.T @ (effects @ (move @ jacobian))
+    move = span @ steps / np.abs(steps[: batch.offer.directions]).max(initial=1.0)
+    # Clipping would leave the span, so the move ends where it first meets a bound.
+    room = np.where(move > 0, policy.high, policy.low) - old
+    share = (room[move != 0] / move[move != 0]).min(initial=1.0)
+    return policy.project(old + share * move)
