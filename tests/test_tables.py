@@ -1,8 +1,12 @@
+import json
 from decimal import Decimal
+from pathlib import Path
 
 import numpy as np
 import openpyxl
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -204,3 +208,136 @@ def test_the_credit_data(shared):
     table = read_table(shared("credit/taiwan_credit.csv"))
     assert table.shape == (30_000, 25)
     assert numbers(table, "default payment next month").mean() == pytest.approx(0.2212)
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8", "utf-8-sig", "utf-16", "utf-16-le"])
+@pytest.mark.parametrize("price", ["{},50", "{},50 €", "£{}.50"])
+@pytest.mark.parametrize(
+    "places",
+    [
+        "Côte Münster León",
+        "North South East",
+        "Hélène Besançon Nîmes cœur",
+        "Köln Größe Österreich",
+        "España Cádiz Muñoz Ávila",
+        "Tromsø Århus Malmö Næstved Jyväskylä Ísafjörður",
+        "João Conceição Forlì",
+        "O’Neil Zoë",
+    ],
+)
+def test_western_labels_and_currency_signs(places, price, encoding):
+    rows = [f"{place};{price.format(i)}\r\n" for i, place in enumerate(places.split())]
+    table = read("".join(["region;price\r\n", *rows]).encode(encoding))
+    assert table["region"].tolist() == places.split()
+    assert numbers(table, "price").tolist() == [i + 0.5 for i in range(len(rows))]
+
+
+@pytest.mark.parametrize(
+    ("encoding", "places"),
+    [("cp1251", "Москва Казань"), ("cp1254", "Şişli Ağrı Kadıköy"), ("cp932", "東京 さいたま")],
+)
+def test_other_code_pages(encoding, places):
+    assert read(f"id\n{places}\n".encode(encoding))["id"].tolist() == [places]
+
+
+@pytest.mark.parametrize("above", ["", "Prices, spring\n\n"])
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        ("1,5|2,5|3,5", [1.5, 2.5, 3.5]),
+        ("1,5", [1.5]),
+        ("1|-2,5|3", [1, -2.5, 3]),
+        ("NA|1,5|2,25", [np.nan, 1.5, 2.25]),
+        ("1.234,5|2.000,25", [1234.5, 2000.25]),
+        ("1,234.5|2,000,000|12", [1234.5, 2e6, 12]),
+        ("1 234,5 €|0,50 €", [1234.5, 0.5]),
+        ('"1,5"|"2,5"', [1.5, 2.5]),
+        ("1.234|2.345", [1.234, 2.345]),
+    ],
+)
+def test_a_file_of_one_column(above, cells, values):
+    table = read(above + "price\n" + cells.replace("|", "\n"), expect=["price"] if above else [])
+    assert list(table.columns) == ["price"]
+    np.testing.assert_array_equal(numbers(table, "price", missing=True), values)
+
+
+def test_a_decimal_comma_far_into_one_column():
+    assert numbers(read("price\n" + "1\n" * 99 + "2,5\n"), "price")[-1] == 2.5
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("x\n1,234\n2,345\n", "row 2, column 'x': '1,234' could be 1234 or 1.234"),
+        ('x\n"1,234"\n12\n', "could be"),
+        ("x\n1,5\nabout 2,5\n3,5\n", "row 3, column 'x': 'about 2,5' is no number"),
+    ],
+)
+def test_one_column_that_cannot_be_read(content, message):
+    with pytest.raises(InputError, match=message):
+        numbers(read(content), "x")
+
+
+@pytest.mark.parametrize("above", ["", "Title\n", "Title\n\n", "Report\n2024\n\n"])
+def test_two_columns_of_whole_numbers_stay_two(above):
+    assert read(above + "x,y\n1,5\n2,5\n").to_dict("list") == {"x": [1, 2], "y": [5, 5]}
+
+
+def saved(ids, form):
+    """A table with `ids` in the columns `id`, which is read as text, and `key`, which is not."""
+    records = [{"id": each, "key": each, "x": 1} for each in ids]
+    typed = pa.array(ids, pa.uint64() if ids[0] > 0 else pa.int64())
+    frame = pd.DataFrame(records, dtype=object)
+    match form:
+        case "objects":
+            return frame
+        case "nullable":
+            return frame.assign(id=pd.array(ids), key=pd.array(ids))
+        case "categories":
+            return frame.astype("category")
+        case "t.parquet":
+            pq.write_table(pa.table({"id": typed, "key": typed}), form)
+        case "t.csv":
+            frame.to_csv(form, index=False)
+        case "t.json":
+            Path(form).write_text(json.dumps(records))
+        case "t.jsonl":
+            Path(form).write_text("\n".join(map(json.dumps, records)))
+        case "t.xlsx":
+            book(data=[list(frame), *([each and str(each)] * 2 + [1] for each in ids)])
+    return form
+
+
+@pytest.mark.parametrize("long", [2**53 + 1, -(2**53) - 1, 2**64 - 1])
+@pytest.mark.parametrize(
+    "form",
+    ["objects", "nullable", "categories", "t.parquet", "t.csv", "t.json", "t.jsonl", "t.xlsx"],
+)
+def test_a_long_id_beside_a_blank_keeps_its_digits(form, long):
+    table = read_table(saved([long, None, 7], form))
+    assert table["id"].dropna().tolist() == [str(long), "7"]
+    assert table["key"].dropna().tolist() == [long, 7]
+    np.testing.assert_array_equal(numbers(table, "key", missing=True), [float(long), np.nan, 7])
+
+
+def test_digits_too_many_for_any_integer_stay_text():
+    table = read(f"key,x\n{10**30 + 1},1e30\n")
+    assert (table["key"].iloc[0], table["x"].iloc[0]) == (str(10**30 + 1), 1e30)
+
+
+def test_an_id_that_a_float_has_rounded_does_not_pass_for_another():
+    book(data=[["id"], [2**53 + 1]])
+    assert read_table("t.xlsx")["id"].tolist() == ["9.007199254740992e+15"]
+    single = pd.DataFrame({"id": np.float32([2**24 + 1, 7])})
+    assert read_table(single)["id"].tolist() == ["1.6777216e+07", "7"]
+
+
+@pytest.mark.parametrize("content", ["x,y\n1,2", "3", '{"x": 1}', '[{"x": 1}, 2]'])
+def test_json_that_is_no_table(content):
+    with pytest.raises(InputError, match="list of records"):
+        read(content, "t.json")
+
+
+def test_names_as_one_string_or_an_index():
+    for names in ("code", pd.Index(["code", "x"])):
+        assert read("code,x\n007,1\n", text=names, expect=names)["code"].tolist() == ["007"]

@@ -9,10 +9,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from abm.errors import InputError, unknown
+from abm.tables import numerals
 from abm.tables.text import as_text, spell, tidy
 
 MAX_BYTES = 1 << 30
@@ -20,6 +22,17 @@ MAX_COLUMNS = 16_384
 HEAD = 50
 """The header is among this many first rows."""
 SPILL = "there are more cells than headers. Put quotes round a cell that holds the separator."
+
+_ENCODINGS = (
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"),
+    *("utf-32", "utf-32-le", "utf-32-be"),
+    *("cp1252", "cp1254", "cp1251", "cp1253", "cp1255", "cp932", "gb18030", "cp949"),
+)
+"""Unicode, and Windows' code pages: Western, Turkish, Cyrillic, Greek, Hebrew, Japanese, Chinese
+and Korean. A table has too few words to tell the Western one from others for the Latin alphabet,
+so those are left out."""
+_UNUSED = "\x1f"
+"""A control character, for the parsers to take as the separator of a file that has none."""
 
 type Rows = list[list[str]]
 
@@ -30,6 +43,7 @@ class Grid(NamedTuple):
     columns: list[pa.Array]
     """Every row, the first ones included, as `tidy` leaves it."""
     separator: str | None = None
+    """None for a workbook, and for a file of one column."""
     encoding: str = "utf-8"
 
 
@@ -41,8 +55,10 @@ def check_size(path: Path, size: int) -> None:
 def delimited(path: Path) -> Grid:
     text, encoding = _decoded(path)
     separator = _separator(text[: 1 << 14].split("\n")[:HEAD])
-    lines = csv.reader(io.StringIO(text[: 1 << 22]), delimiter=separator, skipinitialspace=True)
-    head = list(itertools.islice(lines, HEAD))
+    head = _head(text, separator)
+    if single := _is_one_column(head, separator):
+        separator = _UNUSED
+        head = _head(text, separator)
     width = max(map(len, head), default=0) + 1  # one more, to catch a row that spills over
     if width > MAX_COLUMNS + 1:
         raise InputError(f"{path} has {width - 1:,} columns; at most {MAX_COLUMNS:,} are read.")
@@ -66,7 +82,7 @@ def delimited(path: Path) -> Grid:
             raise InputError(f"{path}{_parser_advice(str(error))}") from None
     # Each column's parts are let go as it is joined.
     columns = [pa.concat_arrays([part.pop(0) for part in parts])[1:] for _ in range(width)]
-    return Grid(head, columns, separator, encoding)
+    return Grid(head, columns, None if single else separator, encoding)
 
 
 def _decoded(path: Path) -> tuple[str, str]:
@@ -74,8 +90,8 @@ def _decoded(path: Path) -> tuple[str, str]:
     import chardet
 
     data = path.read_bytes()
-    encoding = chardet.detect(data, max_bytes=len(data) or 1)["encoding"]
-    if encoding is None:
+    found = chardet.detect(data, max_bytes=len(data) or 1, include_encodings=_ENCODINGS)
+    if (encoding := found["encoding"]) is None:
         raise InputError(f"{path} is not a table. Save it as CSV, xlsx or Parquet.")
     text = io.TextIOWrapper(io.BytesIO(data), encoding).read().replace("\0", "")
     if text.startswith("```"):  # copied from a page, with its fence
@@ -91,6 +107,27 @@ def _separator(lines: list[str]) -> str:
     # In a single column, a mark that only one row has is part of its cell.
     stray = sum(found in line for line in lines) == 1 and sum(map(bool, lines)) > 2
     return "," if stray else found
+
+
+def _head(text: str, separator: str) -> Rows:
+    lines = csv.reader(io.StringIO(text[: 1 << 22]), delimiter=separator, skipinitialspace=True)
+    return list(itertools.islice(lines, HEAD))
+
+
+def _is_one_column(head: Rows, separator: str) -> bool:
+    """Whether the separator splits no row, or only splits numbers, such as 1,5 or 1,234.5, that
+    stand under a header of one cell."""
+    split = np.array([len(row) > 1 for row in head])
+    if not split.any():
+        return True
+    lines = tidy(pa.array([separator.join(row) for row in head], pa.large_string()))
+    numeric = np.isfinite([numerals.parse(lines, mark) for mark in numerals.MARKS]).any(axis=0)
+    first = int((split & numeric).argmax())
+    # The header is in the last run of filled rows above these. A title further up may have commas.
+    runs = [list(rows) for filled, rows in itertools.groupby(head[:first], any) if filled]
+    if not runs or any(len(row) > 1 for row in runs[-1]):
+        return False
+    return bool((split & numeric)[first:].sum() >= (split & ~numeric)[first:].sum())
 
 
 def _parser_advice(message: str) -> str:

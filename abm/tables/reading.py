@@ -1,11 +1,13 @@
 """From a file to a DataFrame: finding the header, and telling numbers from text."""
 
 import csv
+import json
 import re
 import unicodedata
 import zipfile
 from collections import Counter
 from collections.abc import Collection
+from contextlib import suppress
 from functools import partial, reduce
 from pathlib import Path
 
@@ -13,13 +15,14 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 from python_calamine import CalamineError
 
 from abm.arrays import Array
 from abm.errors import InputError
 from abm.tables import grids, numerals
 from abm.tables.grids import Grid, Rows
-from abm.tables.text import as_text, spell, tidy
+from abm.tables.text import as_text, exact_below, spell, tidy
 
 type Source = str | Path | pd.DataFrame
 
@@ -31,11 +34,11 @@ _NUMBER = re.compile(r"[-+]?[\d.,]*\d(e[-+]?\d+)?", re.I)
 def read_table(
     source: Source,
     *,
-    text: Collection[str] = ("id", "group"),
-    expect: Collection[str] = (),
+    text: str | Collection[str] = ("id", "group"),
+    expect: str | Collection[str] = (),
     decimal: str | None = None,
 ) -> pd.DataFrame:
-    """A DataFrame, or a CSV, workbook or Parquet file, with its headers stripped and in lower case.
+    """A DataFrame, or a CSV, workbook, Parquet or JSON file, with trimmed, lower-case headers.
 
     The index is each row's number as a spreadsheet shows it. Columns named in `text` stay text, as
     do those with any cell that is not a number: `numbers` says which. `expect` names columns that
@@ -43,6 +46,7 @@ def read_table(
     ",", for files that leave it open.
     """
     numerals.require_mark(decimal)
+    text, expect = ([names] if isinstance(names, str) else list(names) for names in (text, expect))
     spellings = {_loose(name): header(name) for name in (*text, *expect)}
     wanted = set(map(_loose, expect))
     name, found = _open(source, wanted)
@@ -89,12 +93,32 @@ def _open(source: Source, expect: set[str]) -> tuple[str, Grid | pd.DataFrame]:
     grids.check_size(path, path.stat().st_size)
     try:
         if path.suffix.lower() in (".parquet", ".pq"):
-            return str(source), pd.read_parquet(path)
+            # By default, a null would turn a column of integers into floats, and round long ids.
+            return str(source), pq.read_table(path).to_pandas(integer_object_nulls=True)
+        if path.suffix.lower() in (".json", ".jsonl"):
+            return str(source), _json(path)
         if path.suffix.lower() in _WORKBOOKS:
             return str(source), grids.workbook(path, sheet, partial(_fit, expect))
         return str(source), grids.delimited(path)
     except (pa.ArrowException, CalamineError, zipfile.BadZipFile, csv.Error, UnicodeError) as error:
         raise InputError(f"{path} is damaged, or not what its name says: {error}") from None
+
+
+def _json(path: Path) -> pd.DataFrame:
+    """A list of records, a record on each line, or a dict of columns. Integers stay exact, as they
+    do not in pandas' own reader."""
+    data = path.read_bytes()
+    try:
+        if path.suffix.lower() == ".jsonl":
+            found = [json.loads(line) for line in data.splitlines() if line.strip()]
+        else:
+            found = json.loads(data)
+        return pd.DataFrame(found, dtype=object)
+    except (ValueError, TypeError, AttributeError) as error:
+        raise InputError(
+            f"{path} must hold a list of records or a dict of columns, or be named .jsonl if it"
+            f" has a record on each line: {error}"
+        ) from None
 
 
 def _filled(row: list[str]) -> list[str]:
@@ -177,7 +201,7 @@ def _convert(
             values = found.get(mark or numerals.settle(column, separator, shown) or "")
         else:
             values = next(iter(found.values()), None)
-        columns[name] = _words(column) if values is None else _narrow(values)
+        columns[name] = _words(column) if values is None else _narrow(values, column)
     return columns
 
 
@@ -185,9 +209,18 @@ def _words(cells: pa.Array) -> pd.Series:
     return pd.Series(pd.arrays.ArrowStringArray(cells))
 
 
-def _narrow(values: Array) -> Array:
-    whole = (np.abs(values) < 2**53).all() and (values == values.round()).all()
-    return values.astype(np.int64) if whole else values.copy()
+def _narrow(values: Array, cells: pa.Array) -> Array | pd.Series:
+    """Whole numbers as integers. `cells` is the text from which the `values` were read."""
+    if not (np.abs(values) >= exact_below(float)).any():
+        return values.astype(np.int64) if (values == values.round()).all() else values.copy()
+    digits = pc.if_else(numerals.absent(cells), None, cells)
+    if not pc.all(pc.match_substring_regex(digits, r"^[+-]?\d+$")).as_py():
+        return values.copy()
+    # Floats would round these, and they may be ids.
+    for arrow, nullable in ((pa.int64(), pd.Int64Dtype()), (pa.uint64(), pd.UInt64Dtype())):
+        with suppress(pa.ArrowInvalid):
+            return digits.cast(arrow).to_pandas(types_mapper={arrow: nullable}.get)
+    return _words(cells)
 
 
 def _refuse_totals(table: pd.DataFrame) -> None:

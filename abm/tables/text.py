@@ -2,8 +2,11 @@
 
 import unicodedata
 from decimal import Decimal
+from functools import partial
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -12,6 +15,11 @@ from pyarrow import csv
 from abm.files import atomically
 
 _FORMULA = r"[\s']*[=+\-@＝＋－＠]"
+
+
+def exact_below(dtype: Any) -> int:
+    """The size from which floats of this type skip whole numbers: 2⁵³ for the usual ones."""
+    return 2 ** (np.finfo(dtype).nmant + 1)
 
 
 def write_csv(frame: pd.DataFrame, path: str | Path) -> None:
@@ -36,7 +44,8 @@ def tidy(cells: pa.Array) -> pa.Array:
 def as_text(values: pd.Series) -> pa.Array:
     """Any column as text. The number 7.0 is "7", as a spreadsheet shows it."""
     if values.dtype.kind == "f":
-        values = values.astype(object).map(_numeral, na_action="ignore")
+        exact = exact_below(getattr(values.dtype, "numpy_dtype", values.dtype))
+        values = values.astype(object).map(partial(_numeral, exact=exact), na_action="ignore")
     return pa.table({"cells": values.astype("string[pyarrow]")})["cells"].combine_chunks()
 
 
@@ -51,7 +60,10 @@ def spell(cell: object) -> str:
     return text + "0" if text[-4:-3] == "." and "e" not in text else text
 
 
-def _numeral(value: float | Decimal) -> str:
+def _numeral(value: float | Decimal, exact: int = exact_below(float)) -> str:
+    """A float that may have lost digits gets an exponent, so that it cannot pass for an id."""
+    if isinstance(value, float) and abs(value) >= exact:
+        return np.format_float_scientific(value, trim="-")
     return str(value).removesuffix(".0")
 
 
