@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import pandas as pd
 from abm.arrays import Array
 from abm.errors import InputError, unknown
 from abm.noise import Noise
-from abm.policy import Linear, Policy
+from abm.policy import Linear, Names, Policy
 
 
 class Fitted(Policy):
@@ -24,7 +25,7 @@ class Fitted(Policy):
     def __init__(
         self,
         model: Any,
-        features: int | Sequence[str] | None = None,
+        features: Names | None = None,
         *,
         method: str | None = None,
         label: Any = None,
@@ -37,7 +38,8 @@ class Fitted(Policy):
             raise InputError(f"{type(model).__name__} has no method '{self.method}'.")
         self._headers = list(getattr(model, "feature_names_in_", ()))
         count = getattr(model, "n_features_in_", None)
-        features = features or self._headers or count
+        if features is None:
+            features = self._headers or count
         if features is None:
             raise InputError(
                 f"{type(model).__name__} does not say what its features are. Fit it first, or give"
@@ -54,7 +56,8 @@ class Fitted(Policy):
         )
         if count not in (None, len(self.features)):
             raise InputError(f"The model was fitted on {count} features, not {len(self.features)}.")
-        if self._headers and not isinstance(features, int) and {*features} != {*self._headers}:
+        named = not isinstance(features, Integral)
+        if self._headers and named and {*self.features} != {*self._headers}:
             raise InputError(f"The model's features are {', '.join(self._headers)}.")
         self._column = -1
         if label is not None:
@@ -98,7 +101,7 @@ class PassMark(Policy):
         mark: float = 0.0,
         weights: Sequence[float] | Array = (1.0,),
         *,
-        features: Sequence[str] | None = None,
+        features: Names | None = None,
         low: float = -math.inf,
         high: float = math.inf,
         noise: float | Noise = 0.0,

@@ -1,7 +1,8 @@
 """Policies: a score w(x; β) of reports x, and the set in which β may lie."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,9 @@ from abm.arrays import Array, read_only
 from abm.errors import InputError
 from abm.noise import Noise, as_noise
 from abm.sums import dot, unit
+
+type Names = int | str | Iterable[str]
+"""How many there are, one name, or names in order: a list, `frame.columns`, an array."""
 
 
 class Policy:
@@ -25,8 +29,8 @@ class Policy:
         score: Callable[[Array, Array], Array],
         start: Sequence[float] | Array,
         *,
-        features: int | Sequence[str] = 1,
-        names: Sequence[str] | None = None,
+        features: Names = 1,
+        names: Names | None = None,
         low: Any = -math.inf,
         high: Any = math.inf,
         sphere: bool = False,
@@ -89,7 +93,9 @@ class Policy:
         steps = 1e-6 * np.where(params == 0, 1, np.abs(params))
         rule = params[:, None]
         moves = [
-            self.score(report, rule + move) - self.score(report, rule - move)
+            np.subtract(
+                self.score(report, rule + move), self.score(report, rule - move), dtype=float
+            )
             for move in np.diag(steps)[:, :, None]
         ]
         return np.array(moves) / (2 * steps[:, None])
@@ -103,20 +109,22 @@ class Linear(Policy):
         weights: Sequence[float] | Array,
         intercept: float | None = None,
         *,
-        features: Sequence[str] | None = None,
+        features: Names | None = None,
         low: Any = -math.inf,
         high: Any = math.inf,
         sphere: bool = False,
         noise: float | Noise = 0.0,
     ) -> None:
         self.has_intercept = intercept is not None
-        first = [] if intercept is None else [intercept]
-        count = np.size(weights)
+        first = [] if intercept is None else list(np.ravel(intercept))
+        features = np.size(weights) if features is None else features
+        if not isinstance(features, Integral):
+            features = _names(features, "x")
         super().__init__(
             self._score,
             [*first, *np.ravel(weights)],
-            features=features or count,
-            names=["intercept"] * len(first) + list(_names(features or count, "weight")),
+            features=features,
+            names=["intercept"] * len(first) + list(_names(features, "weight")),
             low=low,
             high=high,
             sphere=sphere,
@@ -137,9 +145,13 @@ class Linear(Policy):
         return total
 
 
-def _names(given: int | Sequence[str], stem: str) -> tuple[str, ...]:
-    if isinstance(given, int):
-        return tuple(f"{stem}_{j + 1}" for j in range(given))
-    if len(set(given)) < len(given):
-        raise InputError(f"Names must differ from each other; got {', '.join(given)}.")
-    return tuple(given)
+def _names(given: Names, stem: str) -> tuple[str, ...]:
+    """The names as plain strings; for a count, `stem_1`, `stem_2` and so on."""
+    if isinstance(given, Integral):
+        return tuple(f"{stem}_{j + 1}" for j in range(int(given)))
+    if isinstance(given, set | frozenset) or not isinstance(given, Iterable):
+        raise InputError(f"Give a whole number, or a list of names in order; got {given!r}.")
+    names = (str(given),) if isinstance(given, str) else tuple(map(str, given))
+    if len(set(names)) < len(names):
+        raise InputError(f"Names must differ from each other; got {', '.join(names)}.")
+    return names

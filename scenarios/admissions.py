@@ -32,7 +32,7 @@ def scenario(
         natural=(1 - gamers, abm.Group(Applicant, skills=(5, 7), first_cost=(10, 20))),
     )
     if types is not None:
-        population = abm.Table(Applicant, types)
+        population = abm.Table(Applicant, types, weight=True)
     features = len(population[0].skill)
     start = [1, 0] if features == 2 else [1] * features
     return abm.Scenario(

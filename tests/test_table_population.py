@@ -9,6 +9,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 import abm
 from abm.agents.responses import cost_of_acceptance
+from abm.agents.table import rebuilding_a_stored_run
 from abm.streams import Keyed
 
 ROWS = pd.DataFrame(
@@ -153,3 +154,97 @@ def test_retraining_a_fitted_model_moves_its_offset_by_the_gaming(data):
 def test_a_wrong_model_is_refused(data, make, message):
     with pytest.raises(abm.InputError, match=message):
         make(LinearRegression().fit(*data))
+
+
+@pytest.mark.parametrize("form", [list, tuple, np.array, pd.Index, pd.Series, dict.fromkeys])
+def test_names_in_any_container(data, form):
+    x, y = data
+    names = form(["skill_2", "skill_1"])
+    model = LinearRegression().fit(x, y)
+    policies = [
+        abm.Linear([1, 2], features=names),
+        abm.PassMark(0, [1, 2], features=names),
+        abm.Fitted(model, names),
+        abm.Policy(np.dot, [1, 2], features=names, names=names),
+    ]
+    for policy in policies:
+        assert repr(policy.features) == "('skill_2', 'skill_1')"
+    assert policies[-1].names == policies[0].names == ("skill_2", "skill_1")
+    columns = names.keys() if isinstance(names, dict) else names
+    table = abm.Table(Pupil, x[:1], pd.Series({"skill": columns, "cost": np.int64(2)}))
+    assert_array_equal(table[0].skill, x.iloc[0, ::-1])
+
+
+def test_one_name_and_numpy_counts(data):
+    x, y = data
+    assert abm.Linear([1], features="wage").features == ("wage",)
+    assert abm.Policy(np.dot, [1], names="slope").names == ("slope",)
+    assert abm.Policy(np.dot, [1], features=np.int64(2)).features == ("x_1", "x_2")
+    assert len(abm.Fitted(LinearRegression().fit(x, y), np.int64(2)).features) == 2
+    assert abm.Fitted(LinearRegression().fit(x[["skill_1"]], y), "skill_1").features == ("skill_1",)
+    with pytest.raises(abm.InputError, match="names in order"):
+        abm.Linear([1, 2], features={"a", "b"})
+
+
+def test_a_classifier_s_own_arrays_make_a_linear_policy(data):
+    x, y = data
+    model = LogisticRegression().fit(x, y > 0)
+    policy = abm.Linear(model.coef_, model.intercept_, features=model.feature_names_in_)
+    assert_allclose(policy.score(x.to_numpy().T, policy.start[:, None]), model.decision_function(x))
+
+
+BODIES = ROWS.rename(columns={"n": "Weight"})
+
+
+def mean_skill(table):
+    return abm.solve(world(table), at=[1, 0])["objective"] - 0.25
+
+
+@pytest.mark.parametrize("fields", [FIELDS, FIELDS | {"cost": "Weight"}])
+def test_a_column_headed_weight_raises_a_question(fields):
+    with pytest.raises(abm.InputError, match=r"weight='weight'.*weight=False"):
+        abm.Table(Pupil, BODIES, fields)
+
+
+@pytest.mark.parametrize(
+    ("rows", "weight", "mean"),
+    [(BODIES, False, 1), (BODIES, "weight", 11 / 8), (BODIES, True, 11 / 8), (ROWS, True, 1)],
+)
+def test_answers_to_the_question(rows, weight, mean):
+    assert mean_skill(abm.Table(Pupil, rows, FIELDS, weight=weight)) == pytest.approx(mean)
+
+
+def test_a_field_named_weight_is_no_sampling_weight():
+    class Patient(Pupil):
+        weight: float
+
+    assert mean_skill(abm.Table(Patient, BODIES, FIELDS)) == pytest.approx(1)
+
+
+def test_a_stored_run_keeps_the_weights_that_it_was_made_with():
+    with rebuilding_a_stored_run():
+        assert mean_skill(abm.Table(Pupil, BODIES, FIELDS)) == pytest.approx(11 / 8)
+    with pytest.raises(abm.InputError, match="likelier"):
+        abm.Table(Pupil, BODIES, FIELDS)
+
+
+def test_admissions_takes_optional_weights_and_groups():
+    rows = pd.DataFrame({"skill_1": [1, 2], "cost_1": 1, "merit": 1, "Group": ["a", "b"]})
+    for types, shares in ((rows, (0.5, 0.5)), (rows.assign(Weight=[1, 3]), (0.25, 0.75))):
+        population = abm.load_scenario("admissions", types=types).population
+        assert [group.name for group in population.groups] == ["a", "b"]
+        assert population.shares == shares
+
+
+def test_a_column_headed_group_only_labels_rows_and_can_be_ignored():
+    rows = ROWS.rename(columns={"School": "Group"})
+    grouped, whole = (abm.Table(Pupil, rows, FIELDS, group=group) for group in (None, False))
+    assert (len(grouped.groups), len(whole.groups)) == (2, 1)
+    assert [mean_skill(grouped), mean_skill(whole)] == pytest.approx([1, 1])
+
+
+def test_a_vector_with_two_possible_sources_is_refused():
+    rows = pd.DataFrame({"skill": [3], "skill_1": 1, "skill_2": 2, "cost": 1})
+    with pytest.raises(abm.InputError, match="both 'skill' and 'skill_1'"):
+        abm.Table(Pupil, rows)
+    assert abm.Table(Pupil, rows, {"skill": ["skill_1", "skill_2"]})[0].skill.tolist() == [1, 2]

@@ -8,7 +8,7 @@ import numpy as np
 
 from abm.agents.agent import Agent
 from abm.agents.beliefs import Belief
-from abm.agents.fields import fields_of
+from abm.agents.fields import fields_of, is_vector
 from abm.errors import InputError
 
 
@@ -51,10 +51,8 @@ def _is_block(agents: Agent, arguments: list[Any]) -> bool:
     for value in arguments:
         if isinstance(value, Belief):
             return value.params.ndim == 2
-    kinds = {name: str(field.type) for name, field in agents.__dataclass_fields__.items()}
-    return all(
-        np.ndim(value) > ("Vector" in kinds[name]) for name, value in fields_of(agents).items()
-    )
+    fields = fields_of(agents).items()
+    return all(np.ndim(value) > is_vector(type(agents), name) for name, value in fields)
 
 
 def _own(value: Any, i: int) -> Any:

@@ -1,6 +1,8 @@
 """The base class of every kind of person."""
 
 import dataclasses
+import functools
+from collections.abc import Callable
 from typing import Any, Self, dataclass_transform
 
 import numpy as np
@@ -10,7 +12,7 @@ from abm.agents.beliefs import Belief
 from abm.agents.closed_forms import stakes
 from abm.agents.costs import Cost
 from abm.agents.decision import block_of_one
-from abm.agents.fields import assembled, fields_of
+from abm.agents.fields import as_numbers, assembled, fields_of, follow_annotations
 from abm.agents.moves import Moves
 from abm.agents.responses import best_response
 from abm.allocation import Direct
@@ -33,6 +35,9 @@ class Agent:
     both. Define `outcome`, and say how agents report: write `report` yourself, or get the best
     response from `truth` and either `effort` or a whole `utility`. A class method
     `draw(random, ...)` makes the block that a `Group` needs.
+
+    A field annotated `float` or `Vector` holds floats, whatever numbers or booleans it is given.
+    Annotate a mask as `bool`, and an index as `int`.
     """
 
     def __init_subclass__(cls) -> None:
@@ -40,7 +45,14 @@ class Agent:
             if hasattr(Agent, name):
                 raise InputError(f"{cls.__name__}.{name} would hide a method: rename the field.")
         check_methods(cls, Agent)
+        if own := vars(cls).get("__post_init__"):
+            cls.__post_init__ = _following_annotations(own)  # type: ignore[method-assign]
         dataclasses.dataclass(frozen=True, eq=False)(cls)
+
+    def __post_init__(self, *given: Any) -> None:
+        follow_annotations(type(self), vars(self))
+        if of_mixin := getattr(super(), "__post_init__", None):
+            of_mixin(*given)
 
     def __getitem__(self, who: Any) -> Self:
         """One agent of a block, or some of them."""
@@ -76,7 +88,7 @@ class Agent:
         if belief.params.ndim == 1:
             agent, belief = block_of_one(self, belief)
             return Agent.utility(agent, np.asarray(report)[..., None], belief)[0]
-        effort, truth = self.effort(), stacked(self.truth())
+        effort, truth = self.effort(), as_numbers(stacked(self.truth()))
         if truth is None:
             raise InputError(f"{type(self).__name__}.truth is None: is a `return` missing?")
         if not callable(effort):
@@ -119,8 +131,20 @@ class Agent:
 def true_features(agents: Agent, belief: Belief) -> Array:
     """What `agents` report when they have no reason to manipulate."""
     if agents.defines("truth"):
-        return stacked(agents.truth())
-    return agents.report(dataclasses.replace(belief, params=belief.params * 0))
+        return as_numbers(stacked(agents.truth()))
+    return as_numbers(agents.report(dataclasses.replace(belief, params=belief.params * 0)))
+
+
+def _following_annotations(post_init: Callable[..., None]) -> Callable[..., None]:
+    """A subclass's own `__post_init__`, which both reads and leaves fields as annotated."""
+
+    @functools.wraps(post_init)
+    def wrapped(agents: Agent, *given: Any) -> None:
+        follow_annotations(type(agents), vars(agents))
+        post_init(agents, *given)
+        follow_annotations(type(agents), vars(agents))
+
+    return wrapped
 
 
 def _pick(values: Any, who: Any) -> Any:

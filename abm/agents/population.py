@@ -12,7 +12,7 @@ from numba import njit
 
 from abm.agents.agent import Agent
 from abm.agents.beliefs import Information, Myopic
-from abm.agents.fields import fields_of
+from abm.agents.fields import fields_of, follow_annotations
 from abm.arrays import Array, column, stacked
 from abm.distributions import Random
 from abm.errors import InputError, require_between
@@ -149,6 +149,7 @@ def as_block(agents: Agent, size: int) -> Agent:
     """`agents` with every field a read-only column of `size`. Constants are spread over them."""
     if not isinstance(agents, Agent):
         raise InputError(f"Expected agents, as from `return cls(...)`; got {agents!r}.")
+    follow_annotations(type(agents), vars(agents))  # a class may have an `__init__` of its own
     for name, values in fields_of(agents).items():
         if isinstance(values, np.ndarray) and values.shape[-1:] == (size,):
             values.setflags(write=False)  # so that `report += ...` cannot change a type

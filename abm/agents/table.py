@@ -2,10 +2,12 @@
 
 import dataclasses
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, KeysView, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from numbers import Real
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -14,16 +16,34 @@ from scipy.spatial import KDTree
 from abm import tables
 from abm.agents.agent import Agent
 from abm.agents.beliefs import Information
+from abm.agents.fields import follow_annotations, is_vector
 from abm.agents.population import Group, Population, as_block
 from abm.arrays import Array
 from abm.distributions import Random, Stream
 from abm.errors import InputError, unknown
 from abm.streams import Source
+from abm.tables.text import exact_below
 
 MAX_GROUPS = 100
 
 type Draw = Callable[[Random, Any], Any]
 """A field's values from (random, row), where `row` has the other fields as attributes."""
+
+_rebuilding = ContextVar("rebuilding", default=False)
+
+
+@contextmanager
+def rebuilding_a_stored_run() -> Iterator[None]:
+    """Within this, a `Table` that is not told about its column `weight` draws rows by it.
+
+    Such a table is refused otherwise. So a stored run that has one was made by version 0.1, which
+    took the column for sampling weights, and only that reading rebuilds the same people.
+    """
+    token = _rebuilding.set(True)
+    try:
+        yield
+    finally:
+        _rebuilding.reset(token)
 
 
 class Table(Population):
@@ -33,42 +53,56 @@ class Table(Population):
     `skill_2`, ... `fields` says otherwise: it maps a field to a column's name, a list of names, a
     number, or a function of (random, row) that draws it afresh for each arrival.
 
-    `weight` names a column that makes rows likelier. `group` names a column of labels, or is a
-    function of the row. Both default to a column of their own name, if there is one. `belief` is
-    one for all, or a dict from groups to theirs.
+    `weight` names a column that makes rows likelier. With True it is the column `weight`, if there
+    is one, and with False rows are equally likely. A table that has such a column must say which.
+
+    `group` names a column of labels, by default `group` if there is one; or is a function of the
+    row; or is False, for one group. `belief` is one for all, or a dict from groups to theirs.
     """
 
     def __init__(
         self,
         kind: type[Agent],
         source: tables.Source,
-        fields: Mapping[str, str | Sequence[str] | float | Draw] | None = None,
+        fields: Mapping[str, str | Iterable[str] | float | Draw] | None = None,
         *,
-        group: str | Callable[[Any], Any] | None = None,
-        weight: str | None = None,
+        group: str | Callable[[Any], Any] | Literal[False] | None = None,
+        weight: str | bool | None = None,
         belief: Information | Mapping[str, Information] | None = None,
     ) -> None:
         if not (isinstance(kind, type) and issubclass(kind, Agent)):
             raise InputError(f"A table needs a subclass of abm.Agent first; got {kind!r}.")
-        names, given = [field.name for field in dataclasses.fields(kind)], dict(fields or {})
+        if not isinstance(weight, str | bool | None):
+            raise InputError(f"weight is a column's name; got a {type(weight).__name__}.")
+        if not (isinstance(group, str | None) or group is False or callable(group)):
+            raise InputError(
+                f"group is a column's name or a function of the row; got a {type(group).__name__}."
+            )
+        names = [field.name for field in dataclasses.fields(kind)]
+        given = {} if fields is None else dict(fields)
         for name in given.keys() - names:
             raise unknown("field", name, names)
         drawn = {name: how for name, how in given.items() if callable(how)}
-        wanted = {name: given.get(name, name) for name in names if name not in drawn}
+        wanted = {name: _listed(given.get(name, name)) for name in names if name not in drawn}
         text = [group] if isinstance(group, str) else ["group"] * ("group" not in names)
         lists = (how if isinstance(how, list | tuple) else [how] for how in wanted.values())
         expect = [each for how in lists for each in how if isinstance(each, str)]
         table = tables.read_table(source, text=text, expect=expect)
         if table.empty:
             raise InputError("The table of agents has no rows.")
+        for name in wanted.keys() - given.keys():
+            if is_vector(kind, name):
+                _require_one_source(table, name)
         read = {name: _field(table, how) for name, how in wanted.items()}
-        if weight is None and "weight" in table and "weight" not in expect:
-            weight = "weight"
-        weights, labels = _weights(table, weight), _labels(table, group, read)
+        weights = _weights(table, _weight_column(table, weight, "weight" in expect))
+        labels = _labels(table, group, read)
 
         found = pd.unique(labels[weights > 0]).tolist()
         if len(found) > MAX_GROUPS:
-            raise InputError(f"The table has {len(found):,} groups; the most is {MAX_GROUPS}.")
+            raise InputError(
+                f"The table has {len(found):,} groups; the most is {MAX_GROUPS}. For one group,"
+                " give abm.Table group=False."
+            )
         beliefs = belief if isinstance(belief, Mapping) else dict.fromkeys(found, belief)
         for name in beliefs.keys() - found:
             raise unknown("group", str(name), found)
@@ -124,6 +158,7 @@ class Rows(Group):
         fields, random = _take(self.read, rows), Random(source)
         for name, draw in self.drawn.items():
             fields[name] = draw(random, SimpleNamespace(**fields))
+            follow_annotations(self.kind, fields)  # the next function may read this field
         return as_block(self.kind(**fields), len(rows))
 
 
@@ -131,8 +166,16 @@ def _take(fields: Mapping[str, Array], rows: Array) -> dict[str, Array]:
     return {name: values.take(rows, axis=-1) for name, values in fields.items()}
 
 
+def _listed(how: Any) -> Any:
+    """Names in any ordered container, such as `frame.columns`, as a list. An array of numbers is
+    left to be refused, since it could hold one for each feature or one for each row."""
+    if isinstance(how, np.ndarray | pd.Index | pd.Series | KeysView):
+        return list(how) if all(isinstance(each, str) for each in how) else how
+    return how
+
+
 def _field(table: pd.DataFrame, how: Any) -> Array:
-    if isinstance(how, Real):
+    if isinstance(how, Real | np.bool_):
         return np.full(len(table), float(how))
     if isinstance(how, list | tuple):
         return np.array([_field(table, each) for each in how])
@@ -142,12 +185,49 @@ def _field(table: pd.DataFrame, how: Any) -> Array:
             f" (random, row); got a {type(how).__name__}."
         )
     name = tables.header(how)
-    pattern = re.compile(rf"{re.escape(name)}[ _-](\d+)")
-    numbered = {int(m[1]): m[0] for m in map(pattern.fullmatch, table.columns) if m}
+    numbered = _numbered(table, name)
     if name in table or not numbered:
-        return tables.numbers(table, name)
+        return _column(table, name)
     headers = [numbered.get(j + 1, f"{name}_{j + 1}") for j in range(len(numbered))]
     return np.array([tables.numbers(table, header) for header in headers])
+
+
+def _column(table: pd.DataFrame, name: str) -> Array:
+    """Floats, unless they would round the column's integers, as they do long ids."""
+    values = tables.numbers(table, name)
+    if table[name].dtype.kind in "iu" and np.abs(values).max() >= exact_below(float):
+        return np.array(table[name].tolist(), f"{table[name].dtype.kind}8")
+    return values
+
+
+def _numbered(table: pd.DataFrame, name: str) -> dict[int, str]:
+    """The columns `name_1`, `name_2` and so on, by their numbers."""
+    pattern = re.compile(rf"{re.escape(name)}[ _-](\d+)")
+    return {int(m[1]): m[0] for m in map(pattern.fullmatch, table.columns) if m}
+
+
+def _require_one_source(table: pd.DataFrame, field: str) -> None:
+    name = tables.header(field)
+    if name in table and (numbered := list(_numbered(table, name).values())):
+        raise InputError(
+            f"{table.attrs['source']} has both '{name}' and '{numbered[0]}'. Say which the vector"
+            f" comes from, as in abm.Table(..., fields={{'{field}': {numbered}}})."
+        )
+
+
+def _weight_column(table: pd.DataFrame, weight: str | bool | None, is_field: bool) -> str | None:
+    """The column of sampling weights, if any. `is_field` is whether a field asked for `weight`."""
+    if isinstance(weight, str):
+        return weight
+    if weight is False or "weight" not in table or (weight is None and is_field):
+        return None
+    if weight is None and not _rebuilding.get():
+        raise InputError(
+            f"{table.attrs['source']} has a column 'weight'. Should it make some rows likelier than"
+            " others? If so, give abm.Table weight='weight'. If not, as for body weights, give"
+            " weight=False."
+        )
+    return "weight"
 
 
 def _weights(table: pd.DataFrame, name: str | None) -> Array:
@@ -162,7 +242,7 @@ def _weights(table: pd.DataFrame, name: str | None) -> Array:
 def _labels(table: pd.DataFrame, group: Any, read: dict[str, Array]) -> Array:
     if callable(group):
         return np.broadcast_to(group(SimpleNamespace(**read)), len(table)).astype(str)
-    if group is None and "group" not in table:
+    if group is False or (group is None and "group" not in table):
         return np.full(len(table), "everyone")
     labels = tables.labels(table, tables.header(group or "group")).to_numpy(zero_copy_only=False)
     # "Gamer" and "gamer" are one group, under the spelling that comes first.
