@@ -320,6 +320,12 @@ def test_a_long_id_beside_a_blank_keeps_its_digits(form, long):
     np.testing.assert_array_equal(numbers(table, "key", missing=True), [float(long), np.nan, 7])
 
 
+def test_a_long_id_in_a_parquet_file_s_index():
+    frame = saved([2**53 + 1, None], "nullable")
+    frame.set_index("id").to_parquet("t.parquet")
+    assert read_table("t.parquet")["id"].iloc[0] == "9007199254740993"
+
+
 def test_digits_too_many_for_any_integer_stay_text():
     table = read(f"key,x\n{10**30 + 1},1e30\n")
     assert (table["key"].iloc[0], table["x"].iloc[0]) == (str(10**30 + 1), 1e30)

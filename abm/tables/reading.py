@@ -27,6 +27,7 @@ from abm.tables.text import as_text, exact_below, spell, tidy
 type Source = str | Path | pd.DataFrame
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_NULLABLE = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
 _TOTAL = re.compile(r"(grand |sub)?(totals?|totale|totaal|sum|summe|gesamt|mean|average):?", re.I)
 _NUMBER = re.compile(r"[-+]?[\d.,]*\d(e[-+]?\d+)?", re.I)
 
@@ -94,7 +95,7 @@ def _open(source: Source, expect: set[str]) -> tuple[str, Grid | pd.DataFrame]:
     try:
         if path.suffix.lower() in (".parquet", ".pq"):
             # By default, a null would turn a column of integers into floats, and round long ids.
-            return str(source), pq.read_table(path).to_pandas(integer_object_nulls=True)
+            return str(source), pq.read_table(path).to_pandas(types_mapper=_NULLABLE.get)
         if path.suffix.lower() in (".json", ".jsonl"):
             return str(source), _json(path)
         if path.suffix.lower() in _WORKBOOKS:
@@ -213,13 +214,15 @@ def _narrow(values: Array, cells: pa.Array) -> Array | pd.Series:
     """Whole numbers as integers. `cells` is the text from which the `values` were read."""
     if not (np.abs(values) >= exact_below(float)).any():
         return values.astype(np.int64) if (values == values.round()).all() else values.copy()
-    digits = pc.if_else(numerals.absent(cells), None, cells)
+    digits = pc.if_else(
+        numerals.absent(cells), None, pc.replace_substring_regex(cells, r"\.0$", "")
+    )
     if not pc.all(pc.match_substring_regex(digits, r"^[+-]?\d+$")).as_py():
         return values.copy()
     # Floats would round these, and they may be ids.
-    for arrow, nullable in ((pa.int64(), pd.Int64Dtype()), (pa.uint64(), pd.UInt64Dtype())):
+    for integers in _NULLABLE:
         with suppress(pa.ArrowInvalid):
-            return digits.cast(arrow).to_pandas(types_mapper={arrow: nullable}.get)
+            return digits.cast(integers).to_pandas(types_mapper=_NULLABLE.get)
     return _words(cells)
 
 

@@ -44,7 +44,7 @@ def tidy(cells: pa.Array) -> pa.Array:
 def as_text(values: pd.Series) -> pa.Array:
     """Any column as text. The number 7.0 is "7", as a spreadsheet shows it."""
     if values.dtype.kind == "f":
-        exact = exact_below(getattr(values.dtype, "numpy_dtype", values.dtype))
+        exact = exact_below(values.dropna().to_numpy().dtype)
         values = values.astype(object).map(partial(_numeral, exact=exact), na_action="ignore")
     return pa.table({"cells": values.astype("string[pyarrow]")})["cells"].combine_chunks()
 
