@@ -1,8 +1,8 @@
 """Importance sampling for the oracle, by the VEGAS method (Lepage 1978).
 
-Every random draw is a function of a uniform u, whose normal score is z = Φ⁻¹(u). The oracle may take
-z from a density q in place of the normal φ, if it weights each agent by φ(z)/q(z). With a density
-for each dimension, the variance of a mean of f is least when
+Every random draw is a function of a uniform u, whose normal score is z = Φ⁻¹(u). The oracle may
+take z from a density q in place of the normal φ, if it weights each agent by φ(z)/q(z). With a
+density for each dimension, the variance of a mean of f is least when
 
     q_j(z) ∝ φ(z) · √E[(f · the other dimensions' weights)² | z_j = z],
 
@@ -47,7 +47,7 @@ class Density:
         self._heights = mass * (CELLS / (2 * reach))
 
     def place(self, points: Array) -> tuple[Array, Array]:
-        """Evenly spread `points` as uniforms whose scores follow this density, and their weights."""
+        """Even `points` as uniforms whose scores follow this density, and their weights."""
         cell = (np.searchsorted(self._cumulative, points) - 1).clip(0, CELLS - 1)
         scores = self._edges[cell] + (points - self._cumulative[cell]) / self._heights[cell]
         normal = np.exp(-(scores**2) / 2) / np.sqrt(2 * np.pi)
@@ -85,6 +85,6 @@ def wide(reaches: Mapping[Draw, float]) -> Densities:
 
 
 def _normal_masses(reach: float, parts: int) -> Array:
-    """Of equal parts of the range. The upper half mirrors the lower, whose small values are exact."""
+    """Of equal parts of the range. The upper half mirrors the lower, which is more exact."""
     lower = np.diff(ndtr(np.linspace(-reach, 0, parts // 2 + 1)))
     return np.concatenate([lower, lower[::-1]])

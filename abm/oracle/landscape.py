@@ -47,7 +47,9 @@ class Landscape:
         sizes = np.sqrt(self._jacobian**2 @ weights)
         moves = np.eye(policy.size)[policy.low < policy.high]
         if policy.sphere:  # The rule's own direction goes first, so that the rest only turn it.
-            moves = np.vstack([self.origin, np.delete(moves, (abs(self.origin) * sizes).argmax(), 0)])
+            moves = np.vstack(
+                [self.origin, np.delete(moves, (abs(self.origin) * sizes).argmax(), 0)]
+            )
         changes = moves @ self._jacobian
         if isinstance(self.field.world.allocation, Capacity):  # a common shift changes nothing
             changes = changes - (changes @ weights)[:, None]

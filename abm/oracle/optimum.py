@@ -86,7 +86,7 @@ def _guesses(around: Landscape) -> list[Array]:
         smaller = [start * 0.7**power for power in range(1, 12)]
         guesses += map(policy.project, [*smaller, *(start * (1 - np.eye(policy.size)))])
     if isinstance(allocation := field.world.allocation, Threshold):
-        # The same ranking with the cutoff among its scores, wherever the features' origins put them.
+        # The same ranking with the cutoff among its scores, whatever the features' origins.
         centred = around.scores - around.scores @ field.weights + allocation.cutoff
         guesses += [around.nearest(centred + k * around.spread) for k in np.arange(-6, 6.1, 0.5)]
     return guesses

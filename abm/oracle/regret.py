@@ -67,10 +67,12 @@ class Judge:
     def learner(self, periods: int) -> Learner:
         if objection := self.objection(periods):
             raise RunError(objection)
-        return Clairvoyant(optima={start: self.at(start).optimum for start in self._starts(periods)})
+        return Clairvoyant(
+            optima={start: self.at(start).optimum for start in self._starts(periods)}
+        )
 
     def final(self, periods: int, params: Array) -> dict[str, float]:
-        """The objective of `params` and the optimum, with their errors, in the last period's world."""
+        """The objective of `params` and the optimum, with their errors, in the last world."""
         found = dict.fromkeys(("objective", "objective_se", "optimum", "optimum_se"), math.nan)
         if self.available:
             oracle = self.at(periods)
@@ -213,7 +215,9 @@ def _shortfalls(oracle: Oracle, sample: Sample, offers: Sequence[Offer], last: A
                 found[name] -= follower.cycle(offer, rest, periods).gain
         return found[name]
 
-    return np.array([(shortfall(Offer(o.params), t), shortfall(o, t)) for t, o in enumerate(offers)])
+    return np.array(
+        [(shortfall(Offer(o.params), t), shortfall(o, t)) for t, o in enumerate(offers)]
+    )
 
 
 def _path_error(sample: Sample, spots: Sequence[Offer], last: Array) -> Array:
@@ -225,7 +229,9 @@ def _path_error(sample: Sample, spots: Sequence[Offer], last: Array) -> Array:
         if len(distinct) == 1:
             return 0.0
         earned = {name: field.settle(offer).objective for name, offer in distinct.items()}
-        return earned[_identity(Offer(last))] - float(np.mean([earned[_identity(o)] for o in offers]))
+        return earned[_identity(Offer(last))] - float(
+            np.mean([earned[_identity(o)] for o in offers])
+        )
 
     kinds = [Offer(spot.params) for spot in spots], spots
     found = [[shortfall(offers, scramble) for offers in kinds] for scramble in range(SPOT_CHECKS)]
@@ -243,10 +249,10 @@ def _missed_peak(oracle: Oracle, params: Array) -> str:
     margin = 4 * math.hypot(own.se, best.se) + OUTDONE * best.settled.dispersion
     if not own.objective > best.objective + margin:
         return ""
+    rule = np.array2string(params, separator=", ")
     return (
         f"The oracle missed a peak: this run's rule earns {own.objective:.6g}, and the best that it"
-        f" found {best.objective:.6g}. Start the policy at {np.array2string(params, separator=', ')}"
-        " to have it search from there."
+        f" found {best.objective:.6g}. Start the policy at {rule} to have it search from there."
     )
 
 

@@ -32,7 +32,7 @@ REACHES = (FARTHEST, 6.0, 5.0, 4.5)
 """The normal scores out to which a pilot tries to go. A model may not be defined that far: a cost
 that is normal turns negative."""
 STRETCH = 0.5
-"""In normal scores. What the last two stretches of a tail add to a mean says what lies past them."""
+"""In normal scores. What a tail's last two stretches add to a mean says what lies past them."""
 FEW = 4
 """So few of a sample's most extreme agents are no guide to how common such agents are."""
 PRECISE, RESOLVED = 1e-3, 0.03
@@ -207,8 +207,8 @@ class Sample:
         return self._last_pilot[1]
 
     def _past_reach(self, pilot: MeanField, worths: Array) -> float:
-        """How much would be added to the mean, or taken from it, by the tails past the reach of this
-        sample's densities, if they go on thinning out as they do at their ends."""
+        """How much would be added to the mean, or taken from it, by the tails past the reach of
+        this sample's densities, if they go on thinning out as they do at their ends."""
         excess, tails = _by_group(pilot, pilot.weights * (worths - pilot.weights @ worths)), []
         for densities, source, own in zip(self.densities, pilot.sources, excess, strict=False):
             for draw in densities.keys() & source.draws.keys():
@@ -223,8 +223,8 @@ class Sample:
 
 
 def _unmet(pilot: MeanField, worths: Array, met: Array) -> float:
-    """How much is added to the mean, or taken from it, by the pilot's agents whose worth lies outside
-    the range that a sample `met`."""
+    """How much is added to the mean, or taken from it, by the pilot's agents whose worth lies
+    outside the range that a sample `met`."""
     ranked, few = np.sort(met), min(FEW, len(met) // 256)
     return float(pilot.weights @ np.abs(worths - worths.clip(ranked[few], ranked[-1 - few])))
 
@@ -232,7 +232,9 @@ def _unmet(pilot: MeanField, worths: Array, met: Array) -> float:
 def _densities(pilot: MeanField, squares: Array) -> list[Densities]:
     """One round of VEGAS, for a function with these squares at the pilot's agents."""
     found: list[Densities] = []
-    for source, own in zip(pilot.sources, _by_group(pilot, squares * pilot.weights**2), strict=True):
+    for source, own in zip(
+        pilot.sources, _by_group(pilot, squares * pilot.weights**2), strict=True
+    ):
         adapted: dict[Draw, Density] = {}
         for draw, (uniforms, weights) in source.draws.items():
             density = source.densities.get(draw)

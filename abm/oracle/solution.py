@@ -36,8 +36,8 @@ def solve(
 ) -> pd.Series:
     """The best policy, or the one `at` these parameters, in the world of `period`.
 
-    The result has `params`, `objective` and its standard error, `objective_se`. If the oracle cannot
-    resolve the objective they are NaN, and `warning` says why.
+    The result has `params`, `objective` and its standard error, `objective_se`. If the oracle
+    cannot resolve the objective they are NaN, and `warning` says why.
 
     Under a capacity it also has the equilibrium `cutoff`;
     the `gradient` with its parts, `model_effect` and `equilibrium_effect`; the `cutoff_gradient`;
