@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from abm.errors import InputError
-from abm.tables import grids, labels, numbers, read_table, write_csv
+from abm.tables import grids, header, labels, numbers, read_table, write_csv
 
 PLAIN = "id,age,income\n007,31,1234.5\nZoë,45,-0.25\n7,28,12\n"
 GERMAN = "id;age;income\n007;31;1.234,5\nZoë;45;-0,25\n7;28;12\n"
@@ -232,12 +232,24 @@ def test_western_labels_and_currency_signs(places, price, encoding):
     assert numbers(table, "price").tolist() == [i + 0.5 for i in range(len(rows))]
 
 
+@pytest.mark.parametrize("rows", [3, 3000])
+@pytest.mark.parametrize("names", ["item,price", "país,año", "town,m²", "Größe,coût"])
+@pytest.mark.parametrize("price", ["£{}.50", "€{}.50", "{}.50 €"])
+def test_western_excel_with_little_but_currency_signs_to_go_by(names, price, rows):
+    lines = [names, *(f"a,{price.format(i)}" for i in range(rows))]
+    table = read("\r\n".join(lines).encode("cp1252"))
+    assert list(table) == list(map(header, names.split(",")))
+    assert numbers(table, table.columns[1]).tolist() == [i + 0.5 for i in range(rows)]
+
+
 @pytest.mark.parametrize(
-    ("encoding", "places"),
-    [("cp1251", "Москва Казань"), ("cp1254", "Şişli Ağrı Kadıköy"), ("cp932", "東京 さいたま")],
+    ("encoding", "place"),
+    [("cp1251", "Москва"), ("cp1253", "Αθήνα"), ("cp932", "東京"), ("gb18030", "北京")],
 )
-def test_other_code_pages(encoding, places):
-    assert read(f"id\n{places}\n".encode(encoding))["id"].tolist() == [places]
+def test_another_script_is_refused_unless_it_is_unicode(encoding, place):
+    with pytest.raises(InputError, match=r"row 3, column 'id': .* Save it as CSV UTF-8"):
+        read(f"id\nParis\n{place}\n".encode(encoding))
+    assert read(f"id\nParis\n{place}\n".encode())["id"].tolist() == ["Paris", place]
 
 
 @pytest.mark.parametrize("above", ["", "Prices, spring\n\n"])

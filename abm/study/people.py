@@ -56,20 +56,6 @@ def ids(table: pd.DataFrame, name: str) -> pa.Array:
     return found
 
 
-def roster(table: pd.DataFrame, name: str) -> pa.Array:
-    """Ids that will be handed on, and so must not rest on a guess at an unusual code page."""
-    found = ids(table, name)
-    encoding = table.attrs.get("encoding", "utf-8")
-    if not encoding.startswith("utf") and encoding not in ("windows-1252", "iso-8859-1"):
-        row = pc.index(pc.string_is_ascii(found), False).as_py()
-        if row >= 0:
-            raise InputError(
-                f"{place(table, row, name)}: the file does not say its encoding, so"
-                f" {found[row].as_py()!r} is a guess. Save it as CSV UTF-8, or as xlsx."
-            )
-    return found
-
-
 def positions(table: pd.DataFrame, name: str, roster: pa.Array) -> Array:
     """Where each row's person stands in the roster."""
     given = labels(table, name)

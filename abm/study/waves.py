@@ -36,7 +36,7 @@ direction, and more people are missing than the second for each outcome."""
 
 def assign(now: Session, roster: Source, out: Path | None) -> Path:
     table = people.read(roster, now.settings)
-    ids, waiting = people.roster(table, now.settings.id), now.history.waiting
+    ids, waiting = people.ids(table, now.settings.id), now.history.waiting
     if waiting:
         known, offer, draws = _assigned(now, waiting)
         # Offers that were reopened give way to another roster's, or to another learner's.

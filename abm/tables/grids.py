@@ -25,12 +25,10 @@ SPILL = "there are more cells than headers. Put quotes round a cell that holds t
 
 _ENCODINGS = (
     *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"),
-    *("utf-32", "utf-32-le", "utf-32-be"),
-    *("cp1252", "cp1254", "cp1251", "cp1253", "cp1255", "cp932", "gb18030", "cp949"),
+    *("utf-32", "utf-32-le", "utf-32-be", "cp1252"),
 )
-"""Unicode, and Windows' code pages: Western, Turkish, Cyrillic, Greek, Hebrew, Japanese, Chinese
-and Korean. A table has too few words to tell the Western one from others for the Latin alphabet,
-so those are left out."""
+"""Unicode, and the code page of Excel in Western Europe and the Americas. A table has too few words
+to choose among code pages: a column of £ looks just as much like Cyrillic or Japanese."""
 _UNUSED = "\x1f"
 """A control character, for the parsers to take as the separator of a file that has none."""
 
@@ -44,7 +42,8 @@ class Grid(NamedTuple):
     """Every row, the first ones included, as `tidy` leaves it."""
     separator: str | None = None
     """None for a workbook, and for a file of one column."""
-    encoding: str = "utf-8"
+    assumed_western: bool = False
+    """Whether it has accents or signs, and did not say in which code page."""
 
 
 def check_size(path: Path, size: int) -> None:
@@ -53,7 +52,7 @@ def check_size(path: Path, size: int) -> None:
 
 
 def delimited(path: Path) -> Grid:
-    text, encoding = _decoded(path)
+    text, assumed = _decoded(path)
     separator = _separator(text[: 1 << 14].split("\n")[:HEAD])
     head = _head(text, separator)
     if single := _is_one_column(head, separator):
@@ -82,21 +81,21 @@ def delimited(path: Path) -> Grid:
             raise InputError(f"{path}{_parser_advice(str(error))}") from None
     # Each column's parts are let go as it is joined.
     columns = [pa.concat_arrays([part.pop(0) for part in parts])[1:] for _ in range(width)]
-    return Grid(head, columns, None if single else separator, encoding)
+    return Grid(head, columns, None if single else separator, assumed)
 
 
-def _decoded(path: Path) -> tuple[str, str]:
-    """The file's text, and its encoding."""
+def _decoded(path: Path) -> tuple[str, bool]:
+    """The file's text, and whether its code page had to be assumed."""
     import chardet
 
     data = path.read_bytes()
     found = chardet.detect(data, max_bytes=len(data) or 1, include_encodings=_ENCODINGS)
     if (encoding := found["encoding"]) is None:
         raise InputError(f"{path} is not a table. Save it as CSV, xlsx or Parquet.")
-    text = io.TextIOWrapper(io.BytesIO(data), encoding).read().replace("\0", "")
+    text = io.TextIOWrapper(io.BytesIO(data), encoding, "replace").read().replace("\0", "")
     if text.startswith("```"):  # copied from a page, with its fence
         text = re.sub(r"(?m)^```\w*$", "", text)
-    return text, encoding.lower()
+    return text, not (text.isascii() or "utf" in encoding.lower())
 
 
 def _separator(lines: list[str]) -> str:

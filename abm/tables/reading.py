@@ -21,6 +21,7 @@ from python_calamine import CalamineError
 from abm.arrays import Array
 from abm.errors import InputError
 from abm.tables import grids, numerals
+from abm.tables.columns import place
 from abm.tables.grids import Grid, Rows
 from abm.tables.text import as_text, exact_below, spell, tidy
 
@@ -29,6 +30,9 @@ type Source = str | Path | pd.DataFrame
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _NULLABLE = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
 _TOTAL = re.compile(r"(grand |sub)?(totals?|totale|totaal|sum|summe|gesamt|mean|average):?", re.I)
+_OTHER_SCRIPT = re.compile(r"\ufffd|([^\0-\x7f])(?!\1)[^\0-\x7f]{3}")
+"""What another script turns into when it is read as Western text: bytes with no meaning, or long
+runs of accented letters."""
 _NUMBER = re.compile(r"[-+]?[\d.,]*\d(e[-+]?\d+)?", re.I)
 
 
@@ -66,8 +70,9 @@ def read_table(
     table.index = pd.Index(rows, name="row")
     table.attrs = {"source": name, "decimal": decimal}
     if isinstance(found, Grid):
-        table.attrs["encoding"] = found.encoding
         _refuse_totals(table)
+        if found.assumed_western:
+            _refuse_other_scripts(table)
     return table
 
 
@@ -224,6 +229,19 @@ def _narrow(values: Array, cells: pa.Array) -> Array | pd.Series:
         with suppress(pa.ArrowInvalid):
             return digits.cast(integers).to_pandas(types_mapper=_NULLABLE.get)
     return _words(cells)
+
+
+def _refuse_other_scripts(table: pd.DataFrame) -> None:
+    advice = (
+        "is not Western text, and the file does not say its code page. Save it as CSV UTF-8, or as"
+        " xlsx."
+    )
+    for name in filter(_OTHER_SCRIPT.search, table.columns):
+        raise InputError(f"{table.attrs['source']}: the header '{name}' {advice}")
+    for name, values in table.select_dtypes("string").items():
+        for cell in filter(_OTHER_SCRIPT.search, values.dropna().unique()):
+            row = int((values == cell).fillna(False).argmax())
+            raise InputError(f"{place(table, row, str(name))}: '{cell:.40}' {advice}")
 
 
 def _refuse_totals(table: pd.DataFrame) -> None:
