@@ -6,10 +6,10 @@ from numbers import Real
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from abm.arrays import Array, for_kernel
 from abm.blocks import BLOCK, each_block
+from abm.compiling import compiled
 from abm.errors import InputError
 from abm.streams import Keyed
 
@@ -113,7 +113,7 @@ def _contenders(standing: Array, places: int) -> tuple[Array, int]:
     return standing, places
 
 
-@njit(cache=True, nogil=True)
+@compiled(nogil=True)
 def _sift(near: Array, standing: Array, low: float, high: float) -> tuple[int, int]:
     """How many stand above `high`, and how many from `low` to there: those are put in `near`."""
     above = count = 0

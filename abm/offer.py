@@ -4,9 +4,9 @@ import functools
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 
 from abm.arrays import TILE, Array, for_kernel
+from abm.compiling import compiled
 from abm.errors import InputError
 from abm.policy import Policy
 from abm.streams import Source
@@ -84,7 +84,7 @@ def _spread(centre: Array, spread: Array, draws: Array) -> Array:
     return out
 
 
-@njit(cache=True, nogil=True)
+@compiled(nogil=True)
 def _add_spread(out: Array, centre: Array, spread: Array, draws: Array) -> None:
     """Zeros are skipped, so perturbing each parameter on its own costs linear time."""
     for first in range(0, out.shape[1], TILE):

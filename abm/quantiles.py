@@ -10,6 +10,7 @@ from numba import njit
 from scipy.special import ndtr
 
 from abm.arrays import Array, column
+from abm.compiling import compiled
 
 _REACH, _CELLS = 5.0, 8192
 """A table covers this many standard deviations each way, in so many cells."""
@@ -70,7 +71,7 @@ _FAR_BOTTOM = (7.784695709041462e-3, 0.3224671290700398, 2.445134137142996, 3.75
 # fmt: on
 
 
-@njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
+@compiled(nogil=True, error_model="numpy", fastmath={"contract"})
 def _normal_quantile(uniforms: Array, sd: float, normals: Array) -> None:
     """With no branch and no logarithm, the main loop runs in vector registers."""
     for i in range(len(uniforms)):

@@ -9,6 +9,7 @@ from numba import njit
 
 from abm.arrays import TILE, Array, for_kernel
 from abm.blocks import each_block
+from abm.compiling import compiled
 from abm.errors import InputError
 
 
@@ -63,7 +64,7 @@ def regress(draws: Array, *responses: Array, jointly: bool = True) -> Fit:
     return Fit(sums, m + 1)
 
 
-@njit(cache=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _solve(sums: Array, m: int, jointly: bool) -> None:
     """Turn cross-products into the table of a `Fit`."""
     size, agents = len(sums), sums[0, 0]
@@ -97,7 +98,7 @@ def _reciprocal(squares: float, agents: float) -> float:
     return 1 / squares if squares > 1e-9 * agents else 0.0
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+@compiled(nogil=True, fastmath={"reassoc", "contract"})
 def _moments(
     out: Array, draws: Array, responses: tuple[Array, ...], first: int, last: int, jointly: bool
 ) -> None:

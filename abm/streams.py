@@ -14,6 +14,7 @@ import numpy as np
 from numba import njit
 
 from abm.arrays import TILE, Array
+from abm.compiling import compiled
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _PERIOD = 1 << 32
@@ -106,7 +107,7 @@ def _bits(origin: np.uint64, offsets: Array | None, i: int) -> np.int64:
     return np.int64(_split_mix(origin + place * _GOLDEN) >> np.uint64(12))
 
 
-@njit(cache=True, nogil=True)
+@compiled(nogil=True)
 def _fill_uniform(
     out: Array, key: int, name: int, start: int, offsets: Array | None, low: float, span: float
 ) -> None:
@@ -116,7 +117,7 @@ def _fill_uniform(
             out[row, i] = low + span * ((_bits(origin, offsets, i) + 0.5) * 2.0**-52)
 
 
-@njit(cache=True, nogil=True)
+@compiled(nogil=True)
 def _fill_picks(
     out: Array, key: int, name: int, start: int, offsets: Array | None, levels: Array
 ) -> None:

@@ -3,9 +3,9 @@
 import math
 
 import numpy as np
-from numba import njit
 
 from abm.arrays import TILE, Array, for_kernel
+from abm.compiling import compiled
 
 
 def finite(values: Array) -> bool:
@@ -13,7 +13,7 @@ def finite(values: Array) -> bool:
     return math.isfinite(over_agents(values.ravel())) or bool(np.isfinite(values).all())
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc"})
+@compiled(nogil=True, fastmath={"reassoc"})
 def over_agents(values: Array) -> float:
     """Cheaper to call than `values.sum()`, which matters in small batches."""
     found = 0.0
@@ -47,7 +47,7 @@ def unit(columns: Array) -> Array:
     return out
 
 
-@njit(cache=True, nogil=True)
+@compiled(nogil=True)
 def _dot(out: Array, weights: Array, values: Array) -> None:
     for first in range(0, len(out), TILE):
         sums = out[first : first + TILE]
@@ -64,7 +64,7 @@ def _dot(out: Array, weights: Array, values: Array) -> None:
                     sums[i] += own[i] * row[i]
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled(nogil=True, error_model="numpy")
 def _unit(out: Array, columns: Array) -> None:
     scale = np.empty(TILE)
     for first in range(0, out.shape[1], TILE):

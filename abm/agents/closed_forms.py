@@ -13,6 +13,7 @@ from abm.agents.decision import Decision
 from abm.agents.noisy_cutoff import best_gain
 from abm.allocation import Direct
 from abm.arrays import Array
+from abm.compiling import compiled
 from abm.noise import Gaussian
 from abm.sums import dot, total
 
@@ -205,7 +206,7 @@ def _or_zero(rate: Array | None) -> Any:
     return 0.0 if rate is None else rate
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled(nogil=True, error_model="numpy")
 def _fill(moves: Array, weights: Array, square: Array, linear: Array, gains: Array) -> None:
     """Turn each agent's room to move into its cheapest moves. As the price of score rises, feature
     j starts to move at `prices[0, j]` and has used its room at `prices[1, j]`. The gain is linear

@@ -19,6 +19,7 @@ import numpy as np
 from numba import njit
 
 from abm.arrays import TILE, Array
+from abm.compiling import compiled
 
 ROOT_2PI = math.sqrt(2 * math.pi)
 ROOT_E = math.sqrt(math.e)
@@ -36,7 +37,7 @@ def best_gain(lead: Array, reach: Array, sd: float) -> Array:
     return out
 
 
-@njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
+@compiled(nogil=True, error_model="numpy", fastmath={"contract"})
 def _solve(gains: Array, leads: Array, reaches: Array, sd: float) -> int:
     """A few Halley steps without branches, which run in vector registers, settle nearly everyone.
     All but the last need only single precision. The rest get −1, and their number is returned."""
@@ -103,7 +104,7 @@ def _bell(u: float) -> float:
     return (low + x4 * (middle + x4 * high)) * scale
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled(nogil=True, error_model="numpy")
 def _solve_the_rest(gains: Array, leads: Array, reaches: Array, sd: float) -> None:
     """Find both maxima of each unsettled agent, a few agents at a time, and take the higher."""
     scale, count = 1 / (2 * sd * sd * ROOT_2PI), 0

@@ -12,6 +12,7 @@ import numpy as np
 from numba import njit
 
 from abm.arrays import Array
+from abm.compiling import compiled
 
 PEAKS = 3
 UNDEFINED = float(np.finfo(float).min)
@@ -61,7 +62,7 @@ def highest(curves: Curves, probes: list[Array], low: Array, high: Array, unit: 
     return Summit(best[0], best[1], best[2] > 0)
 
 
-@njit(cache=True, nogil=True)
+@compiled(nogil=True)
 def _bracket(searches: Array, owners: Array, points: Array, heights: Array, limits: Array) -> int:
     """Start a search at each agent's best peaks among the probes, and say how many there are."""
     count = 0
@@ -108,7 +109,7 @@ def _bracket(searches: Array, owners: Array, points: Array, heights: Array, limi
     return count
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled(nogil=True, error_model="numpy")
 def _advance(searches: Array, rows: Array, trial: Array, found: Array) -> int:
     """Take in the heights `found` at `trial`, write the next trial, and count who goes on."""
     left = 0
@@ -192,7 +193,7 @@ def _propose(s: Array) -> float:
     return x + step
 
 
-@njit(cache=True, nogil=True)
+@compiled(nogil=True)
 def _choose(best: Array, searches: Array, owners: Array) -> None:
     for k, i in enumerate(owners):
         s = searches[k]

@@ -8,12 +8,12 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit
 
 from abm.agents.agent import Agent
 from abm.agents.beliefs import Information, Myopic
 from abm.agents.fields import fields_of
 from abm.arrays import Array, column, stacked
+from abm.compiling import compiled
 from abm.distributions import Random
 from abm.errors import InputError, require_between
 from abm.streams import Keyed, Source, key
@@ -165,7 +165,7 @@ def as_block(agents: Agent, size: int) -> Agent:
     return agents
 
 
-@njit(cache=True, nogil=True)
+@compiled(nogil=True)
 def _sort(order: Array, ends: Array, lots: Array, edges: Array) -> None:
     """A counting sort by group: those of group g come to be `order[ends[g] : ends[g + 1]]`."""
     groups = np.zeros(len(lots), np.uint16)

@@ -6,11 +6,11 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from numba import njit
 
 from abm.arrays import Array, for_kernel
 from abm.batch import COLUMNS
 from abm.blocks import BLOCK
+from abm.compiling import compiled
 from abm.errors import InputError
 
 
@@ -103,7 +103,7 @@ def _rows(values: Array) -> Array:
     return for_kernel(values, None).reshape(-1, values.shape[-1])
 
 
-@njit(cache=True, nogil=True)
+@compiled(nogil=True)
 def _either(out: Array, treatment: Array, if_in: Array, if_out: Array) -> None:
     for row in range(len(out)):
         for i in range(len(treatment)):
@@ -111,7 +111,7 @@ def _either(out: Array, treatment: Array, if_in: Array, if_out: Array) -> None:
             out[row, i] = inside if treatment[i] > 0 else outside
 
 
-@njit(cache=True, nogil=True)
+@compiled(nogil=True)
 def _scatter(target: Array, who: Array, values: Array, first: int) -> None:
     for row in range(len(values)):
         for i in range(len(who)):

@@ -8,11 +8,11 @@ import functools
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from abm.arrays import Array, for_kernel
 from abm.batch import Batch
 from abm.blocks import each_block
+from abm.compiling import compiled
 from abm.learning.auto.surface import pairs
 from abm.learning.learner import State
 from abm.offer import Offer
@@ -121,7 +121,7 @@ def _design(levels: tuple[int, ...], m: int) -> tuple[float, Array, Array]:
     return p, weights * ((j != k) | bool(powers.var())), shares
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+@compiled(nogil=True, fastmath={"reassoc", "contract"})
 def _add_up(
     out: Array,
     z: Array,
