@@ -11,6 +11,7 @@ import numpy as np
 from scipy import special
 
 from abm.arrays import Array, column
+from abm.covariance import square_root
 from abm.errors import InputError
 from abm.quantiles import normal_quantile, tabulated
 from abm.streams import Source
@@ -71,10 +72,8 @@ class Stream:
         return out
 
     def multivariate_normal(self, mean: Sequence[float], cov: Any) -> Array:
-        values, vectors = np.linalg.eigh(np.asarray(cov, dtype=float))
-        _require(values >= -1e-12 * values[-1], "a covariance must be positive semi-definite")
-        root = vectors * np.sqrt(values.clip(0))
-        return root @ self.normal(size=len(mean)) + column(list(mean))
+        """Correlated features, one for each `mean`. Their covariance `cov` may be singular."""
+        return square_root(cov, len(mean)) @ self.normal(size=len(mean)) + column(list(mean))
 
     def lognormal(self, mean: Any = 0.0, sd: Any = 1.0, size: int | None = None) -> Array:
         """`mean` and `sd` are those of the logarithm."""
