@@ -81,7 +81,11 @@ class Policy:
     def directions(self, params: Array) -> Array:
         """Orthonormal columns that span the ways in which `params` can move."""
         if self.sphere:
-            return np.linalg.svd(params[:, None])[0][:, 1:]
+            # The reflection that takes the first axis to `params`. Offers depend on which basis
+            # this is, and a library is free to return any.
+            normal = np.array(params, dtype=float)
+            normal[0] += math.copysign(math.hypot(*params), params[0])
+            return (np.eye(self.size) - 2 * np.outer(normal, normal) / normal.dot(normal))[:, 1:]
         return np.eye(self.size)[:, self.low < self.high]
 
     def jacobian(self, report: Array, params: Array) -> Array:
