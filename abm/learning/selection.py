@@ -182,7 +182,7 @@ def _shifted(batch: Batch, gain: Array, cutoff: float, params: Array) -> Array:
     """With all scores moved alike, as far as the policy can, so that the cutoff falls in the best
     gap. Smoothing cannot see on which side those who bunch at one score belong."""
     policy, score = batch.problem.policy, _score(batch, params)
-    order = np.argsort(-score)
+    order = np.argsort(-score, kind="stable")
     ranked, spread = score[order], score.std() or 1.0
     edges = np.concatenate([[ranked[0] + spread], ranked, [ranked[-1] - spread]])
     gaps = np.flatnonzero(-np.diff(edges) > 1e-9 * spread)
