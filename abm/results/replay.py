@@ -9,6 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from abm.allocation import Capacity
+from abm.arrays import Array
 from abm.blocks import blocks
 from abm.errors import InputError, RunError
 from abm.loading import Setup
@@ -16,10 +18,13 @@ from abm.results.parquet import write_parquet
 from abm.results.records import Record, agent_rows, history, keyed, stack
 from abm.scenario import Scenario
 from abm.simulation.period import Period
+from abm.simulation.sheet import gathered
 from abm.simulation.timeline import revisit
 
 ROW_BYTES = 100
 """The least that an agent takes on disk in a period."""
+SEARCH_ACCURACY = 1e-5
+"""How far two machines' best responses may differ, as a share of their standard deviation."""
 
 
 def rebuild(
@@ -41,14 +46,23 @@ def rebuild(
         agents=row["agents"],
         seed=row["seed"],
         replicate=row["replicate"],
-        periods=wanted | {1},
+        # Returning agents are played through every period, and carry on what came of it.
+        periods=range(1, max(wanted) + 1) if row["returning"] else wanted | {1},
     )
     sample = record.tables["agents"]
-    sampled = set(sample["period"].unique().to_pylist())
+    samples = {
+        n: sample.filter(pc.field("period") == n) for n in sample["period"].unique().to_pylist()
+    }
+    rounds_alike = False
     with closing(past):  # type: ignore[type-var]
         for period in past:
-            if period.number in sampled:
-                _require_same(period, sample.filter(pc.field("period") == period.number))
+            stored = samples.get(period.number)
+            if stored and period.number == 1 and period.clearing:
+                rounds_alike = _sample(period, len(stored))["score"].equals(stored["score"])
+            if not rounds_alike:
+                _clear_again(period)
+            if stored:
+                _require_same(period, stored)
             if period.number not in wanted:
                 continue
             if agents is None:
@@ -94,19 +108,39 @@ def _blocks_of(period: Period, ids: list[int]) -> list[slice]:
     return list(filter(holds, blocks(period.agents)))
 
 
+def _sample(period: Period, size: int) -> pa.Table:
+    return stack(list(agent_rows(period, size)))
+
+
+def _clear_again(period: Period) -> None:
+    """A capacity's stored cutoff is the score of the last to get in. On a machine that rounds
+    differently, that score may fall a digit short of it, so the seats are filled afresh."""
+    allocation = period.stage.world.allocation
+    if isinstance(allocation, Capacity) and period.clearing:
+        plays = (play for block in blocks(period.agents) for play in period.play(block))
+        standing = gathered([(play.part.who, play.noisy_score() - play.shift) for play in plays])
+        period.clearing = allocation.clear(standing, period.clearing.lottery)
+
+
 def _require_same(period: Period, stored: pa.Table) -> None:
-    """To rounding, since another machine's `exp` may differ in the last digit."""
-    again = stack(list(agent_rows(period, len(stored))))
+    again = _sample(period, len(stored))
     for name in again.column_names:
-        now = again[name].to_numpy()
         then = stored[name].to_numpy() if name in stored.column_names else np.empty(0)
-        if now.shape != then.shape or not (
-            np.allclose(now, then, rtol=1e-7, atol=1e-9, equal_nan=True)
-            if now.dtype.kind == "f"
-            else np.array_equal(now, then)
-        ):
+        if not _same(again[name].to_numpy(), then):
             raise RunError(
                 f"Rebuilt agents differ from the stored ones, in '{name}' of period"
-                f" {period.number}. Something that the scenario imports or reads has changed, or it"
-                " draws random numbers that do not come from `random`."
+                f" {period.number}, so only stored agents can be shown. Either the scenario reads"
+                " something that has changed, or draws numbers that do not come from `random`; or"
+                " the scenario is as it was, and the run was made on another machine or with other"
+                " `versions` than these (see manifest.json). Trace it where it was made, or run it"
+                " again."
             )
+
+
+def _same(now: Array, then: Array) -> bool:
+    """To rounding, and to the accuracy of a search for a best response, which rounding steers."""
+    if now.shape != then.shape or now.dtype.kind != "f":
+        return np.array_equal(now, then)
+    finite = now[np.isfinite(now)]
+    slack = 1e-9 + SEARCH_ACCURACY * (finite.std() if len(finite) else 0)
+    return np.allclose(now, then, rtol=1e-7, atol=slack, equal_nan=True)
