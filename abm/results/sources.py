@@ -16,6 +16,7 @@ from abm.errors import InputError
 from abm.files import digest
 from abm.imports import own_modules, parsed
 from abm.loading import ScenarioFile, ScenarioLike, Setup
+from abm.results.provenance import is_synthetic, table_rows
 from abm.scenario import Scenario
 
 FORMAT = 1
@@ -45,6 +46,8 @@ def manifest_for(setup: Setup, seed: int, given: Iterable[str] = ()) -> dict[str
         "learners": {name: plain(vars(learner)) for name, learner in setup.learners.items()},
         "parameters": list(setup.scenario.policy.names),
         "features": list(setup.scenario.policy.features),
+        "synthetic": is_synthetic(setup.scenario),
+        "table_rows": table_rows(setup.scenario),
         "seed": seed,
         "versions": dict(versions()),
     }
