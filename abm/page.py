@@ -9,12 +9,14 @@
     page.figures(axes, caption="...")
     page.write("report.html")
 
-Every string given to a page is shown as text. In a figure, pass users' text through `literal`.
+Every string given to a page is shown as text, and an absolute path in it as the file's name alone.
+In a figure, pass users' text through `literal`.
 """
 
 import base64
 import io
 import math
+import re
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -73,6 +75,22 @@ PANEL = (4.0, 3.0)
 """Inches. Three fit across a page, and one is still legible on a phone."""
 MARK = '<meta name="generator" content="strategic-abm">'
 
+_FOLDERS = re.compile(
+    r"""
+    (?<! [\w.<)\]}/\\] )                     # Not within a word, a fraction, a tag or a URL,
+    (?: \w+:/{3,} (?:[A-Za-z]:/)?            # a root: that of a file's URL,
+      | (?:\\{2,}\?\\+)? [A-Za-z]:[\\/]+     # a drive,
+      | (?:\\{2,} | (?<!:)//) (?=\S)         # a server,
+      | ~?/ (?= [^\s/][^/\n]*(?<!\s)/        # or a slash before a folder
+              | [\w-]+\.[A-Za-z] )           # or before a file's name;
+    )
+    (?: (?!\s) (?: [^\\/:"'<>\n] | \b'\b )+  # then folders, with any spaces and apostrophes inside.
+        (?<!\s) [\\/]+ (?=[^\s"'])
+    )*
+    """,
+    re.VERBOSE,
+)
+
 
 @contextmanager
 def styled() -> Iterator[None]:
@@ -92,9 +110,14 @@ def panel(size: tuple[float, float] = PANEL) -> Axes:
     return Figure(figsize=size).subplots()
 
 
+def without_folders(text: str) -> str:
+    """`text` with each absolute path, POSIX or Windows, cut down to its last name."""
+    return _FOLDERS.sub("", text)
+
+
 def literal(text: object, most: int = 40) -> str:
     """`text` as matplotlib must get it to draw it as it is, cut to `most` characters."""
-    shown = "".join(letter if letter.isprintable() else " " for letter in str(text))
+    shown = "".join(each if each.isprintable() else " " for each in without_folders(str(text)))
     return (shown if len(shown) <= most else shown[: most - 1] + "…").replace("$", r"\$")
 
 
@@ -183,6 +206,8 @@ class Page:
         templates = jinja2.Environment(
             loader=jinja2.PackageLoader("abm"),
             autoescape=True,
+            # Markup, such as a script's data, is a subclass of str and must stay as it is.
+            finalize=lambda value: without_folders(value) if type(value) is str else value,
             undefined=jinja2.StrictUndefined,
             trim_blocks=True,
             lstrip_blocks=True,

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from abm.page import without_folders
 from abm.results.plots.choice import Slice, has
 from abm.results.records import KEYS
 
@@ -55,4 +56,4 @@ def _packed(column: pd.Series) -> Any:
 def _short(value: Any) -> Any:
     if isinstance(value, float):
         return float(f"{value:.6g}") if np.isfinite(value) else None
-    return value if isinstance(value, int | str | None) else str(value)
+    return value if isinstance(value, int | None) else without_folders(str(value))

@@ -1,7 +1,7 @@
 """The report of a run or a sweep: one HTML file that works offline."""
 
 from collections.abc import Callable
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import pandas as pd
@@ -9,10 +9,10 @@ from matplotlib.axes import Axes
 
 from abm.errors import InputError
 from abm.page import Page, claim_page, panel, show, styled
-from abm.results import plots
+from abm.results import disclosure, plots
 from abm.results import report_tables as tables
 from abm.results.explorer import explorer_data
-from abm.results.plots.agents import bars_size, most_gamed
+from abm.results.plots.agents import bars_size, draw_admitted, most_gamed
 from abm.results.plots.choice import PATHS, Point, Slice, has, is_loss
 from abm.results.plots.drawing import colours, words
 from abm.results.plots.paths import moving
@@ -28,44 +28,65 @@ PAYS = (
     "The same, averaged over periods. Gaming is the rise in score that is not real, and"
     " improvement the rise that is."
 )
+ASK = "To include them, run abm report with --individuals, or abm.report with individuals=True."
 
 
 def report(
-    results: Results | str | Path, out: str | Path | None = None, *, at: Point = None
+    results: Results | str | Path,
+    out: str | Path | None = None,
+    *,
+    at: Point = None,
+    individuals: bool | None = None,
 ) -> Path:
     """Write the report of `results`, or of their folder, and return its path.
 
     It goes to `out`, or else to report.html in the results' folder. In a sweep, `at` picks the
     point of the grid whose paths and agents are drawn; by default the first.
+
+    `individuals` says whether the page holds single agents. By default it does only if they are
+    known to be made up: where they may come from a table of real people, it holds aggregates.
     """
     if not isinstance(results, Results):
         if (Path(results) / "study.toml").is_file():
             raise InputError(f"'{results}' is a field study: use abm.Study(folder).report().")
         results = load(results)
-    chosen = Slice(results, at)
+    if individuals not in (None, True, False):
+        raise InputError(f"individuals must be True, False or None; got {individuals!r}.")
+    real = disclosure.may_be_real(results)
+    individuals = not real if individuals is None else individuals
+    chosen = disclosure.relabelled(Slice(results, at), individuals)
     if out is None:
         out = (results.folder or new_folder(results.manifest["scenario"])) / "report.html"
     path = claim_page(out)
 
     page = Page(results.manifest["scenario"], tables.verdict(chosen), _facts(chosen))
-    _gaps(page, results)
+    _say_who_is_shown(page, real, individuals)
+    _gaps(page, chosen.results, individuals)
     if chosen.grid:
         _grid(page, chosen)
     _comparison(page, chosen)
     _paths(page, chosen)
-    if chosen.stored:
+    if chosen.stored and individuals:
         _agents(page, chosen)
-    _collectors(page, chosen)
-    page.section("Explorer")
-    if chosen.stored:
-        page.text("Choose a heading to sort the agents, and a row to read that agent's story.")
-        page.include("explorer.html", data=explorer_data(chosen))
-    else:
-        page.text(
-            "These results hold no agents. The command abm trace can still rebuild any of them."
-        )
-    _method(page, chosen)
+    elif chosen.stored:
+        _aggregates(page, chosen)
+    _collectors(page, chosen, individuals)
+    if individuals:
+        _explorer(page, chosen)
+    _method(page, chosen, individuals)
     return page.write(path)
+
+
+def _say_who_is_shown(page: Page, real: bool, individuals: bool) -> None:
+    why = "The agents may come from a table of real people"
+    if real and individuals:
+        page.text(f"{why}, and this page holds their records. Share it with care.", warning=True)
+    elif not individuals:
+        page.text(
+            f"{why + ', so this' if real else 'This'} page holds aggregates only. Individuals were"
+            f" left out, and with them groups of fewer than {disclosure.FEWEST} people, and any"
+            f" collectors, settings and error messages that could hold a record. {ASK}"
+        )
 
 
 def _facts(chosen: Slice) -> dict[str, Any]:
@@ -80,7 +101,7 @@ def _facts(chosen: Slice) -> dict[str, Any]:
     return facts | {"Seed": str(manifest["seed"]), "Run on": manifest["created"][:10]}
 
 
-def _gaps(page: Page, results: Results) -> None:
+def _gaps(page: Page, results: Results, individuals: bool) -> None:
     """What is missing comes before any figure that lacks it."""
     failures = results.failures
     planned = results.manifest["planned"]
@@ -89,6 +110,8 @@ def _gaps(page: Page, results: Results) -> None:
         page.text(f"Of {planned:,} runs, {missing}. This report leaves them out.", warning=True)
     if len(failures):
         shown = failures.drop(columns=["run", "seed"]).assign(error=failures["error"].str[:500])
+        if not individuals:  # an error may quote a row
+            shown = shown.drop(columns="error")
         page.table(*tables.capped(shown), folded="The runs that failed")
 
 
@@ -150,7 +173,7 @@ def _paths(page: Page, chosen: Slice) -> None:
 
 
 def _agents(page: Page, chosen: Slice) -> None:
-    agents, pooled, period = chosen.agents(chosen.best), chosen.pooled(), chosen.stored[-1]
+    agents, period = chosen.agents(chosen.best), chosen.stored[-1]
     page.section("Manipulation")
     features = most_gamed(agents)
     figures = [_drawn(plots.features, chosen, name, keep=True) for name in features[:8]]
@@ -161,23 +184,55 @@ def _agents(page: Page, chosen: Slice) -> None:
     if len(figures) < len(features):
         caption += f" Of {len(features)} features, these {len(figures)} are gamed most."
     page.figures(*figures, _drawn(plots.scores, chosen, keep=True), caption=caption)
+    _who_got_what(page, chosen, chosen.pooled(), individuals=True)
 
-    selects = has(pooled, "cutoff")
-    page.section("Who got in" if selects else "Who got what")
-    left, right = (panel(bars_size(len(chosen.learners))) for _ in range(2))
-    page.figures(
-        plots.admitted(chosen, ax=left)
-        if selects
-        else plots.distribution(chosen, "treatment", ax=left),
-        plots.distribution(chosen, ax=right),
+
+def _aggregates(page: Page, chosen: Slice) -> None:
+    """What `_agents` shows, in means alone."""
+    agents, pooled = chosen.agents(chosen.best), chosen.pooled()
+    if disclosure.people(chosen, agents).sum() < disclosure.FEWEST:
+        return
+    page.section("Manipulation")
+    caption = (
+        f"Over {len(agents):,} agents, drawn at random from period {chosen.stored[-1]:,} of one run"
+        f" of {chosen.best}."
     )
-    caption = f"Means over the stored agents of period {period:,}: a sample, so they are estimates."
+    page.table(*tables.capped(tables.features(agents), caption))
+    apart = pooled["group"].isin(disclosure.large_groups(chosen))
+    merged = pooled.assign(group=pooled["group"].where(apart, disclosure.OTHERS))
+    _who_got_what(page, chosen, merged, individuals=False)
+
+
+def _who_got_what(page: Page, chosen: Slice, pooled: pd.DataFrame, individuals: bool) -> None:
+    selects, size = has(pooled, "cutoff"), bars_size(len(chosen.learners))
+    page.section("Who got in" if selects else "Who got what")
+    figures = [draw_admitted(pooled, panel(size))] if selects else []
+    if individuals:  # each step of these curves is one agent's value
+        columns = ["manipulation"] if selects else ["treatment", "manipulation"]
+        figures += [plots.distribution(chosen, column, ax=panel(size)) for column in columns]
+    if figures:
+        page.figures(*figures)
+    caption = (
+        f"Means over the stored agents of period {chosen.stored[-1]:,}: a sample, so they are"
+        " estimates."
+    )
     if selects:
         caption += " An agent got in by manipulating if the honest score was below the cutoff."
     page.table(*tables.capped(tables.groups(chosen, pooled), caption))
 
 
-def _collectors(page: Page, chosen: Slice) -> None:
+def _explorer(page: Page, chosen: Slice) -> None:
+    page.section("Explorer")
+    if chosen.stored:
+        page.text("Choose a heading to sort the agents, and a row to read that agent's story.")
+        page.include("explorer.html", data=explorer_data(chosen))
+    else:
+        page.text(
+            "These results hold no agents. The command abm trace can still rebuild any of them."
+        )
+
+
+def _collectors(page: Page, chosen: Slice, individuals: bool) -> None:
     periods = chosen.periods
     ours = {*RESERVED, *KEYS, *(f"score_q{share}" for share in QUANTILES)}
     names = moving(periods, [], None)
@@ -185,8 +240,12 @@ def _collectors(page: Page, chosen: Slice) -> None:
     numbers = periods.select_dtypes(["number", "bool"])
     columns = [column for column in numbers if column not in ours and has(periods, column)]
     if (paid := by_group(periods)) is not None:
+        if not individuals:
+            groups = paid.index.get_level_values("group")
+            large = disclosure.large_groups(chosen, set(groups) - {"everyone"})
+            paid = paid[groups.isin(["everyone", *large])]
         columns = _who_pays(page, chosen, paid, columns)
-    if not columns:
+    if not columns or not individuals:  # a collector may record a maximum, or one agent's value
         return
     page.section("Collectors")
     caption = "What the scenario's own collectors recorded, period by period."
@@ -214,27 +273,29 @@ def _who_pays(page: Page, chosen: Slice, paid: pd.DataFrame, columns: list[str])
     return [c for c in columns if c.removeprefix(prefix).partition(BY)[0] not in paid]
 
 
-def _method(page: Page, chosen: Slice) -> None:
+def _method(page: Page, chosen: Slice, individuals: bool) -> None:
     manifest = chosen.results.manifest
+
+    def shown(value: Any) -> str:
+        value = disclosure.setting(value, chosen.results, individuals)
+        return "none" if value is None else show(value, 10)
+
     page.section("How it was made")
     rows = [
-        (name, _setting(value))
+        (name, shown(value))
         for name, value in manifest["settings"].items()
         if name not in chosen.grid
     ]
     rows += [(f"{key} (grid)", ", ".join(chosen.values(key))) for key in chosen.grid]
     for learner in chosen.results.runs["learner"].unique():
         settings = manifest["learners"].get(learner, {}).items()
-        fixed = [f"{k} = {_setting(v)}" for k, v in settings if f"{learner}.{k}" not in chosen.grid]
+        fixed = [f"{k} = {shown(v)}" for k, v in settings if f"{learner}.{k}" not in chosen.grid]
         rows += [(learner, "; ".join(fixed))] * bool(fixed)
-    if file := manifest["file"]:  # its folder is nobody else's business
-        rows.append(("scenario file", f"{Path(file['path']).name}, SHA-256 {file['sha256'][:16]}…"))
+    if file := manifest["file"]:
+        name = PureWindowsPath(file["path"]).name  # which knows either system's separator
+        rows.append(("scenario file", f"{name}, SHA-256 {file['sha256'][:16]}…"))
     rows.append(("versions", ", ".join(" ".join(pair) for pair in manifest["versions"].items())))
     page.table(pd.DataFrame(rows, columns=["Setting", "Value"]))
-
-
-def _setting(value: Any) -> str:
-    return "none" if value is None else show(value, 10)
 
 
 def _drawn(plot: Callable[..., Axes], *arguments: Any, keep: bool = False, **options: Any) -> Axes:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from abm.page import Cell, show
 from abm.results import metrics
-from abm.results.plots.agents import gamed_in
+from abm.results.plots.agents import gamed_in, most_gamed
 from abm.results.plots.choice import Slice, has, intervals, is_loss
 from abm.results.plots.drawing import colours, words
 
@@ -110,9 +110,18 @@ def groups(chosen: Slice, agents: pd.DataFrame) -> pd.DataFrame:
     learners = pd.Categorical(agents["learner"], chosen.learners)
     grouped = pd.DataFrame(values).groupby([learners, agents["group"]], observed=True)
     table = grouped.mean()
-    table[list(shares)] = table[list(shares)].map(lambda share: Cell(share, shown=f"{share:.1%}"))
+    table[list(shares)] = table[list(shares)].map(_share)
     table.insert(0, "Agents", grouped.size())
     return by_learner(chosen, table)
+
+
+def features(agents: pd.DataFrame) -> pd.DataFrame:
+    """A row for each feature, the most gamed first."""
+    rows = []
+    for name in most_gamed(agents):
+        truth, report = agents[f"true_{name}"], agents[f"report_{name}"]
+        rows.append((name, _share((report != truth).mean()), truth.mean(), report.mean()))
+    return pd.DataFrame(rows, columns=["Feature", "Changed it", "Mean truth", "Mean report"])
 
 
 def by_learner(chosen: Slice, table: pd.DataFrame) -> pd.DataFrame:
@@ -157,6 +166,10 @@ def _estimate(mean: float, half: float, strong: bool = False) -> Cell:
     """Replicates that agree but for rounding get no interval."""
     varies = half > 1e-9 * abs(mean)
     return Cell(mean, _span(mean - half, mean + half) if varies else "", strong=strong)
+
+
+def _share(share: float) -> Cell:
+    return Cell(share, shown=f"{share:.1%}")
 
 
 def _span(low: float, high: float) -> str:

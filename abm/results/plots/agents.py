@@ -97,6 +97,12 @@ def admitted(
     agents = choose(results, at).pooled(period)
     if not has(agents, "cutoff"):
         raise InputError("Nobody gets in or stays out here: the scenario has no cutoff.")
+    return draw_admitted(agents, ax)
+
+
+@styled()
+def draw_admitted(agents: pd.DataFrame, ax: Axes | None) -> Axes:
+    """The figure of `admitted`, from a table of agents."""
     learners, palette = agents["learner"].unique(), group_colours(agents)
     axes = axes_for(ax, bars_size(len(learners)))
     got_in, left = agents["treatment"] > 0, np.zeros(len(learners))
