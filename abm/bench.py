@@ -17,6 +17,7 @@ from abm.loading import Setup
 from abm.oracle.regret import Judge
 from abm.oracle.settling import unsettled
 from abm.results.metrics import MEASURES
+from abm.results.provenance import is_synthetic
 from abm.results.records import KEYS, SAMPLE, Record, Recorder, arrow
 from abm.simulation.model import Simulation
 from abm.simulation.period import Period
@@ -26,7 +27,7 @@ type Learners = str | Iterable[str] | Mapping[str, Learner] | None
 
 COLUMNS = {*KEYS, *MEASURES, "agents", "periods", "returning", "settings", "params", "optimum"}
 COLUMNS |= {"objective_se", "optimum_se", "regret_se", "deployed_regret_se"}
-COLUMNS |= {"unresolved", "unsettled", "seconds"}
+COLUMNS |= {"synthetic", "unresolved", "unsettled", "seconds"}
 """Of the run table."""
 
 
@@ -47,6 +48,7 @@ class Bench:
     def __init__(self, setup: Setup) -> None:
         self.setup, self.scenario = setup, setup.scenario
         self.judge = Judge(setup.scenario)
+        self._synthetic = is_synthetic(setup.scenario)
         self._problem = public_problem(setup.scenario)
 
     def choose(self, learners: Learners, agents: int | None = None) -> list[str]:
@@ -123,6 +125,7 @@ class Bench:
         table = table.assign(**scores.by_period)
         row = plain(vars(job)) | {
             "returning": bool(self.scenario.turnover < 1),
+            "synthetic": self._synthetic,
             "settings": plain(self.setup.settings),
             "params": params.tolist(),
             **final,

@@ -1,6 +1,5 @@
 """A report is made for mailing: it holds nobody's record, and no absolute path."""
 
-import json
 import re
 from html import unescape
 from pathlib import Path
@@ -168,9 +167,8 @@ def test_only_what_is_known_to_be_made_up_is_shown():
     with pytest.raises(abm.InputError, match="True, False or None"):
         abm.report(results, individuals="no")
 
-    manifest = json.loads(Path("run/manifest.json").read_text())
-    del manifest["synthetic"], manifest["table_rows"]  # as the first release wrote it
-    Path("run/manifest.json").write_text(json.dumps(manifest))
+    # As the first release wrote it.
+    pd.read_parquet("run/runs.parquet").drop(columns="synthetic").to_parquet("run/runs.parquet")
     assert may_be_real(abm.load("run"))
     assert "explorer-data" not in readable(abm.report("run"))
 
@@ -189,8 +187,17 @@ def test_credit_shows_its_own_table_but_not_a_users():
             "credit", "iterative", settings={"table": given_table}, agents=50, periods=1
         )
         assert may_be_real(results) == (given_table is not None)
-        del results.manifest["synthetic"]
+        del results.runs["synthetic"]
         assert may_be_real(results) == (given_table is not None)
+
+
+def test_a_table_at_one_point_of_a_grid_is_noticed():
+    def scenario(share=0.0):
+        real, others = abm.Table(Client, CLIENTS), abm.Group(Client)
+        return lender(abm.Mixture(real=(share, real), others=(1 - share, others)))
+
+    assert not may_be_real(abm.sweep(scenario, {"share": [0.0]}, "naive", workers=0))
+    assert may_be_real(abm.sweep(scenario, {"share": [0.0, 0.5]}, "naive", workers=0))
 
 
 def test_a_sweeps_page_has_no_path_and_no_data_from_its_grid(tmp_path):

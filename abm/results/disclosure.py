@@ -32,7 +32,7 @@ def may_be_real(results: Results) -> bool:
     bundled = {ScenarioFile.find(path).digest for path in BUNDLED.glob("*.py")}
     if manifest["file"] and manifest["file"]["sha256"] in bundled:
         return False
-    return not manifest.get("synthetic")
+    return not ("synthetic" in results.runs and results.runs["synthetic"].eq(True).all())
 
 
 def setting(value: Any, results: Results, individuals: bool) -> Any:

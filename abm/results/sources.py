@@ -16,7 +16,7 @@ from abm.errors import InputError
 from abm.files import digest
 from abm.imports import own_modules, parsed
 from abm.loading import ScenarioFile, ScenarioLike, Setup
-from abm.results.provenance import is_synthetic, table_rows
+from abm.results.provenance import table_rows
 from abm.scenario import Scenario
 
 FORMAT = 1
@@ -46,7 +46,6 @@ def manifest_for(setup: Setup, seed: int, given: Iterable[str] = ()) -> dict[str
         "learners": {name: plain(vars(learner)) for name, learner in setup.learners.items()},
         "parameters": list(setup.scenario.policy.names),
         "features": list(setup.scenario.policy.features),
-        "synthetic": is_synthetic(setup.scenario),
         "table_rows": table_rows(setup.scenario),
         "seed": seed,
         "versions": dict(versions()),
