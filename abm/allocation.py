@@ -13,6 +13,9 @@ from abm.compiling import compiled
 from abm.errors import InputError
 from abm.streams import Keyed
 
+ROUNDING = 1e-12
+"""The difference between two scores, relative to the size of scores, that rounding can explain."""
+
 
 @dataclass(frozen=True)
 class Direct:
@@ -46,6 +49,8 @@ class Clearing(NamedTuple):
     cutoff: float
     last_ticket: float
     lottery: int
+    slack: float = 0.0
+    """A standing this near the cutoff is at it, so that rounding never decides who gets in."""
 
     def admit(self, standing: Array, who: slice | Array) -> Array:
         """The treatments of the agents at the positions `who`."""
@@ -55,7 +60,8 @@ class Clearing(NamedTuple):
         first = int(positions.min())
         tickets = _tickets(self.lottery, first, int(positions.max()) + 1 - first)
         lucky = tickets[positions - first] <= self.last_ticket
-        return ((standing > self.cutoff) | ((standing == self.cutoff) & lucky)).astype(float)
+        lead = standing - self.cutoff
+        return ((lead > self.slack) | ((lead >= -self.slack) & lucky)).astype(float)
 
 
 @dataclass(frozen=True)
@@ -84,11 +90,13 @@ class Capacity:
         ranked = contenders.copy()
         ranked.partition(out)
         cutoff = float(ranked[out])
-        if ranked[:out].max(initial=-math.inf) < cutoff:
+        slack = ROUNDING * (abs(cutoff) + float(np.abs(standing[:16]).max()))
+        if ranked[:out].max(initial=-math.inf) < cutoff - slack:
             return Clearing(cutoff, 1.0, lottery)
-        left = np.count_nonzero(ranked[out:] == cutoff)
-        tickets = _tickets(lottery, 0, len(standing))[standing == cutoff]
-        return Clearing(cutoff, float(np.partition(tickets, left - 1)[left - 1]), lottery)
+        lead = standing - cutoff
+        left = self.places(len(standing)) - np.count_nonzero(lead > slack)
+        tickets = _tickets(lottery, 0, len(standing))[np.abs(lead) <= slack]
+        return Clearing(cutoff, float(np.partition(tickets, left - 1)[left - 1]), lottery, slack)
 
 
 type Allocation = Direct | Threshold | Capacity

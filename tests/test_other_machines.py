@@ -69,3 +69,13 @@ def test_a_trace_that_fails_does_not_assume_that_the_scenario_changed():
 def test_a_sphere_has_one_set_of_directions(weights, released):
     policy = abm.Linear(weights, sphere=True)
     assert policy.directions(policy.start) == pytest.approx(np.array(released), abs=1e-15)
+
+
+def test_scores_that_differ_by_rounding_go_to_the_lottery():
+    standing = np.repeat([0.0, 0.7, 2.0], [30, 60, 10])
+    rounded = standing * (1 + 2e-16 * np.random.default_rng(0).integers(-3, 4, 100))
+    exact, found = (
+        abm.Capacity(0.3).clear(each, 5).admit(each, slice(0, 100)) for each in (standing, rounded)
+    )
+    assert found.sum() == 30
+    assert np.array_equal(found, exact)

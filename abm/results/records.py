@@ -37,6 +37,7 @@ _REPLAY = pa.schema(
         "cutoff": pa.float64(),
         "last_ticket": pa.float64(),
         "lottery": pa.int64(),
+        "slack": pa.float64(),
     }
 )
 
@@ -145,7 +146,7 @@ class Recorder:
                 offer.levels,
                 offer.cutoff,
                 expected,
-                *(clearing or (None, None, None)),
+                *(clearing or (None, None, None, None)),
             )
             for number, offer, expected, clearing in self._stages
         ]
@@ -159,7 +160,7 @@ class Recorder:
 def history(replay: pa.Table) -> tuple[list[Offer], list[float], list[Clearing | None]]:
     """The offers, expected cutoffs and clearings that a `Recorder` noted."""
     offers, expected, clearings = [], [], []
-    for row in replay.select(_REPLAY.names).to_pylist():
+    for row in replay.to_pylist():
         params, spread, shifts = np.array(row["params"]), row["spread"], row["cutoff_spread"]
         offers.append(
             Offer(
@@ -171,6 +172,6 @@ def history(replay: pa.Table) -> tuple[list[Offer], list[float], list[Clearing |
             )
         )
         expected.append(row["expected_cutoff"])
-        cleared = row["cutoff"], row["last_ticket"], row["lottery"]
+        cleared = row["cutoff"], row["last_ticket"], row["lottery"], row.get("slack") or 0.0
         clearings.append(None if row["cutoff"] is None else Clearing(*cleared))
     return offers, expected, clearings
