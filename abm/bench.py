@@ -16,7 +16,7 @@ from abm.learning.learner import Learner
 from abm.loading import Setup
 from abm.oracle.regret import Judge
 from abm.oracle.settling import unsettled
-from abm.results.metrics import MEASURES
+from abm.results.metrics import MEASURES, ORACLE_ERRORS
 from abm.results.provenance import is_synthetic
 from abm.results.records import KEYS, SAMPLE, Record, Recorder, arrow
 from abm.simulation.model import Simulation
@@ -26,8 +26,7 @@ from abm.simulation.trial import public_problem
 type Learners = str | Iterable[str] | Mapping[str, Learner] | None
 
 COLUMNS = {*KEYS, *MEASURES, "agents", "periods", "returning", "settings", "params", "optimum"}
-COLUMNS |= {"objective_se", "optimum_se", "regret_se", "deployed_regret_se"}
-COLUMNS |= {"synthetic", "unresolved", "unsettled", "seconds"}
+COLUMNS |= {*ORACLE_ERRORS, "synthetic", "unresolved", "unsettled", "seconds"}
 """Of the run table."""
 
 

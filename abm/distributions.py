@@ -103,12 +103,19 @@ class Stream:
         return low + self.uniform(0, high - low, size).astype(np.intp)
 
     def choice(self, options: Any, weights: Any = None, size: int | None = None) -> Array:
+        values = np.asarray(options)
         if weights is None:
-            return np.asarray(options)[self.integers(0, len(options), size)]
-        _require(len(weights) == len(options), "choice needs one weight for each option")
-        _require((np.asarray(weights) >= 0) & (np.sum(weights) > 0), "weights cannot be negative")
-        edges = np.cumsum(weights, dtype=float)
-        return np.asarray(options)[np.searchsorted(edges, self.uniform(0, edges[-1], size))]
+            if self._source.searches_tails and values.ndim == 1 and values.dtype.kind == "f":
+                values = np.sort(values)
+            return values[self.integers(0, len(values), size)]
+        weights = np.asarray(weights, dtype=float)
+        _require(len(weights) == len(values), "choice needs one weight for each option")
+        _require((weights >= 0) & (weights.sum() > 0), "weights cannot be negative")
+        if self._source.searches_tails:  # the same distribution, with the rarest options last
+            order = np.argsort(-weights, kind="stable")
+            values, weights = values[order], weights[order]
+        edges = np.cumsum(weights)
+        return values[np.searchsorted(edges, self.uniform(0, edges[-1], size))]
 
     def sample(self, distribution: Any, size: int | None = None) -> Array:
         """From anything with a `ppf`, such as `scipy.stats.t(3)`."""

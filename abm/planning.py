@@ -19,7 +19,7 @@ from abm.learning.learner import Learner
 from abm.loading import ScenarioLike, Setup
 from abm.noise import Gaussian
 from abm.offer import Offer
-from abm.oracle.benchmark import SMALL, Oracle
+from abm.oracle.benchmark import Oracle
 from abm.oracle.gradient import gradient
 from abm.policy import Linear
 from abm.simulation.checks import check_size
@@ -158,7 +158,7 @@ def _rehearse(bench: Bench, job: Job, lengths: list[int]) -> Iterator[dict[str, 
         last = np.full(policy.size, np.nan)
         with computing():
             if offer.directions:
-                mixed = oracle.field(SMALL, perturbed=True)
+                mixed = oracle.sample.small(perturbed=True)
                 loss = mixed.settle(Offer(offer.params)).objective - mixed.settle(offer).objective
                 cost += model.period.agents * loss
                 if first is None or wave in lengths:
@@ -187,7 +187,7 @@ def _rehearse(bench: Bench, job: Job, lengths: list[int]) -> Iterator[dict[str, 
 
 
 def _objective(oracle: Oracle, params: Array) -> float:
-    return oracle.field(SMALL).settle(Offer(params)).objective
+    return oracle.sample.small().settle(Offer(params)).objective
 
 
 def _true_gradient(oracle: Oracle, batch: Batch) -> Array:
@@ -198,4 +198,4 @@ def _true_gradient(oracle: Oracle, batch: Batch) -> Array:
     free, steps = free[:, steps > 0], steps[steps > 0]
     margin = np.abs(free) @ steps  # the model need not be defined outside the box
     params = params.clip(policy.low + margin, policy.high - margin)
-    return free @ (gradient(oracle.field(SMALL), params, free * steps) / steps)
+    return free @ (gradient(oracle.sample.small(), params, free * steps) / steps)

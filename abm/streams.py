@@ -37,6 +37,10 @@ class Source(Protocol):
     @property
     def agents(self) -> int: ...
 
+    @property
+    def searches_tails(self) -> bool:
+        """Whether it looks for rare agents at the ends of its uniforms, as the oracle's does."""
+
     def uniforms(self, name: str, rows: int, low: float = 0.0, span: float = 1.0) -> Array:
         """A new (rows, agents) array, strictly between `low` and `low + span`."""
 
@@ -51,6 +55,10 @@ class Keyed(NamedTuple):
     start: int
     agents: int
     offsets: Array | None = None
+
+    @property
+    def searches_tails(self) -> bool:
+        return False
 
     @classmethod
     def of(cls, key: int, period: int, block: slice, periods: int = 1) -> "Keyed":

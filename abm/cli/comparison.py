@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from abm.cli import output
+from abm.results.metrics import oracle_errors
 from abm.results.store import Results
 from abm.simulation.burden import by_group
 
@@ -19,7 +20,8 @@ def print_results(results: Results, as_json: bool) -> None:
         _print_comparison(results)
         if "plan" not in results.manifest:  # a sweep's periods may be too many to load
             _print_burden(results)
-    _warn_unsettled(results)
+    for column in ("unresolved", "unsettled"):
+        _warn(results, column)
 
 
 def _every_run(results: Results) -> list[dict[str, Any]]:
@@ -53,9 +55,10 @@ def _print_comparison(results: Results) -> None:
         columns["realised objective"] = means("realised_objective", 6)
     _print(summary, columns | {"seconds": [f"{s:.2f}" for s in summary["seconds"]]}, title)
     if judged.any():
-        print("\nThe final objective and the regrets are the oracle's.")
+        print(f"\nThe final objective and the regrets are the oracle's.\n{oracle_errors(runs)}")
     else:
-        print("\nAgents return, so the oracle has no answer: this is the mean over the periods.")
+        why = "Agents return, so the" if runs["returning"].all() else "The"
+        print(f"\n{why} oracle has no answer: this is the mean over the periods.")
 
     if replicates > 1 and runs["learner"].nunique() > 1 and len(paired := results.compare()):
         first = paired.iloc[0]
@@ -79,12 +82,13 @@ def _print_burden(results: Results) -> None:
         _print(table, columns, "who pays: means over the periods")
 
 
-def _warn_unsettled(results: Results) -> None:
-    runs = results.runs[results.runs["unsettled"] != ""]
+def _warn(results: Results, column: str) -> None:
+    """Of each learner's first run with something to say in this column of the run table."""
+    runs = results.runs[results.runs[column] != ""]
     for learner, its in runs.groupby("learner", sort=False):
         first = its.iloc[0]
         which = f"run {first['run']}" + (f" and {len(its) - 1} more" if len(its) > 1 else "")
-        print(f"Warning: '{learner}' ({which}): {first['unsettled']}", file=sys.stderr)
+        print(f"Warning: '{learner}' ({which}): {first[column]}", file=sys.stderr)
 
 
 def _print(table: pd.DataFrame, columns: dict[str, list[Any]], title: str) -> None:

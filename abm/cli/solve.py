@@ -33,10 +33,12 @@ def solve(
         output.print_json(found)
         return
     equilibria = found.pop("equilibria", [])
+    found["objective"] = output.show(found["objective"], found.pop("objective_se"))
     rows = [
         (name.replace("_", " "), value)
         for name, value in found.items()
-        if name == "status" or (name != "warning" and not np.isnan(np.array(value, float)).all())
+        if name != "warning"
+        and (isinstance(value, str) or not np.isnan(np.array(value, float)).all())
     ]
     output.print_table(("oracle", "the best policy" if at is None else "the given policy"), rows)
     if len(equilibria) > 1:

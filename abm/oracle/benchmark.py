@@ -9,10 +9,8 @@ from abm.arrays import Array
 from abm.oracle.cycles import Cycle, long_run
 from abm.oracle.field import MeanField
 from abm.oracle.optimum import best_policy
-from abm.oracle.sample import LARGE, SMALL, Estimate, Sample
+from abm.oracle.sample import LARGE, Estimate, Sample
 from abm.scenario import Scenario
-
-__all__ = ["LARGE", "SMALL", "Oracle", "Outlook"]
 
 
 class Outlook(NamedTuple):

@@ -105,7 +105,7 @@ class CutoffMap:
             gap, width = np.abs(image - grid), np.diff(grid)
             # Could the map, at twice its speed here, reach the diagonal and come back unseen?
             room = (gap[1:] + gap[:-1]) / (width + np.abs(np.diff(image)))
-            doubtful = [i for i in np.argsort(room)[:16] if room[i] < 2]
+            doubtful = [i for i in np.argsort(room, kind="stable")[:16] if room[i] < 2]
             found |= {s: self(s) for s in grid[doubtful] + width[doubtful] / 2}
         grid, image = np.array(sorted(found.items())).T
         return grid, image

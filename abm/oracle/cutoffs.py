@@ -23,8 +23,8 @@ from abm.errors import InputError, require_between, require_count
 from abm.learning.learner import Learner, State
 from abm.loading import ScenarioLike
 from abm.offer import Offer
-from abm.oracle.benchmark import SMALL
 from abm.oracle.competition import CutoffMap
+from abm.oracle.sample import SMALL
 from abm.oracle.solution import Params, compete, consult
 from abm.scenario import Scenario
 from abm.simulation.checks import check_size

@@ -66,7 +66,7 @@ def _follows_its_past(cutoff: Array, count: int) -> bool:
     now = cutoff[-count:]
     chance = np.abs(now[:, None] - now).sum() / (count * (count - 1))
     for lag in range(1, min(count // 3, 8) + 1):
-        followers = now[np.argsort(cutoff[-count - lag : -lag])]
+        followers = now[np.argsort(cutoff[-count - lag : -lag], kind="stable")]
         if np.abs(np.diff(followers)).mean() < 0.6 * chance:
             return True
     return False

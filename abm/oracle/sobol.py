@@ -19,6 +19,8 @@ class Sobol:
     spread evenly, which `weights` makes up for.
     """
 
+    searches_tails = True
+
     def __init__(self, agents: int, scramble: int = 0, densities: Densities | None = None) -> None:
         self.agents, self.scramble, self.densities = agents, scramble, densities or {}
         self.draws: dict[Draw, tuple[Array, Array | float]] = {}

@@ -11,9 +11,10 @@ from abm.batch import Batch
 from abm.learning.learner import State
 from abm.loading import load_scenario
 from abm.noise import Gaussian
-from abm.oracle.benchmark import SMALL, Oracle
+from abm.oracle.benchmark import Oracle
 from abm.oracle.competition import CutoffMap
 from abm.oracle.cutoffs import Hold, cutoff_path, sample_size_bound
+from abm.oracle.sample import SMALL
 from abm.oracle.solution import least_noise, solve
 from abm.page import COLOURS, INK, MUTED
 from abm.policy import Linear

@@ -11,7 +11,8 @@ from matplotlib.axes import Axes
 from abm.arrays import Array
 from abm.learning import Iterative, Learner, Naive, Retrain
 from abm.loading import load_scenario
-from abm.oracle.benchmark import SMALL, Oracle
+from abm.oracle.benchmark import Oracle
+from abm.oracle.sample import SMALL
 from abm.page import COLOURS, INK
 from abm.policy import Linear
 from abm.reproduction.findings import Estimate, above, mean, near, printed

@@ -8,8 +8,9 @@ import pandas as pd
 from abm.arrays import Array
 from abm.learning import Iterative
 from abm.loading import load_scenario
-from abm.oracle.benchmark import SMALL, Oracle
+from abm.oracle.benchmark import Oracle
 from abm.oracle.field import MeanField
+from abm.oracle.sample import SMALL
 from abm.page import MUTED
 from abm.policy import Linear
 from abm.reproduction.findings import below, mean, near, power

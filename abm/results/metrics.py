@@ -10,6 +10,19 @@ from scipy import special
 from abm.errors import InputError, unknown
 
 MEASURES = ("objective", "regret", "deployed_regret", "realised_objective")
+ORACLE_ERRORS = ("objective_se", "optimum_se", "regret_se", "deployed_regret_se")
+"""Columns of the run table: the oracle's own standard errors, which no replicate averages away."""
+
+
+def oracle_errors(runs: pd.DataFrame) -> str:
+    """A sentence on the oracle's largest standard errors, if the runs recorded any."""
+    objective, regret = runs["objective_se"].max(), runs[["regret_se", "deployed_regret_se"]].max()
+    if np.isnan(objective):
+        return ""
+    return (
+        f"The oracle's standard error is at most {objective:.2g} in an objective, and"
+        f" {regret.max():.2g} in a regret."
+    )
 
 
 def summarise(runs: pd.DataFrame, grid: Sequence[str] = ()) -> pd.DataFrame:

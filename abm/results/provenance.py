@@ -59,6 +59,7 @@ class _Copies:
     agents: int = AGENTS * COPIES
     streams: list[str] = field(default_factory=list)
     """The names that were asked for."""
+    searches_tails: bool = False
 
     def uniforms(self, name: str, rows: int, low: float = 0.0, span: float = 1.0) -> Array:
         self.streams.append(name)

@@ -48,8 +48,9 @@ def verdict(chosen: Slice) -> str:
 
 def glossary(runs: pd.DataFrame) -> str:
     if not has(runs, "regret"):
-        return f"{MEANINGS['realised_objective']} The oracle has no answer here, so no regret."
-    return " ".join(MEANINGS.values())
+        why = next(filter(None, runs["unresolved"]), "The oracle has no answer here.")
+        return f"{MEANINGS['realised_objective']} There is no regret. {why}"
+    return " ".join([*MEANINGS.values(), metrics.oracle_errors(runs)])
 
 
 def comparison(chosen: Slice) -> pd.DataFrame:

@@ -30,7 +30,7 @@ type Source = str | Path | pd.DataFrame
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _NULLABLE = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
 _TOTAL = re.compile(r"(grand |sub)?(totals?|totale|totaal|sum|summe|gesamt|mean|average):?", re.I)
-_OTHER_SCRIPT = re.compile(r"\ufffd|([^\0-\x7f])(?!\1)[^\0-\x7f]{3}")
+_OTHER_SCRIPT = re.compile(r"\ufffd|(?!(.)\1{3})[^\0-\x7f]{4}")
 """What another script turns into when it is read as Western text: bytes with no meaning, or long
 runs of accented letters."""
 _NUMBER = re.compile(r"[-+]?[\d.,]*\d(e[-+]?\d+)?", re.I)
