@@ -63,3 +63,5 @@ from .simulation.burden import WhoPays as WhoPays
 from .simulation.model import Simulation as Simulation
 from .study import Study as Study
 from .sweeps import sweep as sweep
+
+__version__: str

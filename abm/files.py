@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -9,6 +10,8 @@ from pathlib import Path
 
 DRAFTS = ".*.tmp"
 """Matches what a kill may leave behind."""
+READERS_WAIT = 2.0
+"""Seconds to wait for another program to close a file that is to be replaced."""
 
 
 @contextmanager
@@ -19,7 +22,7 @@ def atomically(path: Path) -> Iterator[Path]:
         yield draft
         with draft.open("rb+") as written:
             os.fsync(written.fileno())
-        draft.replace(path)
+        _replace(draft, path)
     except OSError as error:
         if error.errno and draft.stem in str(error.filename or draft):
             # Under the name that the user knows, and in the system's words, not Arrow's.
@@ -28,6 +31,17 @@ def atomically(path: Path) -> Iterator[Path]:
     finally:
         with suppress(OSError):
             draft.unlink()
+
+
+def _replace(draft: Path, path: Path) -> None:
+    """Windows refuses for as long as a reader, or a virus scanner, has either file open."""
+    deadline = time.monotonic() + READERS_WAIT
+    while time.monotonic() < deadline:
+        with suppress(PermissionError):
+            draft.replace(path)
+            return
+        time.sleep(0.02)
+    draft.replace(path)
 
 
 def digest(path: Path) -> str:

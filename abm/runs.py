@@ -85,7 +85,8 @@ def run(
     """
     threads = available_cores() if threads is None else threads
     options = Options(agents, periods, seed, replicates, threads, trace)
-    results, unsaved = carry_out(scenario, learners, settings or {}, options, out, progress)
+    with claim_folder(out) as folder:
+        results, unsaved = carry_out(scenario, learners, settings or {}, options, folder, progress)
     if unsaved:
         warnings.warn(f"{unsaved} `save` can write the results elsewhere.", stacklevel=2)
     return results
@@ -96,10 +97,10 @@ def carry_out(
     learners: Learners,
     settings: Mapping[str, Any],
     options: Options,
-    out: str | Path | None,
+    folder: Path | None,
     progress: Progress | None,
 ) -> tuple[Results, str]:
-    """The results, and what of them could not be written, if anything."""
+    """The results, and what of them could not be written to the claimed `folder`, if anything."""
     own, names = named(learners)
     bench = Bench(Setup(scenario, settings, own))
     size = options.job(bench.scenario)
@@ -107,7 +108,7 @@ def carry_out(
     planned = int(options.replicates) * len(names)
     manifest = options.manifest(bench.setup, settings, planned)
     if options.trace == "all":
-        require_room(out, planned * size.agents * size.periods)
+        require_room(folder, planned * size.agents * size.periods)
     records: list[Record] = []
     results = None
 
@@ -120,27 +121,26 @@ def carry_out(
         state = "complete" if len(records) == planned else "partial"
         return Results.gather(manifest | {"state": state}, records, lambda _: bench.setup)
 
-    with claim_folder(out) as folder:
-        try:
-            for number in range(planned):
-                replicate, place = divmod(number, len(names))
-                job = replace(size, learner=names[place], replicate=replicate)
-                records.append(bench.record(number, job, options.sample, options.threads, [tick]))
-            results = so_far()
-            return results, _save(results, folder, options.trace == "all") if folder else ""
-        except BaseException as error:  # Ctrl-C too, even if it was the writing that it cut short
-            if folder and records:
-                results = results or so_far()
-                unsaved = "" if results.folder else _save(results, folder)
-                kept = f"The {len(records)} run(s) that finished are in {folder}."
-                error.add_note(kept if results.folder else f"{unsaved}\n{results}")
-            raise
+    try:
+        for number in range(planned):
+            replicate, place = divmod(number, len(names))
+            job = replace(size, learner=names[place], replicate=replicate)
+            records.append(bench.record(number, job, options.sample, options.threads, [tick]))
+        results = so_far()
+        return results, _save(results, folder, options.trace == "all") if folder else ""
+    except BaseException as error:  # Ctrl-C too, even if it was the writing that it cut short
+        if folder and records:
+            results = results or so_far()
+            unsaved = "" if results.folder else _save(results, folder)
+            kept = f"The {len(records)} run(s) that finished are in {folder}."
+            error.add_note(kept if results.folder else f"{unsaved}\n{results}")
+        raise
 
 
 def _save(results: Results, folder: Path, everyone: bool = False) -> str:
     """Says what went wrong instead of raising it, which would lose the runs."""
     try:
-        results.save(folder)
+        results._write(folder)
         if everyone:
             assert results.setup is not None
             store_everyone(folder, results.records, results.setup)

@@ -3,6 +3,7 @@
 import atexit
 import gc
 
+from abm.cli.encoding import print_any_text
 from abm.cli.failure import explained
 
 
@@ -11,6 +12,7 @@ def main() -> None:
     # again on the way out, would take a fifth of a short command's time.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
+    print_any_text()
     with explained():
         from abm.cli.app import app  # here, so that an early Ctrl-C is answered too
 

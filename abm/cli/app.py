@@ -1,7 +1,10 @@
 """The commands, by name."""
 
+from typing import Annotated
+
 import typer
 
+import abm
 from abm.cli import report, reproduce, run, scenarios, solve, study, sweep, trace
 
 app = typer.Typer(
@@ -11,6 +14,26 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"strategic-abm {abm.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Print the version."
+        ),
+    ] = False,
+) -> None:
+    """The options that come before a command."""
+
+
 app.command("list")(scenarios.list_all)
 app.command("new")(scenarios.new)
 app.command("run")(run.run)

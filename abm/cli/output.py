@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, redirect_stdout
 from typing import Any
 
+from abm.cli.encoding import as_printed
 from abm.errors import InputError
 
 
@@ -27,11 +28,11 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[Any]], title: st
 
     columns = [
         Column(Text(header), overflow="fold", min_width=max(map(len, header.split() or [""])))
-        for header in headers
+        for header in map(as_printed, headers)
     ]
     table = Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     for row in rows:
-        table.add_row(*(Text(show(cell)) for cell in row))
+        table.add_row(*(Text(as_printed(show(cell))) for cell in row))
     console = Console(width=None if sys.stdout.isatty() else 160)
     if title:
         console.print(Text(title, style="bold"))

@@ -93,7 +93,8 @@ def _print(results: "Results", table: "pd.DataFrame", by: str) -> None:
     table = table.merge(results.runs[["run", *grid]], on="run", suffixes=("_", ""))
     keys = ["learner", *grid, "replicate", "period"]
     fixed = [key for key in keys if table[key].nunique() == 1]
-    title = ", ".join([results.manifest["scenario"], *(f"{k} {table[k].iloc[0]}" for k in fixed)])
+    which = (f"{key} {output.show(table[key].iloc[0], digits=12)}" for key in fixed)
+    title = ", ".join([results.manifest["scenario"], *which])
     table = table.drop(columns=["run", "seed", *fixed]).dropna(axis="columns", how="all")
     if table["agent"].nunique() == 1 and "period" in fixed:
         headers = list(table.pop("learner")) if "learner" in table else ["value"]

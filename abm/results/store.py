@@ -2,7 +2,6 @@
 
 import html
 import json
-import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -22,6 +21,7 @@ from abm.errors import InputError, unknown
 from abm.files import atomically
 from abm.loading import Setup
 from abm.results import metrics
+from abm.results.locks import is_vacant, locked
 from abm.results.parquet import row_groups, write_parquet
 from abm.results.records import KEYS, TABLES, Record, arrow, stack
 from abm.results.sources import FORMAT
@@ -108,23 +108,28 @@ class Results:
         return as_agent_set(trace(self, learner, **choice))
 
     def save(self, folder: str | Path) -> None:
-        """Write to a new or empty folder. The manifest marks it as whole."""
-        with claim_folder(folder) as claimed:
-            assert claimed is not None
-            try:
-                write_tables(claimed, self.runs, self._pieces)
-                state = self.manifest["state"].replace("running", "partial")
-                write_manifest(claimed, self.manifest | {"state": state}, self._scenario_text())
-            except BaseException:  # half of the files would only block another attempt
-                for name in ("manifest.json", COPY, *(f"{t}.parquet" for t in ("runs", *TABLES))):
-                    (claimed / name).unlink(missing_ok=True)
-                raise
-            self.folder = claimed.resolve()
-            if not self.manifest["grid"]:
-                from abm.results.plots import convergence  # matplotlib is slow to import
+        """Write to a new or empty `folder`. The manifest marks it as whole."""
+        with claim_folder(folder):
+            self._write(Path(folder))
 
-                with atomically(claimed / "convergence.png") as draft:
-                    convergence(self.periods, self.manifest).savefig(draft, format="png", dpi=130)
+    def _write(self, folder: Path) -> None:
+        """Into a folder that the caller has claimed."""
+        _require_vacant(folder)  # other programs do not heed the claim
+        folder.mkdir(parents=True, exist_ok=True)
+        try:
+            write_tables(folder, self.runs, self._pieces)
+            state = self.manifest["state"].replace("running", "partial")
+            write_manifest(folder, self.manifest | {"state": state}, self._scenario_text())
+        except BaseException:  # half of the files would only block another attempt
+            for name in ("manifest.json", COPY, *(f"{t}.parquet" for t in ("runs", *TABLES))):
+                (folder / name).unlink(missing_ok=True)
+            raise
+        self.folder = folder.resolve()
+        if not self.manifest["grid"]:
+            from abm.results.plots import convergence  # matplotlib is slow to import
+
+            with atomically(folder / "convergence.png") as draft:
+                convergence(self.periods, self.manifest).savefig(draft, format="png", dpi=130)
 
     @cached_property
     def _numbers(self) -> Array:
@@ -259,23 +264,25 @@ def new_folder(name: str) -> Path:
 
 @contextmanager
 def claim_folder(out: str | Path | None) -> Iterator[Path | None]:
-    """Make sure, before any work, that `out` is empty and can be written. A folder that was made
-    for the purpose is removed if it is left empty."""
+    """Make sure, before any work, that `out` is empty and can be written, and hold it against
+    other runs. A folder that was made for the purpose is removed if it is left empty."""
     if out is None:
         yield None
         return
     folder = Path(out)
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise InputError(f"'{folder}' is not an empty folder, and results are never overwritten.")
+    _require_vacant(folder)  # so that no lock is made among somebody's files
     ours = not folder.exists() or folder.parent == Path("outputs")
     folder.mkdir(parents=True, exist_ok=True)
     try:
-        tempfile.TemporaryFile(dir=folder).close()
-    except OSError as error:
-        raise InputError(f"Cannot write in '{folder}': {error.strerror}.") from error
-    try:
-        yield folder
+        with locked(folder):
+            _require_vacant(folder)  # another run may have ended since the first look
+            yield folder
     finally:
         if ours:
             with suppress(OSError):
                 folder.rmdir()
+
+
+def _require_vacant(folder: Path) -> None:
+    if not is_vacant(folder):
+        raise InputError(f"'{folder}' is not an empty folder, and results are never overwritten.")

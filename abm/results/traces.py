@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from abm.errors import InputError, require_count, unknown
 from abm.loading import ScenarioLike
+from abm.results.cells import matches
 from abm.results.records import SAMPLE, Record, stack
 from abm.results.replay import rebuild
 from abm.results.sources import scenario_of
@@ -94,8 +95,7 @@ def _runs(
         raise unknown("key of the grid", name, grid)
     for name, value in ({"run": run, "replicate": replicate} | dict(cell)).items():
         if value is not None or name in cell:
-            match = (runs[name] == value) if pd.api.types.is_scalar(value) else False
-            chosen = runs[match | (runs[name].astype(str) == str(value))]
+            chosen = runs[matches(runs[name], value)]
             if chosen.empty:
                 known = [str(each) for each in runs[name].unique()]
                 listed = ", ".join(known if len(known) <= 12 else [*known[:3], "...", known[-1]])

@@ -11,18 +11,16 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import filelock
 import pandas as pd
 
 from abm.errors import InputError
 from abm.files import DRAFTS, atomically
+from abm.results.locks import is_vacant, locked
 from abm.results.records import TABLES, Record
 from abm.results.replay import store_everyone
 from abm.results.sources import differences
 from abm.results.store import PARTS, read_manifest, write_manifest, write_tables
 from abm.sweeps.plan import Plan
-
-LOCK = ".lock"
 
 
 class Folder:
@@ -85,22 +83,16 @@ class Folder:
 
 @contextmanager
 def opened(path: Path, plan: Plan) -> Iterator[Folder]:
-    """A new folder or this plan's own, held against other sweeps. A kill releases the lock."""
+    """A new folder or this plan's own, held against other sweeps and runs."""
     _earlier(path, plan)  # so that no lock is left in a folder that is not ours
     path.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = filelock.FileLock(path / LOCK).acquire(blocking=False)
-    except filelock.Timeout:
-        raise InputError(f"Another sweep is at work in '{path}'.") from None
-    with lock:
+    with locked(path):
         yield Folder(path, plan)
 
 
 def _earlier(path: Path, plan: Plan) -> dict[str, Any] | None:
     """The manifest of an earlier attempt at this very sweep. Anything else there is refused."""
-    if not path.exists():
-        return None
-    if path.is_dir() and all(it.name == LOCK or it.match(DRAFTS) for it in path.iterdir()):
+    if is_vacant(path):
         return None
     then = read_manifest(path) if (path / "manifest.json").is_file() else {}
     if "plan" not in then:
