@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import cloudpickle
 import numpy as np
 import pandas as pd
 
@@ -47,7 +48,7 @@ class ScenarioFile:
 
     @classmethod
     def find(cls, name: str | Path) -> "ScenarioFile":
-        """A path, a bundled name, or a name in `./scenarios`."""
+        """A path, a bundled name, or a name in `./scenarios`. It will be run afresh."""
         if str(name).endswith(".py"):
             path = Path(name)
             if not path.is_file():
@@ -64,24 +65,36 @@ class ScenarioFile:
         if text is None or "\0" in text:
             raise InputError(f"{path} is not UTF-8 text: save it as that.")
         modules = {name: digest(file) for name, file in own_modules(text).items()}
-        return cls(path.resolve(), text, modules)
+        found = cls(path.resolve(), text, modules)
+        found.forget()
+        return found
 
     @property
     def digest(self) -> str:
         return hashlib.sha256(self.text.encode()).hexdigest()
 
+    @property
+    def _module_name(self) -> str:
+        return f"abm_scenario_{hashlib.sha256(repr(self).encode()).hexdigest()[:16]}"
+
+    def forget(self) -> None:
+        """Have `function` run the file again, since what it reads or imports may have changed; and
+        import its modules again, if one of their files was edited."""
+        sys.modules.pop(self._module_name, None)
+        if any(_imported.get(own, now) != now for own, now in self.modules.items()):
+            for own in self.modules:
+                sys.modules.pop(own, None)
+        _imported.update(self.modules)
+
     def function(self) -> Callable[..., Scenario]:
-        """The file's `scenario`. It runs once in a process, until it or its modules change."""
-        name = f"abm_scenario_{hashlib.sha256(repr(self).encode()).hexdigest()[:16]}"
-        stale = any(_imported.get(own, now) != now for own, now in self.modules.items())
-        if stale or name not in sys.modules:
+        """The file's `scenario`. The file is run on the first call."""
+        name = self._module_name
+        if name not in sys.modules:
             for own, file in own_modules(self.text).items():  # a worker may start after an edit
                 if own in self.modules and digest(file) != self.modules[own]:
                     raise InputError(f"{file} has changed since the run began.")
-                if stale:
-                    sys.modules.pop(own, None)
-            _imported.update(self.modules)
             module = sys.modules[name] = types.ModuleType(name)
+            cloudpickle.register_pickle_by_value(module)  # no other process can import it
             module.__file__ = path = str(self.path)
             linecache.cache[path] = (len(self.text), None, self.text.splitlines(True), path)
             try:

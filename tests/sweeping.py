@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import pandas as pd
+import pytest
 
 import abm
 
@@ -41,7 +42,8 @@ def scenario(ability=1.5, types=None, pause=0.0, trouble=""):
     if trouble == "raises" and os.path.exists("fail"):
         ability = 1 / 0
     if trouble == "dies" or (trouble == "dies once" and not os.path.exists("died")):
-        open("died", "a").close()
+        with open("died", "a") as deaths:
+            deaths.write("+")
         os._exit(1)
     return abm.Scenario(
         population=abm.Table(Seller, types) if types else abm.Group(Seller, most=ability),
@@ -60,6 +62,18 @@ def write_model():
 
 def sweep(grid=GRID, learners=("naive", "iterative"), scenario="model.py", **more):
     return abm.sweep(scenario, grid, learners, **SMALL | {"workers": 0} | more)
+
+
+def local_cluster(workers, **more):
+    """Dask's scheduler and worker processes, on this machine alone."""
+    return pytest.importorskip("distributed").LocalCluster(
+        n_workers=workers,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        dashboard_address=None,
+        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+        **more,
+    )
 
 
 def assert_same(one, other):

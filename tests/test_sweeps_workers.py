@@ -10,9 +10,12 @@ from pathlib import Path
 
 import psutil
 import pytest
-from sweeping import SMALL, TYPES, assert_same, write_model
+from sweeping import SMALL, TYPES, assert_same, local_cluster, write_model
 
 import abm
+from abm.sweeps.cluster import Cluster
+from abm.sweeps.dispatch import outcomes
+from abm.sweeps.pools import Here, Lost
 
 KILLS = int(os.environ.get("ABM_TEST_KILLS", "2"))
 
@@ -49,7 +52,6 @@ def test_a_run_that_always_kills_its_worker_fails_alone(monkeypatch):
 
 
 def test_dask_workers_need_none_of_the_users_files(model, tmp_path_factory, monkeypatch):
-    distributed = pytest.importorskip("distributed")
     Path("types.csv").write_text(TYPES)
     grid = {"trouble": ["", "dies once"]}
     home, elsewhere = Path.cwd(), tmp_path_factory.mktemp("workers")
@@ -57,26 +59,71 @@ def test_dask_workers_need_none_of_the_users_files(model, tmp_path_factory, monk
     Path("died").touch()
     serial = sweep(grid, workers=0, **more)
 
-    submit = abm.sweeps.pools.Cluster.submit
+    submit = Cluster.submit
 
     def without_files(*arguments):
         model.unlink(missing_ok=True)
         Path("types.csv").unlink(missing_ok=True)
         return submit(*arguments)
 
-    monkeypatch.setattr(abm.sweeps.pools.Cluster, "submit", without_files)
+    monkeypatch.setattr(Cluster, "submit", without_files)
     monkeypatch.chdir(elsewhere)
-    with distributed.LocalCluster(
-        n_workers=2,
-        threads_per_worker=1,
-        host="127.0.0.1",
-        dashboard_address=None,
-        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-    ) as cluster:
+    with local_cluster(2) as cluster:
         monkeypatch.chdir(home)
         on_cluster = sweep(grid, scheduler=cluster.scheduler_address, out="out", **more)
     assert (elsewhere / "died").exists() and not model.exists()
     assert_same(on_cluster, serial)
+
+
+def test_a_run_kills_three_dask_workers_and_a_sweep_without_any_ends(monkeypatch, caplog):
+    def naive(grid, **more):
+        return abm.sweep("model.py", grid, "naive", **SMALL, **more)
+
+    with local_cluster(1) as cluster:
+        address = cluster.scheduler_address
+        with pytest.warns(match="1 run.* failed.*died 3 times"):
+            results = naive({"trouble": ["none", "dies", "none again"]}, scheduler=address)
+        assert list(results.runs.run) == [0, 2] and Path("died").read_text() == "+++"
+
+        def remove_workers(label, done, total):
+            if done:
+                cluster.scale(0)
+
+        monkeypatch.setattr("abm.sweeps.cluster.WARN_AFTER", 0.1)
+        monkeypatch.setattr("abm.sweeps.cluster.GIVE_UP_AFTER", 2.5)
+        grid = {"pause": [0, 600]}
+        with pytest.warns(match="1 run.* failed.*no worker left"):
+            results = naive(grid, scheduler=address, progress=remove_workers, out="out")
+    assert list(abm.load("out").runs.pause) == [0] and list(results.failures.pause) == [600]
+    assert f"{address} has no worker" in caplog.text
+
+
+def test_a_worker_that_is_shut_down_costs_its_run_nothing():
+    class Flaky(Here):
+        losses = iter([Lost.LEFT] * 5 + [Lost.DIED] * 2)
+
+        def __init__(self):
+            self._worker = lambda run: "done"
+
+        def result(self, future):
+            return next(self.losses, future.result())
+
+    assert list(outcomes(Flaky(), [0])) == [(0, "done")]
+
+
+def test_a_worker_ends_with_its_parent_though_getppid_never_changes():
+    """As on Windows. The parent is killed and not reaped."""
+    code = (
+        "import os, sys, time; from abm.sweeps.pools import _begin\n"
+        "parent = int(sys.argv[1]); os.getppid = lambda: parent\n"
+        "_begin(b'', parent, '.', list(sys.path)); print('begun', flush=True); time.sleep(60)"
+    )
+    with subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE) as parent:
+        command = [sys.executable, "-c", code, str(parent.pid)]
+        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as worker:
+            assert worker.stderr.readline() == "begun\n" and worker.poll() is None
+            parent.kill()
+            assert worker.wait(30) == 1
 
 
 def test_a_sweep_survives_ctrl_c_and_kills_at_random_moments():

@@ -17,11 +17,17 @@ from abm.results.records import Keep, Record
 from abm.results.replay import require_room
 from abm.results.store import Results, load
 from abm.runs import Options, Progress
+from abm.sweeps.cluster import Cluster
 from abm.sweeps.dispatch import outcomes
 from abm.sweeps.folder import opened
 from abm.sweeps.plan import SAMPLE, Plan
-from abm.sweeps.pools import Cluster, Here, Pool, Processes
-from abm.sweeps.worker import Failure
+from abm.sweeps.pools import Here, NoWorkers, Pool, Processes
+from abm.sweeps.reads import Reads, changed
+from abm.sweeps.worker import Failure, Finished
+
+
+class _OtherAgents(InputError):
+    """The workers do not simulate what this process would."""
 
 
 def sweep(
@@ -73,24 +79,30 @@ def carry_out(
     if plan.options.trace == "all":
         require_room(out, plan.agent_periods)
 
-    def do(runs: list[int], keep: Callable[[int, bytes], None]) -> list[dict[str, Any]]:
+    def do(
+        runs: list[int], keep: Callable[[int, bytes], None], reads: Reads
+    ) -> list[dict[str, Any]]:
         if not runs:
             return []
         with closing(_pool(plan, min(workers, len(runs)), scheduler)) as pool:
-            return _collect(plan, pool, sorted(runs, key=plan.world), keep, progress)
+            return _collect(plan, pool, sorted(runs, key=plan.world), keep, reads, progress)
 
     if out is None:
         packed: dict[int, bytes] = {}
-        failures = do(list(range(plan.size)), packed.__setitem__)
+        failures = do(list(range(plan.size)), packed.__setitem__, plan.manifest["reads"])
         _require_some(plan, failures)
         records = [Record.unpack(io.BytesIO(packed.pop(run))) for run in sorted(packed)]
         outcome = {"state": "partial" if failures else "complete", "failures": failures}
         return Results.gather(plan.manifest | outcome, records, plan.setup)
 
     with opened(Path(out), plan) as folder:
+        missing = folder.missing()
         try:
-            failures = do(folder.missing(), folder.add)
+            failures = do(missing, folder.add, folder.reads)
             folder.finish(failures)
+        except _OtherAgents:
+            folder.discard(missing)  # those that ended sooner are no more to be trusted
+            raise
         except (KeyboardInterrupt, RunError, OSError) as error:
             error.add_note(f"Finished runs are in {out}: the same command does the rest.")
             raise
@@ -114,20 +126,53 @@ def _collect(
     pool: Pool,
     runs: list[int],
     keep: Callable[[int, bytes], None],
+    reads: Reads,
     progress: Progress | None,
 ) -> list[dict[str, Any]]:
-    """Store each run as it ends. Returns those that failed."""
-    failures, done = [], 0
-    for news in outcomes(pool, runs):
-        if news:
-            run, outcome = news
-            done += 1
-            if isinstance(outcome, Failure):
-                failures.append(plan.keys(run) | outcome._asdict())
-            else:
-                keep(run, outcome)
-        if progress:
-            label = f"{plan.size - len(runs) + done:,} of {plan.size:,} runs"
-            label += f", {len(failures):,} failed" if failures else ""
-            progress(label if pool.lanes() else "waiting for a worker", done, len(runs))
+    """Store each run as it ends, and add the files that it read to `reads`. Returns the runs that
+    failed."""
+    failures, left = [], set(runs)
+    try:
+        for news in outcomes(pool, runs):
+            if news:
+                run, outcome = news
+                left.remove(run)
+                if isinstance(outcome, Failure):
+                    failures.append(plan.keys(run) | outcome._asdict())
+                else:
+                    _require_same_files(outcome, reads)
+                    if pool.parallel:
+                        _require_same_agents(plan, run, outcome)
+                    keep(run, outcome.record)
+            if progress:
+                label = f"{plan.size - len(left):,} of {plan.size:,} runs"
+                label += f", {len(failures):,} failed" if failures else ""
+                label = label if pool.lanes() else "waiting for a worker"
+                progress(label, len(runs) - len(left), len(runs))
+    except NoWorkers as error:
+        failures += [plan.keys(run) | Failure(str(error))._asdict() for run in left]
     return sorted(failures, key=lambda failure: failure["run"])
+
+
+def _require_same_files(finished: Finished, known: Reads) -> None:
+    """Every run must read the same under one name, and the same as this process would."""
+    new = {name: mark for name, mark in finished.reads.items() if name not in known}
+    other = [name for name, mark in finished.reads.items() if known.get(name, mark) != mark]
+    if names := other or changed(new):
+        raise RunError(
+            f"A run read another '{names[0]}' than the sweep has: the file has changed, or a worker"
+            " has its own. A file that a setting names is sent to every worker."
+        )
+    known |= new
+
+
+def _require_same_agents(plan: Plan, run: int, finished: Finished) -> None:
+    assert plan.trial is not None
+    if run == plan.trial.run and not plan.trial.agrees_with(
+        Record.unpack(io.BytesIO(finished.record))
+    ):
+        raise _OtherAgents(
+            "A worker's agents differ from those of this process. Something that the scenario uses"
+            " is not the same there, such as a variable of the environment or a library. Make it a"
+            " setting, or use workers=0."
+        )

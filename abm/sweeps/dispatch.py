@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from concurrent.futures import Future
 from queue import Empty, SimpleQueue
 
-from abm.sweeps.pools import Pool
+from abm.sweeps.pools import Lost, Pool
 from abm.sweeps.worker import Failure, Outcome
 
 ATTEMPTS = 3
@@ -54,13 +54,13 @@ def outcomes(pool: Pool, runs: Sequence[int]) -> Iterator[tuple[int, Outcome] | 
             continue
         lane, run = busy.pop(future)
         outcome = pool.result(future)
-        if outcome is None:
-            deaths[run] += 1
+        if isinstance(outcome, Lost):
+            deaths[run] += outcome is Lost.DIED
             if deaths[run] < ATTEMPTS:
                 shares.put_back(lane, run)
                 continue
             outcome = Failure(f"Its worker died {ATTEMPTS} times: out of memory, or a crash.")
         left -= 1
-        if pool.parallel:
+        if pool.parallel and left:
             fill()  # so that no worker waits while this outcome is written to disk
         yield run, outcome

@@ -19,8 +19,9 @@ from abm.results.locks import is_vacant, locked
 from abm.results.records import TABLES, Record
 from abm.results.replay import store_everyone
 from abm.results.sources import differences
-from abm.results.store import PARTS, read_manifest, write_manifest, write_tables
-from abm.sweeps.plan import Plan
+from abm.results.store import PARTS, load, read_manifest, write_manifest, write_tables
+from abm.sweeps.plan import SAMPLE, Plan
+from abm.sweeps.reads import changed
 
 
 class Folder:
@@ -29,6 +30,9 @@ class Folder:
     def __init__(self, path: Path, plan: Plan) -> None:
         self.path, self._plan, self._parts = path, plan, path / PARTS
         self._manifest = _earlier(path, plan) or plan.manifest | {"state": "running"}
+        self.reads = self._manifest.get("reads", {}) | plan.manifest["reads"]
+        """The files that the runs have read. Those added here are stored with the next run."""
+        self._require_same_agents()
         for draft in (*path.glob(DRAFTS), *self._parts.glob(DRAFTS)):
             draft.unlink()
         if self._manifest["state"] == "complete":
@@ -44,8 +48,14 @@ class Folder:
         return [run for run in range(self._plan.size) if run not in done]
 
     def add(self, run: int, packed: bytes) -> None:
+        if self.reads != self._manifest.get("reads"):
+            self._note(reads=dict(self.reads))
         with atomically(self._part(run)) as draft:
             draft.write_bytes(packed)
+
+    def discard(self, runs: list[int]) -> None:
+        for run in runs:
+            self._part(run).unlink(missing_ok=True)
 
     def finish(self, failures: list[dict[str, Any]]) -> None:
         """Write the tables. The parts stay if any run failed, for the next attempt to add to."""
@@ -69,6 +79,23 @@ class Folder:
         self._note(state="partial" if failed else "complete")
         if not failed:
             self._clear()
+
+    def _require_same_agents(self) -> None:
+        trial = self._plan.trial
+        assert trial is not None
+        if self._manifest["state"] == "complete":
+            results = load(self.path)
+            row = results.runs.iloc[trial.run].to_dict()
+            agents = results.read("agents", run=trial.run, period=1)[:SAMPLE]
+            record = Record(
+                row, {"agents": agents, "replay": results.read("replay", run=trial.run)}
+            )
+        elif (part := self._part(trial.run)).is_file() and _sound(part):
+            record = Record.unpack(part)
+        else:
+            return
+        if not trial.agrees_with(record):
+            raise _another(self.path, ["the agents, through something that the scenario reads"])
 
     def _part(self, run: int) -> Path:
         return self._parts / f"{run:07}.zip"
@@ -99,12 +126,18 @@ def _earlier(path: Path, plan: Plan) -> dict[str, Any] | None:
         raise InputError(f"'{path}' is neither empty nor a sweep's, and is never overwritten.")
     if then["state"] == "running" and not any((path / PARTS).glob("*.zip")):
         return None  # it finished nothing, so a scenario that is mended may start here afresh
-    if changed := differences(then["plan"], plan.manifest["plan"]):
-        raise InputError(
-            f"'{path}' holds another sweep, and results are never mixed. What has changed:"
-            f" {', '.join(changed)}. Choose a new folder."
-        )
+    if news := differences(then["plan"], plan.manifest["plan"]):
+        raise _another(path, news)
+    if files := changed(then.get("reads", {})):
+        raise _another(path, [f"data file {name}" for name in files])
     return then
+
+
+def _another(path: Path, changes: list[str]) -> InputError:
+    return InputError(
+        f"'{path}' holds another sweep, and results are never mixed. What has changed:"
+        f" {', '.join(changes)}. Choose a new folder with --out."
+    )
 
 
 def _sound(part: Path) -> bool:

@@ -8,24 +8,47 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import cloudpickle
 import numpy as np
 import pandas as pd
 
 from abm.arrays import plain
 from abm.bench import COLUMNS, Bench, Job, Learners, named
-from abm.errors import InputError, require_count
+from abm.errors import InputError, RunError, require_count
 from abm.files import digest
 from abm.imports import own_modules
 from abm.learning.learner import Learner
 from abm.loading import ScenarioFile, ScenarioLike, Setup
+from abm.results.records import Record
+from abm.results.replay import rebuild
 from abm.results.sources import data_files, relocated, unchanged_data, versions
 from abm.runs import Options
+from abm.sweeps.fingerprints import fingerprint
+from abm.sweeps.reads import Reads, recording
+from abm.sweeps.snapshots import Snapshot
 
 SAMPLE = 100
 SIZES = ("agents", "periods")
+
+
+class Trial(NamedTuple):
+    """The first cell that works, as this process built it."""
+
+    run: int
+    setup: Setup
+    before: Snapshot
+    """The user's modules before the scenario's file was run."""
+    after: Snapshot
+
+    def agrees_with(self, record: Record) -> bool:
+        """Whether the stored agents of the `record` of this run begin as they would here. That
+        shows a difference whatever its cause, such as a variable of the environment."""
+        try:
+            list(rebuild(record, self.setup.scenario, [1], most=1))
+        except RunError:
+            return False
+        return True
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +64,7 @@ class Plan:
     manifest: dict[str, Any] = field(default_factory=dict)
     agent_periods: float = 0
     """About how many rows it takes to store everybody."""
+    trial: Trial | None = None
 
     def checked(self, learners: Learners) -> "Plan":
         """Refuses what no run could survive. A fault of some cells is left for their runs."""
@@ -53,17 +77,23 @@ class Plan:
             grid={name: self._values(name, values) for name, values in self.grid.items()},
             own_learners=own,
         )
-        setup, names = plan._first_working_cell(names)
+        before = Snapshot(plan._code if plan.text else None)
+        reads: Reads = {}
+        if isinstance(plan.source, ScenarioFile):
+            with recording(reads):
+                plan.source.function()
+        cell, setup, names = plan._first_working_cell(names, reads)
         plan = replace(plan, learners=tuple(names))
+        trial = Trial(cell * plan.per_cell, setup, before, Snapshot(plan._code))
         manifest = plan.options.manifest(setup, [*plan.settings, *plan.grid], plan.size)
         manifest["data"] |= data_files(plan.grid.values())
         for name in plan.grid:
             manifest["settings"].pop(name, None)
-        manifest |= {"grid": plan._labels, "plan": plan._identity(manifest)}
+        manifest |= {"grid": plan._labels, "plan": plan._identity(manifest, trial), "reads": reads}
         given = vars(plan.options) | dict(plan.grid)
         sizes = [given[name] or getattr(setup.scenario, name) for name in SIZES]
         rows = plan.size * math.prod(float(np.mean(size)) for size in sizes)
-        return replace(plan, manifest=manifest, agent_periods=rows)
+        return replace(plan, manifest=manifest, agent_periods=rows, trial=trial)
 
     @property
     def text(self) -> str | None:
@@ -130,6 +160,14 @@ class Plan:
             "replicate": replicate,
         } | {column: values[place] for (column, values), place in labels}
 
+    @property
+    def _code(self) -> list[Any]:
+        """Everything of the user's through which a run may reach the user's modules."""
+        source: Any = self.source
+        if isinstance(source, ScenarioFile):
+            source = compile(source.text, source.path, "exec")
+        return [source, dict(self.settings), self.grid, dict(self.own_learners)]
+
     def _cell(self, run: int) -> dict[str, Any]:
         return {name: self.grid[name][place] for name, place in self.places(run).items()}
 
@@ -147,14 +185,18 @@ class Plan:
             require_count(name, value)
         return values
 
-    def _first_working_cell(self, learners: list[str] | None) -> tuple[Setup, list[str]]:
+    def _first_working_cell(
+        self, learners: list[str] | None, reads: Reads
+    ) -> tuple[int, Setup, list[str]]:
+        """Its number, its setup and the learners' names. Its files are added to `reads`."""
         first: Exception | None = None
         # Evenly spread, so that a misspelt name is refused quickly however large the grid.
         for cell in sorted({(self.cells - 1) * step // 99 for step in range(100)}):
             try:
-                setup = self.setup(cell * self.per_cell)
-                job = self.job(cell * self.per_cell, setup)
-                return setup, Bench(setup).choose(learners, job.agents)
+                with recording(reads):
+                    setup = self.setup(cell * self.per_cell)
+                    job = self.job(cell * self.per_cell, setup)
+                    return cell, setup, Bench(setup).choose(learners, job.agents)
             except Exception as error:
                 first = first or error
         assert first is not None
@@ -169,7 +211,7 @@ class Plan:
             for name, values in self.grid.items()
         }
 
-    def _identity(self, manifest: Mapping[str, Any]) -> dict[str, Any]:
+    def _identity(self, manifest: Mapping[str, Any], trial: Trial) -> dict[str, Any]:
         """What must be the same for two runs to belong in one table."""
         source = self.source
         return {
@@ -181,6 +223,7 @@ class Plan:
             **{name: _mark(it) for name, it in vars(self.options).items() if name != "threads"},
             **{f"module {name}": mark for name, mark in manifest["modules"].items()},
             **{f"data file {name}": it["sha256"] for name, it in sorted(manifest["data"].items())},
+            **{str(variable): mark for variable, mark in trial.after.fingerprints.items()},
         }
 
 
@@ -206,8 +249,8 @@ def _mark(value: Any) -> Any:
         return [_mark(item) for item in value]
     if isinstance(value, str | int | float | Path | np.generic | np.ndarray | None):
         return plain(value)
-    marks = [hashlib.sha256(cloudpickle.dumps(value)).hexdigest()]
-    # What can be imported is pickled by name alone, which would hide a change to its code.
+    marks = [fingerprint(value)]
+    # Its code may import a module that has not been loaded yet.
     module = inspect.getmodule(value)
     file = Path(getattr(module, "__file__", None) or "")
     if module and file.suffix == ".py" and file.is_file():

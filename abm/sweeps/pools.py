@@ -6,15 +6,32 @@ import sys
 import threading
 import time
 from collections.abc import Hashable, Sequence
-from concurrent.futures import CancelledError, Future
+from concurrent.futures import Future
+from contextlib import suppress
+from enum import Enum, auto
+from pathlib import Path
 from typing import Any, Protocol
 
 import loky
+import psutil
 
-from abm.errors import InputError, RunError
+from abm.errors import RunError
 from abm.sweeps import worker
 from abm.sweeps.plan import Plan
 from abm.sweeps.worker import Outcome
+
+
+class Lost(Enum):
+    """Why a run has no outcome."""
+
+    DIED = auto()
+    """Its worker died at it."""
+    LEFT = auto()
+    """Its worker was shut down, or died at something else."""
+
+
+class NoWorkers(RunError):
+    """A pool has stopped waiting for a lane to open."""
 
 
 class Pool(Protocol):
@@ -26,8 +43,7 @@ class Pool(Protocol):
 
     def submit(self, lane: Any, run: int) -> Future[Outcome]: ...
 
-    def result(self, future: Future[Outcome]) -> Outcome | None:
-        """None if the worker died."""
+    def result(self, future: Future[Outcome]) -> Outcome | Lost: ...
 
     def close(self) -> None: ...
 
@@ -48,7 +64,7 @@ class Here:
         future.set_result(self._worker(run))
         return future
 
-    def result(self, future: Future[Outcome]) -> Outcome | None:
+    def result(self, future: Future[Outcome]) -> Outcome | Lost:
         return future.result()
 
     def close(self) -> None:
@@ -62,6 +78,8 @@ class Processes:
 
     def __init__(self, plan: Plan, workers: int) -> None:
         self._parcel, self._workers = worker.parcel(plan, ship=False), workers
+        # Left to loky, a worker would take "" on the path for the folder where Python started.
+        self._place = Path.cwd(), [str(Path(entry).absolute()) for entry in sys.path]
         self._executors: dict[int, loky.ProcessPoolExecutor] = {}
 
     def lanes(self) -> Sequence[Hashable]:
@@ -70,7 +88,7 @@ class Processes:
     def submit(self, lane: int, run: int) -> Future[Outcome]:
         if lane not in self._executors:
             self._executors[lane] = loky.ProcessPoolExecutor(
-                1, initializer=_begin, initargs=(self._parcel, os.getpid())
+                1, initializer=_begin, initargs=(self._parcel, os.getpid(), *self._place)
             )
         try:
             return self._executors[lane].submit(_execute, run)
@@ -78,8 +96,9 @@ class Processes:
             self._executors.pop(lane).shutdown(kill_workers=True)
             return self.submit(lane, run)
 
-    def result(self, future: Future[Outcome]) -> Outcome | None:
-        return None if isinstance(future.exception(), loky.BrokenProcessPool) else future.result()
+    def result(self, future: Future[Outcome]) -> Outcome | Lost:
+        died = isinstance(future.exception(), loky.BrokenProcessPool)
+        return Lost.DIED if died else future.result()
 
     def close(self) -> None:
         for executor in self._executors.values():
@@ -89,76 +108,25 @@ class Processes:
 _parcel = b""
 
 
-def _begin(parcel: bytes, parent: int) -> None:
+def _begin(parcel: bytes, parent: int, folder: Path, path: list[str]) -> None:
     """The parent alone prints results and answers Ctrl-C, and no worker outlives it."""
     global _parcel
-    _parcel = parcel
+    _parcel, sys.path[:] = parcel, path
+    os.chdir(folder)
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
     sys.stdout = sys.stderr
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
 
-    def watch() -> None:
-        while os.getppid() == parent:
+
+def _end_with(parent: int) -> None:
+    """Asks after the process itself: on Windows, `os.getppid` still names a parent that is dead."""
+    with suppress(psutil.NoSuchProcess):
+        process = psutil.Process(parent)
+        while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
             time.sleep(0.5)
-        os._exit(1)
-
-    threading.Thread(target=watch, daemon=True).start()
+    os._exit(1)
 
 
 def _execute(run: int) -> Outcome:
     return worker.execute(_parcel, run)
-
-
-class Cluster:
-    """The workers of a dask scheduler, as they come and go. Each has two lanes, so that its next
-    run is already there when one ends."""
-
-    parallel = True
-
-    def __init__(self, plan: Plan, address: str) -> None:
-        try:
-            import distributed
-        except ImportError:
-            raise InputError("A scheduler needs dask: pip install distributed.") from None
-        parcel = worker.parcel(plan, ship=True)
-        try:
-            self._client = distributed.Client(address, timeout=10, set_as_default=False)
-        except (OSError, ValueError) as error:
-            raise InputError(f"No dask scheduler answers at {address}: {error}") from None
-        self._died = distributed.KilledWorker
-        # As a task's result it travels once, and the scheduler makes it again if it is lost.
-        self._parcel = self._client.submit(bytes, parcel, pure=False)
-        self._lanes: list[tuple[str, int]] = []
-        self._asked = 0.0
-
-    def lanes(self) -> Sequence[Hashable]:
-        if time.monotonic() - self._asked > 1:
-            self._require_scheduler()
-            self._lanes = [(name, k) for k in range(2) for name in self._client.nthreads()]
-            self._asked = time.monotonic()
-        return self._lanes
-
-    def submit(self, lane: tuple[str, int], run: int) -> Any:
-        self._require_scheduler()
-        return self._client.submit(
-            worker.execute, self._parcel, run, workers=lane[0], allow_other_workers=True, pure=False
-        )
-
-    def result(self, future: Future[Outcome]) -> Outcome | None:
-        try:
-            return future.result()
-        except (self._died, CancelledError):
-            self._require_scheduler()
-            return None
-        except Exception as error:  # a run's own errors come back as a Failure
-            raise RunError(
-                f"The cluster cannot run this sweep: {error}. Its scheduler and workers need the"
-                " packages that are installed here."
-            ) from error
-
-    def close(self) -> None:
-        self._client.close()
-
-    def _require_scheduler(self) -> None:
-        if self._client.status != "running":
-            raise RunError("The connection to the dask scheduler was lost.")
