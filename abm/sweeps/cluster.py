@@ -79,6 +79,8 @@ class Cluster:
             ) from error
 
     def close(self) -> None:
+        if self._client.status == "running":
+            self._client.unsubscribe_topic("all")  # or the scheduler logs an error as we leave
         self._client.close()
 
     async def _on_event(self, event: tuple[float, Any]) -> None:
