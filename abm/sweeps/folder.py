@@ -11,18 +11,17 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import filelock
 import pandas as pd
 
 from abm.errors import InputError
 from abm.files import DRAFTS, atomically
+from abm.results.locks import is_vacant, locked
 from abm.results.records import TABLES, Record
 from abm.results.replay import store_everyone
 from abm.results.sources import differences
-from abm.results.store import PARTS, read_manifest, write_manifest, write_tables
-from abm.sweeps.plan import Plan
-
-LOCK = ".lock"
+from abm.results.store import PARTS, load, read_manifest, write_manifest, write_tables
+from abm.sweeps.plan import SAMPLE, Plan
+from abm.sweeps.reads import changed
 
 
 class Folder:
@@ -31,6 +30,9 @@ class Folder:
     def __init__(self, path: Path, plan: Plan) -> None:
         self.path, self._plan, self._parts = path, plan, path / PARTS
         self._manifest = _earlier(path, plan) or plan.manifest | {"state": "running"}
+        self.reads = self._manifest.get("reads", {}) | plan.manifest["reads"]
+        """The files that the runs have read. Those added here are stored with the next run."""
+        self._require_same_agents()
         for draft in (*path.glob(DRAFTS), *self._parts.glob(DRAFTS)):
             draft.unlink()
         if self._manifest["state"] == "complete":
@@ -46,8 +48,14 @@ class Folder:
         return [run for run in range(self._plan.size) if run not in done]
 
     def add(self, run: int, packed: bytes) -> None:
+        if self.reads != self._manifest.get("reads"):
+            self._note(reads=dict(self.reads))
         with atomically(self._part(run)) as draft:
             draft.write_bytes(packed)
+
+    def discard(self, runs: list[int]) -> None:
+        for run in runs:
+            self._part(run).unlink(missing_ok=True)
 
     def finish(self, failures: list[dict[str, Any]]) -> None:
         """Write the tables. The parts stay if any run failed, for the next attempt to add to."""
@@ -72,6 +80,23 @@ class Folder:
         if not failed:
             self._clear()
 
+    def _require_same_agents(self) -> None:
+        trial = self._plan.trial
+        assert trial is not None
+        if self._manifest["state"] == "complete":
+            results = load(self.path)
+            row = results.runs.iloc[trial.run].to_dict()
+            agents = results.read("agents", run=trial.run, period=1)[:SAMPLE]
+            record = Record(
+                row, {"agents": agents, "replay": results.read("replay", run=trial.run)}
+            )
+        elif (part := self._part(trial.run)).is_file() and _sound(part):
+            record = Record.unpack(part)
+        else:
+            return
+        if not trial.agrees_with(record):
+            raise _another(self.path, ["the agents, through something that the scenario reads"])
+
     def _part(self, run: int) -> Path:
         return self._parts / f"{run:07}.zip"
 
@@ -85,34 +110,34 @@ class Folder:
 
 @contextmanager
 def opened(path: Path, plan: Plan) -> Iterator[Folder]:
-    """A new folder or this plan's own, held against other sweeps. A kill releases the lock."""
+    """A new folder or this plan's own, held against other sweeps and runs."""
     _earlier(path, plan)  # so that no lock is left in a folder that is not ours
     path.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = filelock.FileLock(path / LOCK).acquire(blocking=False)
-    except filelock.Timeout:
-        raise InputError(f"Another sweep is at work in '{path}'.") from None
-    with lock:
+    with locked(path):
         yield Folder(path, plan)
 
 
 def _earlier(path: Path, plan: Plan) -> dict[str, Any] | None:
     """The manifest of an earlier attempt at this very sweep. Anything else there is refused."""
-    if not path.exists():
-        return None
-    if path.is_dir() and all(it.name == LOCK or it.match(DRAFTS) for it in path.iterdir()):
+    if is_vacant(path):
         return None
     then = read_manifest(path) if (path / "manifest.json").is_file() else {}
     if "plan" not in then:
         raise InputError(f"'{path}' is neither empty nor a sweep's, and is never overwritten.")
     if then["state"] == "running" and not any((path / PARTS).glob("*.zip")):
         return None  # it finished nothing, so a scenario that is mended may start here afresh
-    if changed := differences(then["plan"], plan.manifest["plan"]):
-        raise InputError(
-            f"'{path}' holds another sweep, and results are never mixed. What has changed:"
-            f" {', '.join(changed)}. Choose a new folder."
-        )
+    if news := differences(then["plan"], plan.manifest["plan"]):
+        raise _another(path, news)
+    if files := changed(then.get("reads", {})):
+        raise _another(path, [f"data file {name}" for name in files])
     return then
+
+
+def _another(path: Path, changes: list[str]) -> InputError:
+    return InputError(
+        f"'{path}' holds another sweep, and results are never mixed. What has changed:"
+        f" {', '.join(changes)}. Choose a new folder with --out."
+    )
 
 
 def _sound(part: Path) -> bool:
