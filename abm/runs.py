@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from abm.bench import Bench, Job, Learners, named
-from abm.blocks import available_cores
+from abm.blocks import available_cores, computing
 from abm.errors import InputError, require_count
 from abm.files import cause
 from abm.loading import ScenarioLike, Setup
@@ -104,7 +104,10 @@ def carry_out(
     own, names = named(learners)
     bench = Bench(Setup(scenario, settings, own))
     size = options.job(bench.scenario)
-    names = bench.choose(names, size.agents)
+    by_default, names = names is None, bench.choose(names, size.agents)
+    with computing():
+        if by_default and "oracle" in names and bench.judge.objection(size.periods):
+            names.remove("oracle")
     planned = int(options.replicates) * len(names)
     manifest = options.manifest(bench.setup, settings, planned)
     if options.trace == "all":

@@ -128,11 +128,10 @@ def test_an_objective_without_a_mean_is_not_printed():
     for found in (abm.solve(world), abm.solve(world, at=[0, 1])):
         assert np.isnan([found.objective, found.objective_se]).all()
         assert "may have no mean" in found.warning
-    runs = abm.run(world, {"held": abm.Learner()}, periods=2).runs
+    runs = abm.run(world, periods=1).runs
+    assert "oracle" not in set(runs.learner)
     assert runs[["objective", "optimum", "regret", "deployed_regret"]].isna().all(axis=None)
     assert "may have no mean" in runs.unresolved[0]
-    with pytest.raises(abm.RunError, match="may have no mean"):
-        abm.run(world, "oracle", periods=2)
 
 
 def test_regret_under_a_heavy_tail():

@@ -74,7 +74,7 @@ class Moves:
 
     def frozen(self, names: Sequence[str]) -> list[int]:
         """The positions of the features that cannot change."""
-        fixed = [self.fixed] if isinstance(self.fixed, str | int) else self.fixed
+        fixed = [self.fixed] if isinstance(self.fixed, str | int | np.integer) else self.fixed
         return [_position(feature, names) for feature in fixed]
 
     def options(self, names: Sequence[str]) -> dict[int, Array]:

@@ -61,7 +61,9 @@ class MeanField:
         each = max(size >> halvings, 256)
         trial = Stage.set(world, Offer(world.policy.start))
         for index, (group, share) in enumerate(zip(groups, world.population.shares, strict=True)):
-            source = partial(Sobol, scramble=scramble, densities=densities and densities[index])
+            source = partial(
+                Sobol, scramble=scramble, densities=densities[index] if densities else {}
+            )
             whole = (rows := table_rows(group)) <= max(each, most_rows >> halvings)
             many = max(each, rows) if whole else each
             for count in (1, many) if whole and not perturbed else (many,):

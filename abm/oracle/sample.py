@@ -118,9 +118,17 @@ class Sample:
         # Without a floor, a rule that reaches one agent in a trillion would count as unresolved.
         stakes = deviations > 0
         least = 1e-6 * _median(deviations[stakes], pilot.weights[stakes]) if stakes.any() else 0.0
-        sizes = [max(float(pilot.weights @ each), least) for each in (np.abs(worths), deviations)]
+        magnitude = max(float(pilot.weights @ np.abs(worths)), least)
+        dispersion = max(float(pilot.weights @ deviations), least)
         if self.exact:
-            return Estimate(tally.objective, 0.0, 0.0, *sizes, np.full(REPLICATES, tally.objective))
+            return Estimate(
+                tally.objective,
+                0.0,
+                0.0,
+                magnitude,
+                dispersion,
+                np.full(REPLICATES, tally.objective),
+            )
         replicates = self.replicate([offer], large)[:, 0]
         met = large.worths(params, tally.cutoff)
         beyond = math.hypot(_unmet(pilot, worths, met), self._past_reach(pilot, worths))
@@ -129,7 +137,7 @@ class Sample:
             everyone = self.field(self.size, most_rows=self._rows).afresh(large)
             rows_left_out = everyone.settle(offer).objective - tally.objective
         se = math.hypot(self.error(replicates), beyond, rows_left_out)
-        return Estimate(tally.objective, se, beyond, *sizes, replicates)
+        return Estimate(tally.objective, se, beyond, magnitude, dispersion, replicates)
 
     def adapted(self, rules: Sequence[Array]) -> "Sample":
         """A sample as large, concentrated where the first rule's objective varies, and where the

@@ -10,9 +10,9 @@ from typing import Any
 
 import pandas as pd
 
-from abm.loading import BUNDLED, ScenarioFile
 from abm.page import without_folders
 from abm.results.plots.choice import Slice
+from abm.results.sources import bundled_file
 from abm.results.store import Results
 
 FEWEST = 10
@@ -29,8 +29,7 @@ def may_be_real(results: Results) -> bool:
     if manifest["data"] or any(map(_holds_table, own)):
         return True
     # A bundled scenario has no data but what it is given, even if it makes up a table.
-    bundled = {ScenarioFile.find(path).digest for path in BUNDLED.glob("*.py")}
-    if manifest["file"] and manifest["file"]["sha256"] in bundled:
+    if bundled_file(manifest):
         return False
     return not ("synthetic" in results.runs and results.runs["synthetic"].eq(True).all())
 

@@ -11,11 +11,12 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from abm.agents.table import rebuilding_a_stored_run
 from abm.arrays import plain
 from abm.errors import InputError
 from abm.files import digest
 from abm.imports import own_modules, parsed
-from abm.loading import ScenarioFile, ScenarioLike, Setup
+from abm.loading import BUNDLED, ScenarioFile, ScenarioLike, Setup
 from abm.results.provenance import table_rows
 from abm.scenario import Scenario
 
@@ -25,6 +26,18 @@ _DATA = re.compile(
     r"|gz|zip|py)(#.+)?",
     re.IGNORECASE,
 )
+_RELEASED = {
+    "74e6d5ecce3b0d86": "admissions",
+    "a064f6d01eb53323": "classification",
+    "d6a0352f112d4649": "credit",
+    "ea6d0d8d31f2f1aa": "hard_threshold",
+    "e108c06276049625": "improvement",
+    "65585e7852929bb3": "pricing",
+    "166d10edde5e2668": "two_features",
+    "2535f8b473ec1b13": "word_of_mouth",
+}
+"""The start of the digest of each bundled scenario in version 0.1. Today's files make the same
+people, so they rebuild those runs."""
 
 type DataFiles = dict[str, dict[str, str]]
 """The `path` and `sha256` of each file, under the name that the user gave it."""
@@ -110,6 +123,16 @@ def relocated(settings: Mapping[str, Any], paths: Mapping[str, str]) -> dict[str
     return {n: moved(value) for n, value in settings.items() if paths.keys() & _texts([value])}
 
 
+def bundled_file(manifest: Mapping[str, Any]) -> Path | None:
+    """The bundled scenario that was run, wherever and in whichever version it was installed."""
+    if not manifest["file"]:
+        return None
+    stored = manifest["file"]["sha256"]
+    path = BUNDLED / f"{_RELEASED.get(stored[:16], manifest['scenario'])}.py"
+    same = stored[:16] in _RELEASED or (path.is_file() and ScenarioFile.find(path).digest == stored)
+    return path if same else None
+
+
 def scenario_of(
     manifest: Mapping[str, Any], settings: Mapping[str, Any], source: ScenarioLike | None = None
 ) -> Scenario:
@@ -117,6 +140,8 @@ def scenario_of(
     if isinstance(source, Scenario):
         return source
     then = manifest["file"]
+    if source is None and (path := bundled_file(manifest)):
+        source = ScenarioFile.find(path)
     if source is None and then is None:
         raise InputError("The scenario was not a file: pass it to abm.trace as `scenario=`.")
     if source is None and not Path(then["path"]).is_file():
@@ -137,7 +162,8 @@ def scenario_of(
     paths = unchanged_data(manifest, settings)
     own = {name: value for name, value in settings.items() if "." not in name}
     given = {name: _revived(name, own[name]) for name in manifest["given"] if name in own}
-    return Setup(source, given | relocated(own, paths)).scenario
+    with rebuilding_a_stored_run():
+        return Setup(source, given | relocated(own, paths)).scenario
 
 
 def _revived(name: str, value: Any) -> Any:

@@ -50,6 +50,12 @@ class Results:
     setup: Callable[[int], Setup] | None = None
     """What each run was run on, if that is still at hand."""
 
+    def __post_init__(self) -> None:
+        """Runs from version 0.1 did not record the oracle's errors."""
+        absent = [name for name in (*metrics.ORACLE_ERRORS, "unresolved") if name not in self.runs]
+        self.runs = self.runs.assign(**dict.fromkeys(absent, np.nan))
+        self.runs["unresolved"] = self.runs["unresolved"].astype(object).fillna("").astype(str)
+
     @classmethod
     def gather(
         cls,

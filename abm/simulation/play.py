@@ -8,7 +8,7 @@ import numpy as np
 
 from abm.agents.agent import Agent, true_features
 from abm.agents.beliefs import Belief, Information, Myopic, Notice
-from abm.agents.fields import fields_of
+from abm.agents.fields import as_numbers, fields_of
 from abm.agents.population import Part
 from abm.allocation import Threshold
 from abm.arrays import Array, read_only, stacked
@@ -117,7 +117,8 @@ class Stage:
         if not finite(score):  # which a linear score is only if every report is
             require_finite(report, "report", part, offered)
             require_finite(np.where(np.isinf(score), 0, score), "score", part, offered)
-        return Play(part, draws, offered, shift, belief, report, score, agents.improve(shown))
+        after = agents.improve(as_numbers(shown)) if agents.defines("improve") else agents
+        return Play(part, draws, offered, shift, belief, report, score, after)
 
     def value(self, treatment: Array, outcome: Array) -> Array:
         value = columns(

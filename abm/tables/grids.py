@@ -144,7 +144,8 @@ def workbook(path: Path, sheet: str | None, fit: Callable[[Rows], tuple[int, ...
     if zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as archive:
             check_size(path, sum(member.file_size for member in archive.infolist()))
-    with CalamineWorkbook.from_path(path) as book:
+    # Opened by Python, so that a sweep sees which file its scenario reads.
+    with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
 
         def rows(name: str, most: int | None = None) -> Rows:
             page = book.get_sheet_by_name(name, load_merged_cells=False)

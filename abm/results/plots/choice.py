@@ -11,6 +11,7 @@ from pyarrow import dataset
 
 from abm.arrays import plain
 from abm.errors import InputError, unknown
+from abm.results.cells import matches
 from abm.results.metrics import chosen_measure, margin
 from abm.results.records import sampled
 from abm.results.store import Results, table_file
@@ -36,8 +37,7 @@ class Slice:
             if key not in self.grid:
                 raise unknown("grid key", key, self.grid)
             values = self.labels[key].loc[self.runs.index]
-            # A key with values of several types has them stored as text.
-            self.runs = self.runs[values.isin([label(value), str(value)])]
+            self.runs = self.runs[matches(self.runs[key], value) | (values == label(value))]
             if self.runs.empty:
                 raise unknown(f"value of {key}", label(value), values.unique())
         self.point: dict[str, str] = self.labels.loc[self.runs.index[0]].to_dict()
