@@ -11,10 +11,10 @@ from held_out import MODELS
 from speed import heading, row
 
 import abm
-from abm.blocks import computing
-from abm.loading import BUNDLED
-from abm.oracle.regret import Judge
-from abm.reproduction.populations import population
+from abm._numerics.blocks import computing
+from abm.experiments.reproduction.populations import population
+from abm.oracle.regret import RegretEvaluator
+from abm.scenario.loading import BUNDLED
 
 SEED = 4099
 """Not one that the constants were chosen on."""
@@ -40,9 +40,9 @@ def covers(oracle, state):
         ).all()
 
 
-def paid(judge, offers):
+def paid(evaluator, offers):
     with computing():
-        return judge.score(offers).deployed_regret
+        return evaluator.score(offers).deployed_regret
 
 
 def mean(values):
@@ -62,14 +62,17 @@ def targets():
         problems[name] = ([scenario], scenario.agents, scenario.periods)
     heading("problem", "agents × periods", "deployed regret", "final gap", "covered", "width")
     for name, (scenarios, agents, periods) in problems.items():
-        judges, found = [Judge(scenario) for scenario in scenarios], []
+        evaluators, found = [RegretEvaluator(scenario) for scenario in scenarios], []
         for replicate in range(20):
-            judge = judges[replicate % len(judges)]
-            model, oracle = simulate(judge.scenario, agents, periods, replicate), judge.at(periods)
+            evaluator = evaluators[replicate % len(evaluators)]
+            model, oracle = (
+                simulate(evaluator.scenario, agents, periods, replicate),
+                evaluator.at(periods),
+            )
             state = model.planner.state
             width = np.median(state["high"] - state["low"])
             ended = gap(oracle, state["params"]), covers(oracle, state), width
-            found.append([paid(judge, model.offers), *ended])
+            found.append([paid(evaluator, model.offers), *ended])
         regrets, gaps, covered, widths = np.transpose(found)
         size, count = f"{agents:,} × {periods:,}", f"{covered.sum():.0f} of 20"
         row(name, size, mean(regrets), mean(gaps), count, f"{np.median(widths):.2g}")
@@ -89,7 +92,7 @@ def small(replicates=200, agents=200, periods=100):
     )
     for path in sorted(BUNDLED.glob("*.py")):
         scenario, gaps, firsts, covered = abm.load_scenario(path.stem), [], [], []
-        oracle = Judge(scenario).at(periods) if scenario.turnover == 1 else None
+        oracle = RegretEvaluator(scenario).at(periods) if scenario.turnover == 1 else None
         for replicate in range(replicates):
             try:
                 model = simulate(scenario, agents, periods, replicate)
@@ -139,15 +142,18 @@ def units(replicates=5):
         "÷ 1,000",
     )
     for name, agents, periods in (("pricing", 5_000, 500), ("classification", 1_000, 1_000)):
-        judge, regrets = Judge(abm.load_scenario(name)), []
+        evaluator, regrets = RegretEvaluator(abm.load_scenario(name)), []
         for feature, objective in ((1, 1), *changes):
-            scenario, back = rescaled(judge.scenario, feature, objective), np.array([1, feature])
+            scenario, back = (
+                rescaled(evaluator.scenario, feature, objective),
+                np.array([1, feature]),
+            )
             for replicate in range(replicates):
                 offers = [
                     replace(offer, params=offer.params * back, spread=offer.spread * back[:, None])
                     for offer in simulate(scenario, agents, periods, replicate).offers
                 ]
-                regrets.append(paid(judge, offers))
+                regrets.append(paid(evaluator, offers))
         plain, *others = np.reshape(regrets, (-1, replicates))
         row(
             name, f"{plain.std(ddof=1):.2g}", *(f"{abs(each - plain).max():.0e}" for each in others)
@@ -168,7 +174,7 @@ def held_out(replicates=10):
     for build in MODELS:
         scenario = build()
         size = scenario.agents, scenario.periods
-        oracle, theirs, ours, covered = Judge(scenario).at(scenario.periods), [], [], 0
+        oracle, theirs, ours, covered = RegretEvaluator(scenario).at(scenario.periods), [], [], 0
         for replicate in range(replicates):
             state = simulate(scenario, *size, replicate).planner.state
             ours.append(gap(oracle, state["params"]))

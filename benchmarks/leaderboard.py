@@ -18,11 +18,11 @@ import typer
 from scipy import stats
 
 import abm
-from abm.bench import Bench, Job
+from abm._io.files import atomically
 from abm.errors import unknown
-from abm.files import atomically
+from abm.experiments.runner import Job, Runner
 from abm.learning import LEARNERS
-from abm.loading import BUNDLED, Setup
+from abm.scenario.loading import BUNDLED, Setup
 from abm.simulation.trial import public_problem
 
 HERE = Path(__file__).parent
@@ -55,17 +55,17 @@ class Contest:
 
     def __init__(self, name: str) -> None:
         scenario = dataclasses.replace(abm.load_scenario(BUNDLED / f"{name}.py"), collectors={})
-        self.bench = Bench(Setup(scenario))
+        self.runner = Runner(Setup(scenario))
         self.agents, self.periods = SIZES.get(name, SIZE)
         problem = public_problem(scenario, self.agents)
-        own = self.bench.setup.learners
+        own = self.runner.setup.learners
         self.entrants = {name: own[name] for name in LEARNERS if not own[name].objection(problem)}
 
     def play(self, name: str, settings: Settings, seed: int, replicate: int) -> dict[str, float]:
         """One run's measures; none if the learner diverged."""
-        self.bench.choose({name: dataclasses.replace(self.entrants[name], **settings)})
+        self.runner.choose({name: dataclasses.replace(self.entrants[name], **settings)})
         try:
-            row, _ = self.bench.execute(Job(name, self.agents, self.periods, seed, replicate))
+            row, _ = self.runner.execute(Job(name, self.agents, self.periods, seed, replicate))
         except abm.RunError as error:
             if seed == SEED:
                 typer.echo(error, err=True)

@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 
 import abm
-from abm.reproduction.populations import population, types
+from abm.experiments.reproduction.populations import population, types
 
 
 def command(*arguments):

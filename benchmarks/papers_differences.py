@@ -9,8 +9,8 @@ import numpy as np
 import scipy.linalg
 
 import abm
-from abm.oracle.benchmark import Oracle
-from abm.reproduction.populations import AsPublished, population, types
+from abm.experiments.reproduction.populations import AsPublished, population, types
+from abm.oracle.oracle import Oracle
 
 
 def rule(angle):
@@ -20,10 +20,10 @@ def rule(angle):
 def gap_from_an_interpolated_optimum(seed):
     """Their optimum is the best of 50 angles, at cutoffs interpolated between 100."""
     field, knots = Oracle(population(2, seed)).field(), np.linspace(0, 2 * np.pi, 100)
-    cutoffs = [field.settle(rule(angle)).cutoff for angle in knots]
+    cutoffs = [field.steady_state(rule(angle)).cutoff for angle in knots]
     angles = np.linspace(0, 2 * np.pi, 50)
-    best = max(field.tally(rule(a), np.interp(a, knots, cutoffs)).objective for a in angles)
-    return best - field.settle(rule(0.0)).objective
+    best = max(field.tally(rule(a), [np.interp(a, knots, cutoffs)]).objective for a in angles)
+    return best - field.steady_state(rule(0.0)).objective
 
 
 def ewm_keeping_rounding_error(seed, order="C"):

@@ -10,10 +10,10 @@ import numpy as np
 from scipy.optimize import brentq
 
 import abm
+from abm.experiments.reproduction.gradients import WARM_UP
+from abm.experiments.reproduction.populations import population
 from abm.learning.equilibrium import ESTIMATORS
-from abm.oracle.benchmark import Oracle
-from abm.reproduction.gradients import WARM_UP
-from abm.reproduction.populations import population
+from abm.oracle.oracle import Oracle
 
 
 def rule(angle):
@@ -27,7 +27,7 @@ def expectation(world, offer, turn):
     cases = list(zip(offer.rules(signs, world.policy).T, offer.shifts(signs), strict=True))
 
     def tallies(cutoff):
-        return np.array([field.tally(abm.Offer(r), cutoff + shift)[:2] for r, shift in cases])
+        return np.array([field.tally(abm.Offer(r), [cutoff + shift])[:2] for r, shift in cases])
 
     cutoff = brentq(lambda s: tallies(s)[:, 1].mean() - world.allocation.seats, 0, 20)
     value, seats = (signs @ tallies(cutoff) / len(cases)).T

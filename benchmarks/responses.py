@@ -12,8 +12,8 @@ import timeit
 import numpy as np
 
 import abm
-from abm.blocks import BLOCK, computing
-from abm.streams import Keyed
+from abm._numerics.blocks import BLOCK, computing
+from abm._numerics.streams import Keyed
 
 BUDGET = 2.0
 """Microseconds for an agent with one feature."""

@@ -17,10 +17,10 @@ import by_hand
 import numpy as np
 
 import abm
-from abm.bench import Bench
-from abm.blocks import available_cores, computing
+from abm._numerics.blocks import available_cores, computing
+from abm.experiments.runner import Runner
 from abm.learning import LEARNERS
-from abm.loading import BUNDLED, Setup
+from abm.scenario.loading import BUNDLED, Setup
 
 HERE = Path(__file__).resolve().parent
 MILLION = 1_000_000
@@ -148,9 +148,9 @@ def _targets_of(scenario):
         f"{tenths[-1] / tenths[0]:.2f}"
     )
     for name, run in (("5,000 agents × 500", engine(5_000, 500)), ("200 × 100,000", model)):
-        judge = Bench(Setup(scenario)).judge
+        evaluator = Runner(Setup(scenario)).evaluator
         with computing():
-            took = seconds(judge.score, run.offers)
+            took = seconds(evaluator.score, run.offers)
         found[f"the oracle and regret of {name} periods: seconds"] = f"{took:.2f}"
     return found
 
@@ -181,10 +181,10 @@ def learners():
 
 
 def _applicable(scenario):
-    bench = Bench(Setup(scenario))
+    runner = Runner(Setup(scenario))
     for learner in LEARNERS:
         try:
-            yield from bench.choose([learner])
+            yield from runner.choose([learner])
         except abm.InputError:
             continue
 
@@ -198,11 +198,11 @@ def oracles():
     cases += [(HERE / "wide.py", {"features": count}) for count in (10, 20, 50)]
     for scenario, settings in cases:
         setup, engine = Setup(scenario, settings), ours(scenario, "auto", **settings)
-        if (judge := Bench(setup).judge).available:
+        if (evaluator := Runner(setup).evaluator).available:
             size = setup.scenario.agents, setup.scenario.periods
             with computing():
-                Bench(setup).judge.at(1).objective(setup.scenario.policy.start)  # imports
-                took = seconds(judge.score, engine(*size).offers)
+                Runner(setup).evaluator.at(1).objective(setup.scenario.policy.start)  # imports
+                took = seconds(evaluator.score, engine(*size).offers)
             label = ", ".join([setup.name, *(f"{k}={v:g}" for k, v in settings.items())])
             row(label, f"{seconds(engine, *size):.2f}", f"{took:.2f}")
 

@@ -13,8 +13,8 @@ from pathlib import Path
 import psutil
 
 import abm
-from abm.bench import Bench, Job
-from abm.loading import Setup
+from abm.experiments.runner import Job, Runner
+from abm.scenario.loading import Setup
 
 TINY = ("classification", "-l", "naive", "--agents", 200, "--periods", 5)
 
@@ -49,11 +49,11 @@ def speedup():
 def overhead():
     """One more run in a sweep, all told, less the same run simulated and scored in a bare loop."""
     few, many = (sweep(*TINY, "--replicates", k, "--workers", 1)[0] for k in (100, 1100))
-    bench = Bench(Setup("classification"))
-    bench.execute(Job("naive", 200, 5, 0, 0))
+    runner = Runner(Setup("classification"))
+    runner.execute(Job("naive", 200, 5, 0, 0))
     began = time.perf_counter()
     for replicate in range(300):
-        bench.execute(Job("naive", 200, 5, 0, replicate))
+        runner.execute(Job("naive", 200, 5, 0, replicate))
     bare, each = (time.perf_counter() - began) / 0.3, many - few
     print(
         f"a tiny run: {each:.1f} ms in a sweep, {bare:.1f} ms bare, overhead {each - bare:.1f} ms"
@@ -80,12 +80,12 @@ def trace():
 
 def sample():
     """What the default sample adds to a run, beyond its `seconds`."""
-    bench = Bench(Setup("pricing"))
+    runner = Runner(Setup("pricing"))
     for agents, periods in ((5_000, 500), (1_000_000, 20)):
         job, best = Job("iterative", agents, periods, 0, 0), {0: float("inf"), 200: float("inf")}
         for size in (0, 200) * 5:
             began = time.perf_counter()
-            bench.record(0, job, size, threads=2)
+            runner.record(0, job, size, threads=2)
             best[size] = min(best[size], time.perf_counter() - began)
         print(f"{agents:,} agents: {best[0]:.3f} s with no sample, {best[200]:.3f} s with")
 

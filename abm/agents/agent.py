@@ -6,24 +6,18 @@ from collections.abc import Callable
 from typing import Any, Self, dataclass_transform
 
 import numpy as np
-from scipy.special import ndtr
 
+from abm._io.signatures import check_methods
+from abm._numerics.arrays import Array, stacked
 from abm.agents.beliefs import Belief
-from abm.agents.closed_forms import stakes
+from abm.agents.best_response.decision import block_of_one
+from abm.agents.best_response.solve import best_response
 from abm.agents.costs import Cost
-from abm.agents.decision import block_of_one
 from abm.agents.fields import as_numbers, assembled, fields_of, follow_annotations
 from abm.agents.moves import Moves
-from abm.agents.responses import best_response
-from abm.allocation import Direct
-from abm.arrays import Array, stacked
 from abm.errors import InputError
-from abm.signatures import check_methods
 
 _ANYWHERE = Moves()
-# Gauss-Hermite quadrature, carried over to any noise through its quantiles.
-_NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(15)
-_SHARES, _WEIGHTS = ndtr(_NODES), _WEIGHTS / _WEIGHTS.sum()
 
 
 @dataclass_transform(frozen_default=True, eq_default=False)
@@ -97,18 +91,7 @@ class Agent:
                 " abm.Quadratic(self.cost), or a function of the move."
             )
         cost = effort(report - np.asarray(truth))
-        allocation, noise = belief.allocation, belief.policy.noise
-        if not isinstance(allocation, Direct):
-            chance = belief.treatment(report)
-            if not self.defines("benefit"):
-                return chance - cost
-            without, prize = stakes(self, len(chance))
-            return without + prize * chance - cost
-        score = belief.score(report)
-        if noise is None:
-            return self.benefit(allocation.treat(score)) - cost
-        outcomes = (self.benefit(allocation.treat(score + luck)) for luck in noise.ppf(_SHARES))
-        return sum(map(np.multiply, _WEIGHTS, outcomes)) - cost
+        return belief.expect(self.benefit, belief.score(report)) - cost
 
     def report(self, belief: Belief) -> Array:
         """The features shown to the planner: by default, those with the highest `utility`."""

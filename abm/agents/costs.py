@@ -10,9 +10,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from abm.arrays import Array, column
+from abm._numerics.arrays import Array, column
+from abm._numerics.sums import total
 from abm.errors import InputError
-from abm.sums import total
 
 type Cost = Callable[[Array], Array]
 

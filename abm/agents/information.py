@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from abm.agents.beliefs import Belief, Information, Myopic, Notice
-from abm.arrays import Array
+from abm._numerics.arrays import Array
+from abm.agents.beliefs import Belief, Information, Myopic, Signal
 from abm.errors import require_between, require_count
 
 
@@ -14,8 +14,8 @@ from abm.errors import require_between, require_count
 class Honest(Information):
     """Never manipulates."""
 
-    def believe(self, memory: Any, notice: Notice) -> Belief:
-        return replace(notice.offered, reacts=False)
+    def believe(self, memory: Any, signal: Signal) -> Belief:
+        return replace(signal.offered, reacts=False)
 
 
 @dataclass(frozen=True)
@@ -33,8 +33,8 @@ class Lagged(Information):
     def remember(self, memory: Any, published: Array, agents: int) -> Any:
         return (*(memory or ()), published)[-self.periods - 1 :]
 
-    def believe(self, memory: Any, notice: Notice) -> Belief:
-        return notice.offered.moved(memory[0] - notice.published)
+    def believe(self, memory: Any, signal: Signal) -> Belief:
+        return signal.offered.moved(memory[0] - signal.published)
 
 
 @dataclass(frozen=True)
@@ -50,8 +50,8 @@ class Adaptive(Information):
     def remember(self, memory: Any, published: Array, agents: int) -> Any:
         return published if memory is None else memory + self.rate * (published - memory)
 
-    def believe(self, memory: Any, notice: Notice) -> Belief:
-        return notice.offered.moved(memory - notice.published)
+    def believe(self, memory: Any, signal: Signal) -> Belief:
+        return signal.offered.moved(memory - signal.published)
 
 
 @dataclass(frozen=True)
@@ -70,11 +70,10 @@ class _Flawed(Information):
 class Blind(_Flawed):
     """Games the published rule, and never notices its own perturbation."""
 
-    def believe(self, memory: Any, notice: Notice) -> Belief:
-        common = replace(
-            notice.offered, params=notice.published[:-1], cutoff=notice.published[-1, 0]
-        )
-        return self.base.believe(memory, notice._replace(offered=common))
+    def believe(self, memory: Any, signal: Signal) -> Belief:
+        offered, published = signal.offered, signal.published
+        common = replace(offered, params=published[: offered.policy.size], cutoff=published[-1, 0])
+        return self.base.believe(memory, signal._replace(offered=common))
 
 
 @dataclass(frozen=True)
@@ -85,9 +84,12 @@ class Noisy(_Flawed):
     sd: float | list[float] = 0.0
     cutoff_sd: float = 0.0
 
-    def believe(self, memory: Any, notice: Notice) -> Belief:
-        sds = [*notice.offered.policy.per_parameter("sd", self.sd), self.cutoff_sd]
-        return self.base.believe(memory, notice).moved(notice.random.misreading.normal(0.0, sds))
+    def believe(self, memory: Any, signal: Signal) -> Belief:
+        sds = [*signal.offered.policy.per_parameter("sd", self.sd), self.cutoff_sd]
+        errors = signal.random.misreading.normal(0.0, sds)
+        if statistics := signal.offered.statistics:  # which are read without error
+            errors = np.insert(errors, [-1] * len(statistics), 0.0, axis=0)
+        return self.base.believe(memory, signal).moved(errors)
 
 
 @dataclass(frozen=True)
@@ -99,7 +101,7 @@ class Inattentive(_Flawed):
     def __post_init__(self) -> None:
         require_between("chance", self.chance, 0, 1)
 
-    def believe(self, memory: Any, notice: Notice) -> Belief:
-        belief = self.base.believe(memory, notice)
-        attends = notice.random.attention.bernoulli(self.chance)
+    def believe(self, memory: Any, signal: Signal) -> Belief:
+        belief = self.base.believe(memory, signal)
+        attends = signal.random.attention.bernoulli(self.chance)
         return replace(belief, reacts=np.logical_and(belief.reacts, attends))

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from abm._numerics.arrays import Array
 from abm.agents.costs import per_feature
-from abm.arrays import Array
 from abm.errors import InputError, require_between, require_count, unknown
 
 MAX_COMBINATIONS = 10_000

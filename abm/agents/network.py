@@ -7,10 +7,10 @@ import networkx as nx
 import numpy as np
 from scipy import sparse
 
-from abm.agents.beliefs import Belief, Information, Notice
-from abm.arrays import Array
+from abm._numerics.arrays import Array
+from abm._numerics.streams import Keyed, key
+from abm.agents.beliefs import Belief, Information, Signal
 from abm.errors import InputError, require_between
-from abm.streams import Keyed, key
 
 
 class WordOfMouth(Information):
@@ -50,9 +50,9 @@ class WordOfMouth(Information):
         views[:, informed] = published
         return views
 
-    def believe(self, memory: Any, notice: Notice) -> Belief:
-        views = memory if memory.shape[1] == 1 else memory[:, notice.who]
-        return notice.offered.moved(views - notice.published)
+    def believe(self, memory: Any, signal: Signal) -> Belief:
+        views = memory if memory.shape[1] == 1 else memory[:, signal.who]
+        return signal.offered.moved(views - signal.published)
 
     def _wire(self, agents: int) -> tuple[sparse.csr_array, Array]:
         """The matrix of one period's averaging, and the positions of the informed."""

@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from abm._numerics.arrays import Array, column, stacked
+from abm._numerics.compiling import compiled
+from abm._numerics.streams import Keyed, Source, key
 from abm.agents.agent import Agent
 from abm.agents.beliefs import Information, Myopic
 from abm.agents.fields import fields_of, follow_annotations
-from abm.arrays import Array, column, stacked
-from abm.compiling import compiled
-from abm.distributions import Random
+from abm.core.distributions import Random
 from abm.errors import InputError, require_between
-from abm.streams import Keyed, Source, key
 
 
 class Part(NamedTuple):

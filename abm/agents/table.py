@@ -14,14 +14,14 @@ import pandas as pd
 from scipy.spatial import KDTree
 
 from abm import tables
+from abm._numerics.arrays import Array
+from abm._numerics.streams import Source
 from abm.agents.agent import Agent
 from abm.agents.beliefs import Information
 from abm.agents.fields import follow_annotations, is_vector
 from abm.agents.population import Group, Population, as_block
-from abm.arrays import Array
-from abm.distributions import Random, Stream
+from abm.core.distributions import Random, Stream
 from abm.errors import InputError, unknown
-from abm.streams import Source
 from abm.tables.text import exact_below
 
 MAX_GROUPS = 100

@@ -11,9 +11,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from abm._io.files import cause
+from abm._io.imports import is_users
 from abm.errors import Error
-from abm.files import cause
-from abm.imports import is_users
 
 INTERRUPTED = 130
 _PACKAGE = Path(__file__).parent.parent

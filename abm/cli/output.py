@@ -14,7 +14,7 @@ from abm.errors import InputError
 
 
 def print_json(value: Any) -> None:
-    from abm.arrays import plain
+    from abm._numerics.arrays import plain
 
     print(json.dumps(plain(value), indent=2, allow_nan=False))
 

@@ -22,7 +22,7 @@ def reproduce(
     as_json: options.Json = False,
 ) -> None:
     """Run both papers' tables, figures and theorems, and compare with what they publish."""
-    from abm import reproduction
+    from abm.experiments import reproduction
     from abm.results.store import new_folder
 
     with output.working() as progress:

@@ -20,10 +20,10 @@ def run(
     as_json: options.Json = False,
 ) -> None:
     """Run learners side by side on the same people."""
-    from abm.blocks import available_cores
+    from abm._numerics.blocks import available_cores
     from abm.cli.comparison import print_results
+    from abm.experiments.run import Options, carry_out
     from abm.results.store import claim_folder, new_folder
-    from abm.runs import Options, carry_out
 
     threads = available_cores() if threads is None else threads
     chosen = Options(agents, periods, seed, replicates, threads, options.value(trace))

@@ -9,7 +9,7 @@ from abm.cli import options, output
 
 def list_all(as_json: options.Json = False) -> None:
     """The scenarios, their settings, and the learners."""
-    from abm.loading import catalogue
+    from abm.scenario.loading import catalogue
 
     entries = catalogue()
     if as_json:
@@ -30,7 +30,7 @@ def list_all(as_json: options.Json = False) -> None:
 
 def new(name: Annotated[str, typer.Argument(help="A name, or the path of a .py file.")]) -> None:
     """Write a working scenario file to edit."""
-    from abm import loading
+    from abm.scenario import loading
 
     path = loading.new(name)
     print(f"Wrote {path}. Try it with: abm run {path}")

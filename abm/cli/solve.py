@@ -33,6 +33,7 @@ def solve(
         output.print_json(found)
         return
     equilibria = found.pop("equilibria", [])
+    found |= found.pop("statistics", {})
     found["objective"] = output.show(found["objective"], found.pop("objective_se"))
     rows = [
         (name.replace("_", " "), value)

@@ -43,7 +43,7 @@ def plan(
     as_json: options.Json = False,
 ) -> None:
     """Simulate a design: what would waves of each size find, gain and cost?"""
-    from abm import planning
+    from abm.experiments import power as planning
 
     with output.working() as progress:
         table = planning.plan(
@@ -123,7 +123,7 @@ def init(
         if scenario is None:
             study = Study.init(folder, **given | {"learner": chosen, "baseline": baseline})
         else:
-            from abm.planning import begin_study
+            from abm.experiments.power import begin_study
 
             theirs = {name: given.pop(name) for name in given.keys() - vars(Settings()).keys()}
             theirs |= {

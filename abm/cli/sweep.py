@@ -40,8 +40,8 @@ def sweep(
 ) -> None:
     """Run a grid of settings. After an interruption, the same command does what is missing."""
     from abm.cli.comparison import print_results
-    from abm.runs import Options
-    from abm.sweeps import Plan, carry_out
+    from abm.experiments.run import Options
+    from abm.experiments.sweeps import Plan, carry_out
 
     assert threads is not None
     chosen = Options(agents, periods, seed, replicates, threads, options.value(trace))

@@ -3,9 +3,9 @@
 import numpy as np
 from scipy.special import expit
 
-from abm.allocation import Capacity, Direct, Threshold
-from abm.arrays import Array
-from abm.batch import Batch, Problem
+from abm._numerics.arrays import Array
+from abm.core.allocation import Capacity, Direct, Threshold
+from abm.core.batch import Batch, Problem
 from abm.errors import InputError
 from abm.learning.ruler import score_unit
 

@@ -5,7 +5,7 @@
 The gradient ignores how the data respond, so it comes to rest where retraining does, if that does.
 """
 
-from abm.batch import Batch, Problem
+from abm.core.batch import Batch, Problem
 from abm.learning.counterfactual import counterfactual_objection, face_value_gradient
 from abm.learning.learner import Learner, State
 from abm.learning.ruler import climb, measure, require_positive

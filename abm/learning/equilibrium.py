@@ -14,14 +14,14 @@ import math
 
 import numpy as np
 
-from abm.allocation import Capacity
-from abm.arrays import Array
-from abm.batch import Batch, Problem
+from abm._numerics.arrays import Array
+from abm._numerics.regression import regress
+from abm.core.allocation import Capacity
+from abm.core.batch import Batch, Problem
+from abm.core.offer import Offer
 from abm.errors import InputError, require_count, unknown
 from abm.learning.learner import ESTIMATES, State
 from abm.learning.steps import Sizes, Stepping, combined, per_unit
-from abm.offer import Offer
-from abm.regression import regress
 
 ESTIMATORS = ("density-free", "poster")
 

@@ -5,8 +5,8 @@ Its coefficients, brought into the policy's set, are the rule. That is what `nai
 is a cutoff; this is its name in that literature.
 """
 
-from abm.allocation import Direct
-from abm.batch import Problem
+from abm.core.allocation import Direct
+from abm.core.batch import Problem
 from abm.learning.retrain import Naive
 
 

@@ -8,10 +8,10 @@ the noise that comes from the objective's level.
 
 import numpy as np
 
-from abm.batch import Batch, Problem
+from abm.core.batch import Batch, Problem
+from abm.core.offer import Offer
 from abm.learning.learner import Learner, State
 from abm.learning.ruler import climb, frame, measure, nearest, require_positive
-from abm.offer import Offer
 
 
 class Flaxman(Learner):

@@ -5,13 +5,13 @@ Because agents respond to their own rule, the slopes include their manipulation.
 
 import numpy as np
 
-from abm.allocation import Capacity
-from abm.batch import Batch, Problem
+from abm.core.allocation import Capacity
+from abm.core.batch import Batch, Problem
+from abm.core.offer import Offer
+from abm.core.policy import Linear
 from abm.errors import InputError, RunError, require_between
 from abm.learning.learner import State
 from abm.learning.steps import Stepping
-from abm.offer import Offer
-from abm.policy import Linear
 
 
 class Iterative(Stepping):

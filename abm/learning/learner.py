@@ -3,8 +3,8 @@
 import dataclasses
 from typing import Any, ClassVar, dataclass_transform
 
-from abm.batch import COLUMNS, Batch, Problem
-from abm.offer import Offer
+from abm.core.batch import COLUMNS, Batch, Problem
+from abm.core.offer import Offer
 
 type State = dict[str, Any]
 """Plain data: numbers, strings, arrays, and lists and dicts of them.

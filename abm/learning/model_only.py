@@ -4,8 +4,8 @@ Each agent's rule is perturbed and all meet the batch's own cutoff, so a rule th
 looks better, though no more agents can get in.
 """
 
-from abm.allocation import Capacity
-from abm.batch import Problem
+from abm.core.allocation import Capacity
+from abm.core.batch import Problem
 from abm.learning.steps import Sizes, Stepping
 
 

@@ -10,8 +10,8 @@ mean of its sufficient statistics; the last expectation is then the slopes of v 
 
 import numpy as np
 
-from abm.arrays import Array
-from abm.batch import Batch, Problem
+from abm._numerics.arrays import Array
+from abm.core.batch import Batch, Problem
 from abm.errors import InputError, require_count
 from abm.learning.counterfactual import (
     counterfactual_objection,

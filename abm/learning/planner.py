@@ -5,11 +5,11 @@ import math
 import mesa
 import numpy as np
 
-from abm.arrays import Array, read_only
-from abm.batch import Batch, Problem
+from abm._numerics.arrays import Array, read_only
+from abm.core.batch import Batch, Problem
+from abm.core.offer import Offer
 from abm.errors import InputError, RunError
 from abm.learning.learner import Learner, State
-from abm.offer import Offer
 
 RUNAWAY = 1e9
 """Parameters this many times the starting rule's size have diverged."""

@@ -9,8 +9,9 @@ of v(z₀ + μ·β; β), and keeps the result. The paper draws fresh z₀; stage
 import numpy as np
 from scipy.optimize import LinearConstraint, minimize
 
-from abm.arrays import Array
-from abm.batch import Batch, Problem
+from abm._numerics.arrays import Array
+from abm.core.batch import Batch, Problem
+from abm.core.offer import Offer
 from abm.errors import RunError, require_count
 from abm.learning.counterfactual import (
     counterfactual_objection,
@@ -20,7 +21,6 @@ from abm.learning.counterfactual import (
 )
 from abm.learning.learner import Learner, State
 from abm.learning.ruler import frame, measure, require_positive, score_unit, whiten
-from abm.offer import Offer
 
 KEPT = 100_000
 """About the most agents that stage one keeps."""

@@ -4,14 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from abm.allocation import Direct
-from abm.arrays import Array
-from abm.batch import Batch, Problem
-from abm.blocks import BLOCK, each_block
+from abm._numerics.arrays import Array
+from abm._numerics.blocks import BLOCK, each_block
+from abm.core.allocation import Direct
+from abm.core.batch import Batch, Problem
+from abm.core.policy import Linear
 from abm.errors import RunError
 from abm.learning.ruler import score_unit, whiten
 from abm.learning.selection import select
-from abm.policy import Linear
 
 _LIFTS = np.outer([-1, 1], np.geomspace(0.1, 1e4, 60)).ravel()
 

@@ -2,7 +2,7 @@
 
 from typing import ClassVar
 
-from abm.batch import Batch, Problem
+from abm.core.batch import Batch, Problem
 from abm.learning.learner import Learner, State
 from abm.learning.refit import refit, refit_objection
 

@@ -8,12 +8,12 @@ all the gradients g so far (AdaGrad-Norm), is free of the objective's units too,
 import numpy as np
 from scipy.optimize import lsq_linear
 
-from abm.allocation import Capacity
-from abm.arrays import Array
-from abm.batch import Batch
+from abm._numerics.arrays import Array
+from abm.core.allocation import Capacity
+from abm.core.batch import Batch
+from abm.core.policy import Policy
 from abm.errors import InputError, require_between
 from abm.learning.learner import State
-from abm.policy import Policy
 
 
 def require_positive(name: str, value: float) -> None:

@@ -10,13 +10,13 @@ from collections.abc import Callable
 import numpy as np
 from scipy.optimize import minimize
 
-from abm.allocation import Threshold
-from abm.arrays import Array
-from abm.batch import Batch
-from abm.blocks import each_block
+from abm._numerics.arrays import Array
+from abm._numerics.blocks import each_block
+from abm.core.allocation import Threshold
+from abm.core.batch import Batch
+from abm.core.policy import Linear
 from abm.errors import RunError
 from abm.learning.ruler import whiten
-from abm.policy import Linear
 
 type Worth = Callable[[Array], tuple[float, Array]]
 """From each agent's margin over the cutoff: a total, and its slope in each margin."""

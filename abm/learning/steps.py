@@ -5,12 +5,12 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from abm.arrays import Array
-from abm.batch import Batch, Problem
+from abm._numerics.arrays import Array
+from abm.core.batch import Batch, Problem
+from abm.core.offer import Offer
+from abm.core.policy import Policy
 from abm.errors import InputError, unknown
 from abm.learning.learner import Learner, State
-from abm.offer import Offer
-from abm.policy import Policy
 
 type Sizes = float | Sequence[float]
 """One number for all parameters, or one for each."""

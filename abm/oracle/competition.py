@@ -8,15 +8,14 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import brentq
 
-from abm.agents.agent import true_features
-from abm.allocation import Capacity
-from abm.arrays import Array
+from abm._numerics.arrays import Array
+from abm.core.clearing import WeightedScores
+from abm.core.offer import Offer
 from abm.errors import InputError
-from abm.noise import Noise
-from abm.offer import Offer
-from abm.oracle.field import MeanField, Search
+from abm.oracle.cycles import lap
+from abm.oracle.mean_field import MeanField
+from abm.oracle.steady_state import SeatSearch
 
 PATIENCE = 400
 """The most periods for which a path is followed to see whether it repeats."""
@@ -34,12 +33,12 @@ class CutoffMap:
     """Call it with an expected cutoff to get the next one."""
 
     def __init__(self, field: MeanField, params: Array) -> None:
-        if not isinstance(field.world.allocation, Capacity):
+        if (seats := field.world.allocation.capacity) is None:
             raise InputError("Only a scenario with an abm.Capacity has a cutoff that moves.")
         self.field, self.offer = field, Offer(params)
-        self.seats, self.noise = field.world.allocation.seats, field.world.policy.noise
+        self.seats, self.noise = seats, field.world.policy.noise
         self.weights = field.weights
-        self.search = Search(field, self.offer, self.seats)
+        self.search = SeatSearch(field, self.offer, self.seats)
 
     @cached_property
     def spread(self) -> float:
@@ -48,23 +47,21 @@ class CutoffMap:
 
     def scores(self, expected: float) -> Array:
         """Each agent's score, before noise."""
-        return np.concatenate([play.score for play, _ in self.field.plays(self.offer, expected)])
+        return np.concatenate(
+            [each.score for each, _ in self.field.responses(self.offer, [expected])]
+        )
 
     def above(self, scores: Array, cutoff: float) -> float:
         """The share of agents whose noisy score reaches `cutoff`."""
-        return _above(scores, self.weights, self.noise, cutoff)
+        return WeightedScores(scores, self.weights, self.noise).above(cutoff)
 
     def __call__(self, expected: float) -> float:
-        return self._fill(self.scores(expected))
+        scores = WeightedScores(self.scores(expected), self.weights, self.noise)
+        return self.field.world.allocation.cleared(scores).public[0]
 
     def honest(self) -> float:
         """The cutoff if nobody manipulated."""
-        plays = [play for play, _ in self.field.plays(self.offer)]
-        scores = [p.offered.score(true_features(p.part.agents, p.offered)) for p in plays]
-        return self._fill(np.concatenate(scores))
-
-    def _fill(self, scores: Array) -> float:
-        return clearing(scores, self.weights, self.seats, self.noise, self.spread)
+        return self.field.honest_statistics(self.offer)[0]
 
     def path(self, start: float, periods: int) -> Array:
         """`start`, then the cutoff of each period."""
@@ -131,25 +128,3 @@ class CutoffMap:
                 return Orbit(np.roll(cycle, -cycle.argmin()), True)
         tail = np.array(path[len(path) // 2 :])
         return Orbit(tail, False) if np.ptp(tail) > near else None
-
-
-def clearing(
-    scores: Array, weights: Array, seats: float, noise: Noise | None, spread: float
-) -> float:
-    """The cutoff at which these scores, once noise is added, fill the seats."""
-    if noise is None:
-        rank = 1 - seats + 1e-12
-        return float(np.quantile(scores, rank, weights=weights, method="inverted_cdf"))
-    lift, pad = noise.ppf(np.array([1 - seats]))[0], 1e-3 * spread
-    ends = scores.min() + lift - pad, scores.max() + lift + pad
-    return brentq(lambda r: _above(scores, weights, noise, r) - seats, *ends, xtol=1e-9 * pad)
-
-
-def lap(path: list[float], spread: float) -> int:
-    """How many periods ago a path of cutoffs was last where it ends; 0 if it never was."""
-    returns = np.flatnonzero(np.abs(np.array(path[-2::-1]) - path[-1]) < 1e-8 * spread)
-    return int(returns[0]) + 1 if len(returns) else 0
-
-
-def _above(scores: Array, weights: Array, noise: Noise | None, cutoff: float) -> float:
-    return float((scores >= cutoff if noise is None else noise.sf(cutoff - scores)) @ weights)

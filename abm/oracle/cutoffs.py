@@ -16,18 +16,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from abm.arrays import Array
-from abm.batch import Batch, Problem
-from abm.blocks import computing
+from abm._numerics.arrays import Array
+from abm._numerics.blocks import computing
+from abm.core.batch import Batch, Problem
+from abm.core.offer import Offer
 from abm.errors import InputError, require_between, require_count
 from abm.learning.learner import Learner, State
-from abm.loading import ScenarioLike
-from abm.offer import Offer
 from abm.oracle.competition import CutoffMap
 from abm.oracle.sample import SMALL
 from abm.oracle.solution import Params, compete, consult
-from abm.scenario import Scenario
-from abm.simulation.checks import check_size
+from abm.scenario.loading import ScenarioLike
+from abm.scenario.scenario import Scenario
+from abm.scenario.validation import check_size
 from abm.simulation.model import Simulation
 
 

@@ -1,110 +1,124 @@
-"""What a rule earns when its cutoff does not come to the equilibrium that the oracle solved for:
-the mean objective along the cutoff's path, from where honest reports would put it, as in a run."""
+"""What a rule earns when its statistics do not come to the steady state that the oracle solved for:
+the mean objective along their path, from where honest reports would put them, as in a run."""
 
+from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
+from abm._numerics.arrays import Array
 from abm.agents.beliefs import Myopic
 from abm.agents.information import Honest
-from abm.allocation import Capacity
-from abm.arrays import Array
-from abm.offer import Offer
-from abm.oracle.competition import CutoffMap, clearing, lap
-from abm.oracle.field import MeanField, Tally, blend
-from abm.scenario import Scenario
-from abm.simulation.play import Stage
+from abm.core.offer import Offer
+from abm.oracle.mean_field import MeanField
+from abm.oracle.steady_state import Tally
+from abm.scenario.scenario import Scenario
+from abm.simulation.responses import PeriodContext
 
 WARM_UP, LONG_RUN = 32, 200
 """The periods in which a cycle builds up, and the most over which it is averaged."""
 NUDGE, VISIBLE = 0.01, 0.03
-"""In spreads of the score: the push that tests an equilibrium, and the least swing that is more
+"""In the statistics' units: the push that tests a steady state, and the least swing that is more
 than a few agents of a small mean field jumping back and forth."""
 
 
 class Cycle(NamedTuple):
     gain: float = 0.0
-    """The mean objective, less that at the equilibrium."""
+    """The mean objective, less that at the steady state."""
     span: tuple[float, float] | None = None
-    """The lowest and highest cutoff, if they are visibly apart."""
+    """The lowest and highest value of the statistic that swings most, if they are visibly apart."""
 
 
-class Follower:
-    """Follows the cutoff under one offer after another. Each path goes on from the last, so that
-    a few periods under each of many like offers add up to whole laps."""
+class PathFollower:
+    """Follows the statistics under one offer after another. Each path goes on from the last, so
+    that a few periods under each of many like offers add up to whole laps."""
 
     def __init__(self, field: MeanField, myopic: bool = False) -> None:
         self.field = field
         # A memory for each position needs a batch, so such agents act on the last cutoff here.
         networked = any(group.belief.by_position for group in field.world.population.groups)
         self.remembers = not (myopic or networked or all_myopic(field.world))
-        self._cutoff: float | None = None
+        self._expected: Array | None = None
 
-    def overshoots(self, offer: Offer, rest: Tally) -> bool:
-        """Whether expecting a cutoff just off the equilibrium `rest` puts the next one further off
-        on the other side. A jump past the seats counts."""
-        if not isinstance(self.field.world.allocation, Capacity):
+    def unstable(self, offer: Offer, rest: Tally) -> bool:
+        """Whether expecting statistics just off the steady state `rest` leads further off."""
+        field, allocation = self.field, self.field.world.allocation
+        if not allocation.competitive:
             return False
-        nudge = NUDGE * self.field.score_range(offer)[1]
-        up, down = (self.field.tally(offer, rest.cutoff + h, -2 * h) for h in (nudge, -nudge))
+        if allocation.capacity is None:
+            return contraction_rate(field, offer, rest) > 1
+        # With one cutoff it is enough to count seats, and a jump past them is seen too.
+        nudge = NUDGE * field.score_range(offer)[1]
+        up, down = (
+            field.tally(offer, [rest.cutoff + h], [rest.cutoff - h]) for h in (nudge, -nudge)
+        )
         return up.accepted < down.accepted
 
     def cycle(self, offer: Offer, rest: Tally, periods: int = LONG_RUN) -> Cycle:
         """An empty one if the path comes to `rest`."""
-        spread = self.field.score_range(offer)[1]
-        nudge, warm_up = NUDGE * spread, WARM_UP if self._cutoff is None else 0
-        if self._cutoff is None:  # a little off, lest it be an unstable equilibrium
-            self._cutoff = CutoffMap(self.field, offer.params).honest() + nudge / 10
-        stable = cache(lambda: not self.overshoots(offer, rest))
-        cutoffs, earned, stage = [self._cutoff], [], None
+        field, units = self.field, self.field.units(offer, rest.statistics)
+        warm_up = WARM_UP if self._expected is None else 0
+        if self._expected is None:  # a little off, lest it be an unstable steady state
+            self._expected = field.honest_statistics(offer) + NUDGE / 10 * units
+        stable = cache(lambda: not self.unstable(offer, rest))
+        path, earned = [self._expected], []
+        context: PeriodContext | None = None
         for _ in range(warm_up + periods):
-            stage = Stage.set(
-                self.field.world, offer, self._cutoff, stage if self.remembers else None
-            )
-            objective, _, self._cutoff = self._clear(stage, spread)
-            cutoffs.append(self._cutoff)
-            earned.append(objective)
-            away = abs(self._cutoff - rest.cutoff) / spread
+            before = context if self.remembers else None
+            context = PeriodContext.of(field.world, offer, path[-1].tolist(), before=before)
+            tally = field.cleared(field.responses_in(context))
+            self._expected = np.array(tally.statistics)
+            path.append(self._expected)
+            earned.append(tally.objective)
+            away = np.abs((path[-1] - rest.statistics) / units).max()
             if away < NUDGE and stable():
                 return Cycle()
-            # With a memory, coming back to a cutoff does not mean that the path repeats.
-            length = 0 if self.remembers else lap(cutoffs, spread)
+            # With a memory, coming back to a point does not mean that the path repeats.
+            length = 0 if self.remembers else lap(path, units)
             if length or away > 1e6:
                 periods = length or 1
                 break
-        low, high = min(cutoffs[-periods:]), max(cutoffs[-periods:])
-        if rest.cutoff - nudge < low and high < rest.cutoff + nudge:
+        late = np.array(path[-periods:])
+        if np.abs((late - rest.statistics) / units).max() < NUDGE:
             return Cycle()
-        gain = float(np.mean(earned[-periods:])) - rest.objective
-        return Cycle(gain, (low, high) if high - low > VISIBLE * spread else None)
-
-    def _clear(self, stage: Stage, spread: float) -> Tally:
-        """One period, with the cutoff that just fills the seats. Ties are rationed."""
-        field, allocation, noise = self.field, stage.world.allocation, stage.world.policy.noise
-        assert isinstance(allocation, Capacity)
-        plays = field.plays_on(stage)
-        standings = np.concatenate([play.score - play.shift for play, _ in plays])
-        weights = np.concatenate([weights for _, weights in plays])
-        cutoff = clearing(standings, weights, allocation.seats, noise, spread)
-        rise = cutoff - stage.cutoff
-        if noise is not None:
-            return Tally(*field.add_up(plays, rise), cutoff)
-        over, under = (field.add_up(plays, rise + hair * spread) for hair in (-1e-9, 1e-9))
-        return blend(Tally(*over, cutoff), Tally(*under, cutoff), allocation.seats)
+        gain, swings = float(np.mean(earned[-periods:])) - rest.objective, np.ptp(late, 0) / units
+        widest = late[:, swings.argmax()]
+        return Cycle(gain, (widest.min(), widest.max()) if swings.max() > VISIBLE else None)
 
 
 def long_run(field: MeanField, params: Array, periods: int = LONG_RUN) -> tuple[Tally, Cycle]:
-    """A rule's equilibrium under a capacity, and what the cutoff does instead of resting there."""
-    offer, follower = Offer(params), Follower(field)
-    rest = field.settle(offer)
-    # Slow beliefs can calm a cycle. Where there is none, they only delay the equilibrium.
-    cycle = Follower(field, myopic=True).cycle(offer, rest, periods)
+    """A rule's steady state, and what its statistics do instead of resting there."""
+    offer, follower = Offer(params), PathFollower(field)
+    rest = field.steady_state(offer)
+    if not rest.statistics:
+        return rest, Cycle()
+    # Slow beliefs can calm a cycle. Where there is none, they only delay the steady state.
+    cycle = PathFollower(field, myopic=True).cycle(offer, rest, periods)
     if cycle.gain and follower.remembers:
         cycle = follower.cycle(offer, rest, periods)
     return rest, cycle
 
 
+def contraction_rate(field: MeanField, offer: Offer, rest: Tally) -> float:
+    """The factor by which a period shrinks a small error in the statistics, at worst: the spectral
+    radius of the map from those that are expected to those that follow."""
+    nudges = NUDGE * field.units(offer, rest.statistics)
+
+    def following(nudge: Array) -> Array:
+        return np.array(field.next_period(offer, (rest.statistics + nudge).tolist()).statistics)
+
+    changes = np.array([following(nudge) - following(-nudge) for nudge in np.diag(nudges)])
+    return float(np.abs(np.linalg.eigvals(changes / (2 * nudges))).max())
+
+
+def lap(path: Sequence[Array | float], units: Array | float) -> int:
+    """How many periods ago a path was last where it ends; 0 if it never was."""
+    gaps = np.abs((np.array(path[-2::-1]) - path[-1]) / units).reshape(len(path) - 1, -1)
+    returns = np.flatnonzero(gaps.max(axis=1) < 1e-8)
+    return int(returns[0]) + 1 if len(returns) else 0
+
+
 def all_myopic(world: Scenario) -> bool:
-    """Whether everybody who reacts at all acts on the last cutoff."""
+    """Whether everybody who reacts at all acts on the last period's statistics."""
     return all(isinstance(group.belief, Myopic | Honest) for group in world.population.groups)

@@ -13,9 +13,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from abm.arrays import Array
-from abm.offer import Offer
-from abm.oracle.field import MeanField, Tally
+from abm._numerics.arrays import Array
+from abm.core.offer import Offer
+from abm.oracle.mean_field import MeanField, Tally
 
 EFFECTS = ("gradient", "model_effect", "equilibrium_effect", "cutoff_gradient")
 
@@ -23,16 +23,16 @@ EFFECTS = ("gradient", "model_effect", "equilibrium_effect", "cutoff_gradient")
 def effects(field: MeanField, params: Array, moves: Array, cutoff: float, shift: float) -> Array:
     """A row for each of `EFFECTS` at the equilibrium `cutoff`, which is nudged by `shift`. All but
     the model effect are NaN if that frees no seats."""
-    model, taken = _changes(field, params, moves, lambda offer: field.tally(offer, cutoff))
-    up, down = (field.tally(Offer(params), cutoff + side) for side in (shift, -shift))
+    model, taken = _changes(field, params, moves, lambda offer: field.tally(offer, [cutoff]))
+    up, down = (field.tally(Offer(params), [cutoff + side]) for side in (shift, -shift))
     rise = 2 * shift * taken / (down.accepted - up.accepted or np.nan)
     indirect = rise * (up.objective - down.objective) / (2 * shift)
     return np.array([model + indirect, model, indirect, rise])
 
 
 def gradient(field: MeanField, params: Array, moves: Array) -> Array:
-    """With the cutoff, if there is one, settled after each move: dearer, but good across jumps."""
-    return _changes(field, params, moves, field.settle)[0]
+    """With the steady state found again after each move: dearer, but good across jumps."""
+    return _changes(field, params, moves, field.steady_state)[0]
 
 
 def _changes(
@@ -42,7 +42,6 @@ def _changes(
     policy = field.world.policy
 
     def at(rule: Array) -> Array:
-        # A move may reach just outside a box: clipping it there would bend the slope.
-        return np.array(tally(Offer(policy.project(rule) if policy.sphere else rule))[:2])
+        return np.array(tally(Offer(policy.feasible.retract(rule)))[:2])
 
     return np.reshape([at(params + move) - at(params - move) for move in moves.T], (-1, 2)).T / 2

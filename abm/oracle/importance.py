@@ -14,7 +14,7 @@ from collections.abc import Mapping
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from abm.arrays import Array
+from abm._numerics.arrays import Array
 
 FARTHEST = 8.0
 """The largest normal score: beyond it, a uniform cannot be told from 1 in double precision."""

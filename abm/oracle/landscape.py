@@ -5,15 +5,14 @@ from collections.abc import Callable
 from contextlib import suppress
 
 import numpy as np
-from scipy.optimize import LinearConstraint, minimize
+from scipy.optimize import minimize
 
-from abm.allocation import Capacity
-from abm.arrays import Array
+from abm._numerics.arrays import Array
+from abm.core.offer import Offer
+from abm.core.policy import Linear
 from abm.errors import RunError
-from abm.offer import Offer
-from abm.oracle.field import MeanField
 from abm.oracle.gradient import effects, gradient
-from abm.policy import Linear
+from abm.oracle.mean_field import MeanField
 
 STEP = 1e-4
 """For central differences, in units that move scores by one standard deviation."""
@@ -29,10 +28,10 @@ class Landscape:
     def __init__(self, field: MeanField, origin: Array) -> None:
         self.field, self.origin, self.policy = field, origin, field.world.policy
         offer = Offer(origin)
-        plays = [play for play, _ in field.plays(offer, field.settle(offer).cutoff)]
-        self.scores = np.concatenate([play.score for play in plays])
+        groups = [each for each, _ in field.responses(offer, field.steady_state(offer).statistics)]
+        self.scores = np.concatenate([each.score for each in groups])
         self.spread = field.score_range(offer)[1]
-        self._jacobian = self.policy.jacobian(np.hstack([play.report for play in plays]), origin)
+        self._jacobian = self.policy.jacobian(np.hstack([each.report for each in groups]), origin)
         self.basis = self.spread * self._whitened()
         self.tilt = np.zeros(self.basis.shape[1])
         """A slope that is added to the field's."""
@@ -45,13 +44,13 @@ class Landscape:
         """
         policy, weights = self.policy, self.field.weights
         sizes = np.sqrt(self._jacobian**2 @ weights)
-        moves = np.eye(policy.size)[policy.low < policy.high]
-        if policy.sphere:  # The rule's own direction goes first, so that the rest only turn it.
-            moves = np.vstack(
-                [self.origin, np.delete(moves, (abs(self.origin) * sizes).argmax(), 0)]
-            )
+        # Moves that the feasible set undoes go first, and each takes the place of the parameter
+        # that it changes most. The rest then only turn a rule on the sphere.
+        normals, free = policy.feasible.normals(self.origin).T, policy.feasible.free.copy()
+        free[(np.abs(normals) * sizes).argmax(axis=1)] = False
+        moves = np.vstack([normals, np.eye(policy.size)[free]])
         changes = moves @ self._jacobian
-        if isinstance(self.field.world.allocation, Capacity):  # a common shift changes nothing
+        if self.field.world.allocation.competitive:  # a common shift changes nothing
             changes = changes - (changes @ weights)[:, None]
         # A difference quotient is less exact than a linear rule's own derivative.
         rounding = 1e-12 if isinstance(policy, Linear) else 1e-8
@@ -65,7 +64,7 @@ class Landscape:
             if size <= rounding * whole:  # It moves no score while reports stand still.
                 size, changes[k] = whole or self.spread, 0.0
             moves[k], changes[k] = moves[k] / size, changes[k] / size
-        return moves[1:].T if policy.sphere else moves.T
+        return moves[len(normals) :].T
 
     def nearest(self, scores: Array) -> Array:
         """The parameters whose scores come closest to these, if reports stand still."""
@@ -90,15 +89,14 @@ class Landscape:
 
     def slope(self, point: Array, step: float = STEP) -> Array:
         field, params, moves = self.field, self.params(point), step * self.basis
-        if self.policy.sphere:  # far from the origin, a step turns the rule less
-            moves = moves / np.linalg.norm(self.origin + self.basis @ point)
-        if step == STEP and isinstance(field.world.allocation, Capacity):
-            cutoff = field.settle(Offer(params)).cutoff
+        moves = moves / self.policy.feasible.stretch(self.origin + self.basis @ point)
+        if step == STEP and field.world.allocation.capacity:
+            cutoff = field.steady_state(Offer(params)).cutoff
             whole, model, *_ = effects(field, params, moves, cutoff, step * self.spread)
             return np.where(np.isnan(whole), model, whole) / step + self.tilt
         return gradient(field, params, moves) / step + self.tilt
 
-    def climb(self) -> tuple[Array, float]:
+    def nearest_peak(self) -> tuple[Array, float]:
         """A local optimum, as parameters, and how far away it is."""
         point = np.zeros(self.basis.shape[1])
         if not len(point):
@@ -118,7 +116,7 @@ class Landscape:
                     point,
                     jac=lambda point: -self.slope(point, step) / unit,
                     method="SLSQP",
-                    constraints=self._walls(),
+                    constraints=self.policy.feasible.walls(self.origin, self.basis),
                     options=_FINE if step == STEP else _COARSE,
                 )
             return watched.best
@@ -139,15 +137,6 @@ class Landscape:
             if depth(point) > here - 1e-4:
                 break
         return self.params(point), float(np.abs(point).max())
-
-    def _walls(self) -> list[LinearConstraint]:
-        policy = self.policy
-        walled = (np.isfinite(policy.low) | np.isfinite(policy.high)) & (policy.low < policy.high)
-        if not walled.any():
-            return []
-        size = np.linalg.norm(self.basis[walled], axis=1)
-        low, high = ((edge - self.origin)[walled] / size for edge in (policy.low, policy.high))
-        return [LinearConstraint(self.basis[walled] / size[:, None], low, high)]
 
 
 class _Stalled(Exception):
@@ -173,7 +162,7 @@ class _Watched:
 def worth(field: MeanField, params: Array) -> float:
     """A rule's objective, for a search."""
     try:
-        return field.settle(Offer(params)).objective
+        return field.steady_state(Offer(params)).objective
     except RunError:
         return -np.inf  # a bold step may land where the model is not defined
 

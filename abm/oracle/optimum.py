@@ -7,13 +7,12 @@ from functools import partial
 
 import numpy as np
 
-from abm.allocation import Capacity, Threshold
-from abm.arrays import Array
+from abm._numerics.arrays import Array
+from abm.core.offer import Offer
 from abm.errors import RunError
-from abm.offer import Offer
 from abm.oracle.cycles import LONG_RUN, long_run
-from abm.oracle.field import MeanField
 from abm.oracle.landscape import Landscape, simplex, worth
+from abm.oracle.mean_field import MeanField
 from abm.oracle.sample import LARGE, Sample
 
 MANY = 12
@@ -63,10 +62,10 @@ def _search(sample: Sample, known: Sequence[Array]) -> Array:
     small, policy = sample.small(), sample.world.policy
     guesses = sorted(_guesses(Landscape(small, policy.start)), key=partial(worth, small))
     starts = [*(known or [policy.start]), *guesses[::-1][: 2 if policy.size < 8 else 1]]
-    best = max((_summit(small, each) for each in starts), key=partial(worth, small))
+    best = max((_climb_far(small, each) for each in starts), key=partial(worth, small))
     if not _cycles(small, best):
         large = sample.large()
-        best = _summit(large, best) if policy.size <= MANY else _corrected(small, large, best)
+        best = _climb_far(large, best) if policy.size <= MANY else _corrected(small, large, best)
         if not _cycles(small, best):
             return best
     return _best_in_the_long_run(small, best)
@@ -80,20 +79,21 @@ def _guesses(around: Landscape) -> list[Array]:
     shots = np.random.default_rng(0).normal(size=(64, around.basis.shape[1]))
     reach = np.concatenate([np.geomspace(0.2, 5, 44), np.geomspace(6, 1e4, 20)])
     guesses = list(map(around.params, shots * reach[:, None] / np.sqrt(shots.shape[1])))
-    if policy.sphere:
-        guesses += [-params for params in guesses[::4]]
-    else:
-        smaller = [start * 0.7**power for power in range(1, 12)]
-        guesses += map(policy.project, [*smaller, *(start * (1 - np.eye(policy.size)))])
-    if isinstance(allocation := field.world.allocation, Threshold):
+    smaller = [start * 0.7**power for power in range(1, 12)]
+    simpler, opposite = start * (1 - np.eye(policy.size)), [-params for params in guesses[::4]]
+    guesses += [
+        policy.project(params) for params in (*smaller, *simpler, *opposite) if params.any()
+    ]
+    allocation = field.world.allocation
+    if not allocation.competitive and (cutoff := allocation.lowest_cutoff()) is not None:
         # The same ranking with the cutoff among its scores, whatever the features' origins.
-        centred = around.scores - around.scores @ field.weights + allocation.cutoff
+        centred = around.scores - around.scores @ field.weights + cutoff
         guesses += [around.nearest(centred + k * around.spread) for k in np.arange(-6, 6.1, 0.5)]
     return guesses
 
 
 def _cycles(field: MeanField, params: Array) -> bool:
-    return isinstance(field.world.allocation, Capacity) and bool(long_run(field, params)[1].gain)
+    return field.world.allocation.competitive and bool(long_run(field, params)[1].gain)
 
 
 def _corrected(small: MeanField, large: MeanField, params: Array) -> Array:
@@ -103,7 +103,7 @@ def _corrected(small: MeanField, large: MeanField, params: Array) -> Array:
     points = np.vstack([0 * around.tilt, 0.02 * np.eye(len(around.tilt))])
     errors = np.array([worth(large, around.params(p)) - around.height(p) for p in points])
     around.tilt = np.nan_to_num((errors[1:] - errors[0]) / 0.02, posinf=0, neginf=0)
-    return max(params, around.climb()[0], key=partial(worth, large))
+    return max(params, around.nearest_peak()[0], key=partial(worth, large))
 
 
 def _best_in_the_long_run(field: MeanField, params: Array) -> Array:
@@ -119,10 +119,10 @@ def _best_in_the_long_run(field: MeanField, params: Array) -> Array:
     return around.params(min(origin, found, key=partial(depth, periods=LONG_RUN)))
 
 
-def _summit(field: MeanField, params: Array) -> Array:
+def _climb_far(field: MeanField, params: Array) -> Array:
     """Climb; and after a long way climb again, in the units of the place that was reached."""
     for _ in range(4):
-        params, distance = Landscape(field, params).climb()
+        params, distance = Landscape(field, params).nearest_peak()
         if distance < 100:
             return params
         if not np.abs(params).max() < 1e30:

@@ -6,16 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from abm.allocation import Capacity, Threshold
-from abm.arrays import Array
-from abm.batch import Batch, Problem
+from abm._numerics.arrays import Array
+from abm.core.batch import Batch, Problem
+from abm.core.offer import Offer
 from abm.errors import RunError
 from abm.learning.learner import Learner, State
-from abm.offer import Offer
-from abm.oracle.benchmark import Oracle
-from abm.oracle.cycles import LONG_RUN, Follower
+from abm.oracle.cycles import LONG_RUN, PathFollower
+from abm.oracle.oracle import Oracle
 from abm.oracle.sample import REPLICATES, RESOLVED, Sample
-from abm.scenario import Scenario
+from abm.scenario.scenario import Scenario
 
 CLOSE, NEGLIGIBLE = 0.05, 2e-4
 """A run is scored again on a better sample unless its regret's standard error is below the first
@@ -41,7 +40,7 @@ class Scores(NamedTuple):
     """Why regret is withheld, in a world that has an oracle."""
 
 
-class Judge:
+class RegretEvaluator:
     """The oracle of whichever world is in force in each period."""
 
     def __init__(self, scenario: Scenario) -> None:
@@ -67,7 +66,7 @@ class Judge:
     def learner(self, periods: int) -> Learner:
         if objection := self.objection(periods):
             raise RunError(objection)
-        return Clairvoyant(
+        return OracleLearner(
             optima={start: self.at(start).optimum for start in self._starts(periods)}
         )
 
@@ -88,7 +87,7 @@ class Judge:
         blank = dict.fromkeys(("objective", "regret", "deployed_regret"), best.copy())
         if not self.available:
             return Scores(blank)
-        most = 300 if isinstance(self.scenario.allocation, Capacity) else 1000
+        most = 300 if self.scenario.allocation.competitive else 1000
         chosen, weights = _strata(len(offers), most, [s.period for s in self.scenario.shocks])
         shares, errors = weights / len(offers), np.zeros(2)
         oracles = [self.at(index + 1) for index in chosen]
@@ -113,7 +112,7 @@ class Judge:
         return sorted({1, *(s.period for s in self.scenario.shocks if s.period <= periods)})
 
 
-class Clairvoyant(Learner):
+class OracleLearner(Learner):
     """Is handed the optimum from each period in which it changes."""
 
     optima: dict[int, Array]
@@ -196,7 +195,7 @@ def _shortfalls(oracle: Oracle, sample: Sample, offers: Sequence[Offer], last: A
     final, final_gain = Offer(last), oracle.outlook(last).cycle.gain
     # Cycles are followed for one long run in all, which the rules share.
     periods = max(4, LONG_RUN // len({offer.params.tobytes() for offer in offers}))
-    fields: dict[tuple[bool, int], tuple[Follower, float]] = {}
+    fields: dict[tuple[bool, int], tuple[PathFollower, float]] = {}
     found = {_identity(final): 0.0, _identity(Offer(offers[-1].params)): 0.0}
     restless = {last.tobytes(): bool(final_gain)}
 
@@ -205,12 +204,12 @@ def _shortfalls(oracle: Oracle, sample: Sample, offers: Sequence[Offer], last: A
         if name not in found:
             if kind not in fields:
                 field = sample.small(*kind)
-                fields[kind] = Follower(field), field.settle(final).objective + final_gain
+                fields[kind] = PathFollower(field), field.steady_state(final).objective + final_gain
             follower, reference = fields[kind]
-            rest, rule = follower.field.settle(offer), offer.params.tobytes()
+            rest, rule = follower.field.steady_state(offer), offer.params.tobytes()
             found[name] = reference - rest.objective
             if rule not in restless:  # perturbations are taken to unsettle no stable rule
-                restless[rule] = bool(final_gain) or follower.overshoots(offer, rest)
+                restless[rule] = bool(final_gain) or follower.unstable(offer, rest)
             if restless[rule]:
                 found[name] -= follower.cycle(offer, rest, periods).gain
         return found[name]
@@ -228,7 +227,7 @@ def _path_error(sample: Sample, spots: Sequence[Offer], last: Array) -> Array:
         distinct = {_identity(offer): offer for offer in (Offer(last), *offers)}
         if len(distinct) == 1:
             return 0.0
-        earned = {name: field.settle(offer).objective for name, offer in distinct.items()}
+        earned = {name: field.steady_state(offer).objective for name, offer in distinct.items()}
         return earned[_identity(Offer(last))] - float(
             np.mean([earned[_identity(o)] for o in offers])
         )
@@ -240,7 +239,8 @@ def _path_error(sample: Sample, spots: Sequence[Offer], last: Array) -> Array:
 
 def _turns(sample: Sample) -> int:
     """A threshold makes agents' objectives jump, so fields take turns and their errors average."""
-    return REPLICATES if isinstance(sample.world.allocation, Threshold) else 1
+    allocation = sample.world.allocation
+    return REPLICATES if not allocation.competitive and len(allocation.cutoffs()) else 1
 
 
 def _missed_peak(oracle: Oracle, params: Array) -> str:

@@ -15,11 +15,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
-from abm.arrays import Array
-from abm.offer import Offer
-from abm.oracle.field import MeanField, table_rows
+from abm._numerics.arrays import Array
+from abm.core.offer import Offer
 from abm.oracle.importance import FARTHEST, Densities, Density, Draw, wide
-from abm.scenario import Scenario
+from abm.oracle.mean_field import MeanField, table_rows
+from abm.scenario.scenario import Scenario
 
 SMALL, LARGE = 1 << 12, 1 << 16
 """The usual sizes of mean field: for a search or a long path, and for a final figure."""
@@ -101,7 +101,9 @@ class Sample:
         """Each offer's objective on independent small fields: (replicates, offers). The search for
         a cutoff starts where that of the field `near` ended."""
         fields = (field.afresh(near) for field in self._replicates)
-        return np.array([[field.settle(offer).objective for offer in offers] for field in fields])
+        return np.array(
+            [[field.steady_state(offer).objective for offer in offers] for field in fields]
+        )
 
     def error(self, replicates: Array) -> Array:
         """The standard error on the large field of whatever was computed on each replicate."""
@@ -112,8 +114,8 @@ class Sample:
     def estimate(self, params: Array, near: MeanField | None = None) -> Estimate:
         """A rule's objective on the large field, with its error."""
         large, offer = self.large().afresh(near), Offer(params)
-        tally = large.settle(offer)
-        pilot, (worths,) = self._pilot([(params, tally.cutoff)])
+        tally = large.steady_state(offer)
+        pilot, (worths,) = self._pilot([(params, tally.statistics)])
         deviations = np.abs(worths - _median(worths, pilot.weights))
         # Without a floor, a rule that reaches one agent in a trillion would count as unresolved.
         stakes = deviations > 0
@@ -130,12 +132,12 @@ class Sample:
                 np.full(REPLICATES, tally.objective),
             )
         replicates = self.replicate([offer], large)[:, 0]
-        met = large.worths(params, tally.cutoff)
+        met = large.worths(params, tally.statistics)
         beyond = math.hypot(_unmet(pilot, worths, met), self._past_reach(pilot, worths))
         rows_left_out = 0.0
         if self._rows > self.size:
             everyone = self.field(self.size, most_rows=self._rows).afresh(large)
-            rows_left_out = everyone.settle(offer).objective - tally.objective
+            rows_left_out = everyone.steady_state(offer).objective - tally.objective
         se = math.hypot(self.error(replicates), beyond, rows_left_out)
         return Estimate(tally.objective, se, beyond, magnitude, dispersion, replicates)
 
@@ -143,7 +145,7 @@ class Sample:
         """A sample as large, concentrated where the first rule's objective varies, and where the
         other rules' differ from it. If nothing varies, it reaches into every tail."""
         small, sample = self.small(), self
-        played = [(params, small.settle(Offer(params)).cutoff) for params in rules]
+        played = [(params, small.steady_state(Offer(params)).statistics) for params in rules]
         for _ in range(ROUNDS):
             pilot, worths = sample._pilot(played)
             contrasts = np.vstack([worths[:1], worths[1:] - worths[0]])
@@ -177,9 +179,9 @@ class Sample:
         size = self.size // REPLICATES
         return [self.field(size, False, 1 + k, self.size) for k in range(REPLICATES)]
 
-    def _pilot(self, played: Sequence[tuple[Array, float]]) -> tuple[MeanField, Array]:
+    def _pilot(self, played: Sequence[tuple[Array, Sequence[float]]]) -> tuple[MeanField, Array]:
         """A field that reaches as far into each tail as the model allows, and each agent's worth
-        on it under each (rule, cutoff): (rules, agents)."""
+        on it under each (rule, statistics): (rules, agents)."""
 
         def attempt(reaches: list[dict[Draw, float]]) -> tuple[MeanField, Array] | None:
             try:

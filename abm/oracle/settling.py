@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pandas as pd
 
-from abm.arrays import Array
+from abm._numerics.arrays import Array
 
 
 def unsettled(periods: pd.DataFrame, cycle: tuple[float, float] | None = None) -> str | None:

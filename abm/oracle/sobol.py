@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from abm.arrays import Array
+from abm._numerics.arrays import Array
 from abm.oracle.importance import Densities, Draw
 
 WIDTH = 24

@@ -7,24 +7,29 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from abm._numerics.arrays import Array
+from abm._numerics.blocks import computing
 from abm.agents.costs import Quadratic
-from abm.allocation import Capacity
-from abm.arrays import Array
-from abm.blocks import computing
+from abm.core.noise import Gaussian
+from abm.core.offer import Offer
+from abm.core.policy import Linear
 from abm.errors import require_count
-from abm.loading import ScenarioLike, Setup
-from abm.noise import Gaussian
-from abm.oracle.benchmark import Oracle
 from abm.oracle.competition import CutoffMap, Orbit
-from abm.oracle.cycles import all_myopic
+from abm.oracle.cycles import NUDGE, VISIBLE, all_myopic, contraction_rate
 from abm.oracle.gradient import EFFECTS, effects
-from abm.policy import Linear
+from abm.oracle.mean_field import MeanField
+from abm.oracle.oracle import Oracle
+from abm.oracle.steady_state import Tally
+from abm.scenario.loading import ScenarioLike, Setup
 from abm.simulation.trial import public_problem
 
 type Params = Sequence[float] | Array | None
 
 SCAN = 1 << 10
 """The size of the mean field on which equilibria are looked for, before each is solved."""
+_MAY_HAVE_MISSED = (
+    " With no single stable equilibrium to go by, a better policy may have been missed."
+)
 
 
 def solve(
@@ -52,8 +57,9 @@ def solve(
         if doubt := outlook.doubt("the best rule" if at is None else "this rule"):
             params = params * math.nan if at is None else params
             found["warning"] = doubt
-        elif isinstance(oracle.world.allocation, Capacity):
-            found |= compete(oracle, params, searched=at is None)
+        elif (allocation := oracle.world.allocation).competitive:
+            describe = compete if allocation.capacity else describe_steady_state
+            found |= describe(oracle, params, searched=at is None)
             if math.isnan(found["objective"]):
                 found["objective_se"] = math.nan
     return pd.Series({"params": params} | found, name="oracle")
@@ -72,11 +78,49 @@ def consult(
     )
 
 
+def describe_steady_state(oracle: Oracle, params: Array, searched: bool = False) -> dict[str, Any]:
+    """The statistics of a rule's steady state, and whether a run would come to it and stay."""
+    outlook, offer = oracle.outlook(params), Offer(params)
+    rough = outlook.sample.field(SCAN)
+    near = rough.steady_state(offer)
+    units, field = rough.units(offer, near.statistics), outlook.sample.large().afresh(rough)
+    rest = field.steady_state(offer)
+    rate = contraction_rate(field, offer, rest)
+
+    def error(field: MeanField, tally: Tally) -> float:
+        following = field.next_period(offer, tally.statistics).statistics
+        return float(np.abs(np.subtract(following, tally.statistics) / units).max())
+
+    starts = (near.statistics + distance * units for distance in (-3, -1, 1, 3))
+    others = [rough.starting_at(start.tolist()).steady_state(offer) for start in starts]
+    gaps = [np.subtract(t.statistics, near.statistics) for t in others if error(rough, t) < NUDGE]
+    if error(field, rest) > NUDGE:
+        status, warning = "none", "No steady state was found."
+    elif any(np.abs(gap / units).max() > VISIBLE for gap in gaps):
+        status, warning = "several", "There is more than one steady state."
+    elif rate > 1:
+        status, warning = "unstable", f"The steady state is unstable: errors grow {rate:.3g}-fold."
+    elif outlook.cycle.gain:
+        status, warning = "cycle", "The steady state is reached only from some starts."
+    else:
+        status, warning = "unique", ""
+    known = math.nan if status in ("none", "several") else 1.0
+    names = oracle.world.allocation.statistics
+    return {
+        "objective": known * rest.objective,
+        "statistics": {n: known * value for n, value in zip(names, rest.statistics, strict=True)},
+        "contraction_rate": known * rate,
+        "status": status,
+        "long_run_objective": math.nan if status == "unique" else outlook.objective,
+        "warning": (warning + _MAY_HAVE_MISSED * searched) if warning else None,
+    }
+
+
 def compete(oracle: Oracle, params: Array, searched: bool = False) -> dict[str, Any]:
     """Every equilibrium of a rule that a scan finds, and any cycle."""
     sample = oracle.outlook(params).sample
     rough, exact = CutoffMap(sample.field(SCAN), params), CutoffMap(sample.large(), params)
-    centre = rough.field.settle(rough.offer).cutoff
+    centre = rough.field.steady_state(rough.offer).cutoff
     exact.spread = rough.spread
     grid, image = rough.chart(centre)
     still = grid[np.abs(image - grid) < 1e-9 * rough.spread]
@@ -99,10 +143,9 @@ def compete(oracle: Oracle, params: Array, searched: bool = False) -> dict[str, 
     least = least_noise(exact)
     warning = _warning(status, equilibria, jumps, orbit, exact, least)
     if warning and searched and status != "unique":
-        warning += (
-            " With no single stable equilibrium to go by, a better policy may have been missed."
-        )
+        warning += _MAY_HAVE_MISSED
     return found | {
+        "statistics": {"cutoff": found["cutoff"]},
         "contraction_rate": abs(found["slope"]),
         "status": status,
         "equilibria": equilibria,
@@ -118,8 +161,8 @@ def _effects(cutoffs: CutoffMap, cutoff: float, step: float) -> dict[str, Array]
     """The gradient at an equilibrium, by differences that move scores by about `step`."""
     field, params = cutoffs.field, cutoffs.offer.params
     policy = field.world.policy
-    free = policy.directions(params)
-    reports = np.hstack([play.report for play, _ in field.plays(cutoffs.offer, cutoff)])
+    free = policy.feasible.directions(params)
+    reports = np.hstack([each.report for each, _ in field.responses(cutoffs.offer, [cutoff])])
     speeds = np.sqrt((free.T @ policy.jacobian(reports, params)) ** 2 @ cutoffs.weights)
     sizes = step / np.where(speeds > 1e-6 * cutoffs.spread, speeds, cutoffs.spread)
     found = effects(field, params, free * sizes, cutoff, step) / sizes @ free.T
@@ -132,15 +175,15 @@ def least_noise(cutoffs: CutoffMap) -> float:
     policy, reach = cutoffs.field.world.policy, 0.0
     if not (isinstance(policy, Linear) and isinstance(policy.noise, Gaussian | None)):
         return math.nan
-    for play, _ in cutoffs.field.plays(cutoffs.offer):
-        agents = play.part.agents
-        if play.belief.reacts is False:
+    for responses, _ in cutoffs.field.responses(cutoffs.offer):
+        agents = responses.part.agents
+        if responses.belief.reacts is False:
             continue
         if any(map(agents.defines, ("report", "utility", "benefit", "moves"))):
             return math.nan
         if not isinstance(effort := agents.effort(), Quadratic) or effort.matrix is not None:
             return math.nan
-        reach = max(reach, (play.belief.weights**2 / (2 * effort.rate)).sum(axis=0).max())
+        reach = max(reach, (responses.belief.weights**2 / (2 * effort.rate)).sum(axis=0).max())
     return math.sqrt(reach / math.sqrt(2 * math.pi * math.e))
 
 
@@ -161,7 +204,7 @@ def _crossings(exact: CutoffMap, grid: Array, image: Array) -> dict[float, bool]
 def _equilibrium(cutoffs: CutoffMap, cutoff: float) -> dict[str, Any]:
     step = cutoffs.step(cutoff)
     slope = cutoffs.slope(cutoff, step)
-    found = {"objective": cutoffs.field.tally(cutoffs.offer, cutoff).objective, "cutoff": cutoff}
+    found = {"objective": cutoffs.field.tally(cutoffs.offer, [cutoff]).objective, "cutoff": cutoff}
     return found | _effects(cutoffs, cutoff, step) | {"slope": slope, "stable": abs(slope) < 1}
 
 

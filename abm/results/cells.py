@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from abm.arrays import plain
+from abm._numerics.arrays import plain
 
 ROUNDING = 1e-12
 """The relative error that arithmetic may leave in a grid, as in 0.1 * 3 = 0.30000000000000004."""

@@ -10,7 +10,7 @@ from typing import Any
 
 import pandas as pd
 
-from abm.page import without_folders
+from abm._io.page import without_folders
 from abm.results.plots.choice import Slice
 from abm.results.sources import bundled_file
 from abm.results.store import Results

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from abm.page import without_folders
+from abm._io.page import without_folders
 from abm.results.plots.choice import Slice, has
 from abm.results.records import KEYS
 

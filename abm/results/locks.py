@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from abm._io.files import DRAFTS
 from abm.errors import InputError
-from abm.files import DRAFTS
 
 LOCK = ".lock"
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from abm.files import atomically
+from abm._io.files import atomically
 from abm.results.records import KEYS, stack
 
 GROUP_BYTES = 4 << 20

@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from abm._numerics.arrays import Array
+from abm._numerics.streams import Keyed
 from abm.agents.fields import fields_of
 from abm.agents.population import Group
 from abm.agents.table import Rows
-from abm.arrays import Array
-from abm.scenario import Scenario
-from abm.streams import Keyed
+from abm.scenario.scenario import Scenario
 
 KINDS = 5
 """A draw may pick among this many kinds of agent. Among more, they are taken to be rows."""

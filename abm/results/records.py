@@ -2,8 +2,10 @@
 
 import io
 import json
+import math
 import zipfile
 from collections.abc import Iterator
+from itertools import batched
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -11,11 +13,12 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from abm.allocation import Clearing
-from abm.blocks import blocks
+from abm._numerics.blocks import blocks
+from abm.core.clearing import Clearing, Tie
+from abm.core.offer import Offer
 from abm.errors import InputError
-from abm.offer import Offer
 from abm.simulation.period import Period
+from abm.simulation.timeline import PublicRecord
 
 type Keep = int | Literal["all"]
 """How many agents to store in each sampled period, or everybody in every period."""
@@ -33,11 +36,10 @@ _REPLAY = pa.schema(
         "cutoff_spread": _VECTOR,
         "levels": pa.list_(pa.int8()),
         "announced_cutoff": pa.float64(),
-        "expected_cutoff": pa.float64(),
-        "cutoff": pa.float64(),
-        "last_ticket": pa.float64(),
+        "expected": _VECTOR,
+        "statistics": _VECTOR,
+        "ties": _VECTOR,
         "lottery": pa.int64(),
-        "slack": pa.float64(),
     }
 )
 
@@ -124,11 +126,10 @@ class Recorder:
     def __init__(self, periods: int, sample: int = SAMPLE) -> None:
         self._sampled, self._sample = sampled(periods), sample
         self._agents: list[pa.Table] = []
-        self._stages: list[tuple[int, Offer, float, Clearing | None]] = []
+        self._history: list[PublicRecord] = []
 
     def __call__(self, period: Period) -> None:
-        stage = period.stage
-        self._stages.append((period.number, stage.offer, stage.cutoff, period.clearing))
+        self._history.append(PublicRecord.of(period))
         if period.number in self._sampled:
             try:
                 self._agents.extend(agent_rows(period, self._sample))
@@ -139,16 +140,18 @@ class Recorder:
     def tables(self) -> dict[str, pa.Table]:
         rows = [
             (
-                number,
+                period,
                 offer.params,
                 None if offer.spread is None else np.ravel(offer.spread),
                 offer.cutoff_spread,
                 offer.levels,
                 offer.cutoff,
                 expected,
-                *(clearing or (None, None, None, None)),
+                clearing.statistics,
+                [number for tie in clearing.ties for number in tie],
+                clearing.lottery,
             )
-            for number, offer, expected, clearing in self._stages
+            for period, (offer, expected, clearing) in enumerate(self._history, start=1)
         ]
         nobody = pa.schema({"period": pa.int64(), "agent": pa.int64()}).empty_table()
         return {
@@ -157,21 +160,29 @@ class Recorder:
         }
 
 
-def history(replay: pa.Table) -> tuple[list[Offer], list[float], list[Clearing | None]]:
-    """The offers, expected cutoffs and clearings that a `Recorder` noted."""
-    offers, expected, clearings = [], [], []
+def history(replay: pa.Table) -> list[PublicRecord]:
+    """What a `Recorder` noted of each period."""
+    found = []
     for row in replay.to_pylist():
+        if row.get("statistics") is None:
+            row |= _from_format_1(row)
         params, spread, shifts = np.array(row["params"]), row["spread"], row["cutoff_spread"]
-        offers.append(
-            Offer(
-                params,
-                None if spread is None else np.reshape(spread, (len(params), -1)),
-                None if shifts is None else np.array(shifts),
-                tuple(row["levels"]),
-                row["announced_cutoff"],
-            )
+        offer = Offer(
+            params,
+            None if spread is None else np.reshape(spread, (len(params), -1)),
+            None if shifts is None else np.array(shifts),
+            tuple(row["levels"]),
+            row["announced_cutoff"],
         )
-        expected.append(row["expected_cutoff"])
-        cleared = row["cutoff"], row["last_ticket"], row["lottery"], row.get("slack") or 0.0
-        clearings.append(None if row["cutoff"] is None else Clearing(*cleared))
-    return offers, expected, clearings
+        ties = tuple(Tie(*numbers) for numbers in batched(row["ties"], len(Tie._fields)))
+        clearing = Clearing(tuple(row["statistics"]), ties, row["lottery"])
+        found.append(PublicRecord(offer, tuple(row["expected"]), clearing))
+    return found
+
+
+def _from_format_1(row: dict[str, Any]) -> dict[str, Any]:
+    """Its only statistic was a capacity's cutoff, and only scores equal to that were tied."""
+    if (cutoff := row["cutoff"]) is None:
+        return {"expected": [], "statistics": [], "ties": [], "lottery": 0}
+    tie = Tie(cutoff, 0.0, row["last_ticket"], math.nextafter(cutoff, math.inf))
+    return {"expected": [row["expected_cutoff"]], "statistics": [tie.cutoff], "ties": tie}

@@ -9,16 +9,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from abm.allocation import Capacity
-from abm.arrays import Array
-from abm.blocks import blocks
+from abm._numerics.arrays import Array
+from abm._numerics.blocks import blocks
 from abm.errors import InputError, RunError
-from abm.loading import Setup
 from abm.results.parquet import write_parquet
 from abm.results.records import Record, agent_rows, history, keyed, stack
-from abm.scenario import Scenario
+from abm.scenario.loading import Setup
+from abm.scenario.scenario import Scenario
 from abm.simulation.period import Period
-from abm.simulation.sheet import gathered
 from abm.simulation.timeline import revisit
 
 ROW_BYTES = 100
@@ -42,7 +40,7 @@ def rebuild(
     row, wanted = record.row, set(periods)
     past = revisit(
         scenario,
-        *history(record.tables["replay"].slice(0, max(wanted))),
+        history(record.tables["replay"].slice(0, max(wanted))),
         agents=row["agents"],
         seed=row["seed"],
         replicate=row["replicate"],
@@ -57,7 +55,7 @@ def rebuild(
     with closing(past):  # type: ignore[type-var]
         for period in past:
             stored = samples.get(period.number)
-            if stored and period.number == 1 and period.clearing:
+            if stored and period.number == 1 and period.clearing.statistics:
                 rounds_alike = _sample(period, len(stored))["score"].equals(stored["score"])
             if not rounds_alike:
                 _clear_again(period)
@@ -113,13 +111,12 @@ def _sample(period: Period, size: int) -> pa.Table:
 
 
 def _clear_again(period: Period) -> None:
-    """A capacity's stored cutoff is the score of the last to get in. On a machine that rounds
-    differently, that score may fall a digit short of it, so the seats are filled afresh."""
-    allocation = period.stage.world.allocation
-    if isinstance(allocation, Capacity) and period.clearing:
-        plays = (play for block in blocks(period.agents) for play in period.play(block))
-        standing = gathered([(play.part.who, play.noisy_score() - play.shift) for play in plays])
-        period.clearing = allocation.clear(standing, period.clearing.lottery)
+    """A stored cutoff is the score of the last to get in. On a machine that rounds differently,
+    that score may fall a digit short of it, so the scores are cleared afresh. A lottery that was
+    stored stands, since it settles who gets in among scores that rounding cannot tell apart."""
+    if not any(tie.last_ticket < 1 for tie in period.clearing.ties):
+        period.report(keep=())
+        period.clear()
 
 
 def _require_same(period: Period, stored: pa.Table) -> None:

@@ -7,8 +7,8 @@ from typing import Any
 import pandas as pd
 from matplotlib.axes import Axes
 
+from abm._io.page import Page, claim_page, panel, show, styled
 from abm.errors import InputError
-from abm.page import Page, claim_page, panel, show, styled
 from abm.results import disclosure, plots
 from abm.results import report_tables as tables
 from abm.results.explorer import explorer_data

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from abm.page import Cell, show
+from abm._io.page import Cell, show
 from abm.results import metrics
 from abm.results.plots.agents import gamed_in, most_gamed
 from abm.results.plots.choice import Slice, has, intervals, is_loss

@@ -11,16 +11,17 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from abm._io.files import digest
+from abm._io.imports import own_modules, parsed
+from abm._numerics.arrays import plain
 from abm.agents.table import rebuilding_a_stored_run
-from abm.arrays import plain
 from abm.errors import InputError
-from abm.files import digest
-from abm.imports import own_modules, parsed
-from abm.loading import BUNDLED, ScenarioFile, ScenarioLike, Setup
 from abm.results.provenance import table_rows
-from abm.scenario import Scenario
+from abm.scenario.loading import BUNDLED, ScenarioFile, ScenarioLike, Setup
+from abm.scenario.scenario import Scenario
 
-FORMAT = 1
+FORMAT = 2
+"""Format 1 lacks some columns of the run table and has other ones for replay, and is still read."""
 _DATA = re.compile(
     r".+\.([ct]sv|parquet|pq|feather|xls[xmb]?|ods|dta|json|toml|ya?ml|np[yz]|joblib|pkl|pickle"
     r"|gz|zip|py)(#.+)?",

@@ -16,15 +16,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from abm.arrays import Array
+from abm._io.files import atomically
+from abm._numerics.arrays import Array
 from abm.errors import InputError, unknown
-from abm.files import atomically
-from abm.loading import Setup
 from abm.results import metrics
 from abm.results.locks import is_vacant, locked
 from abm.results.parquet import row_groups, write_parquet
 from abm.results.records import KEYS, TABLES, Record, arrow, stack
 from abm.results.sources import FORMAT
+from abm.scenario.loading import Setup
 
 if TYPE_CHECKING:
     from mesa.agentset import AgentSet
@@ -108,8 +108,8 @@ class Results:
 
     def individuals(self, learner: str | None = None, **choice: Any) -> "AgentSet[Any]":
         """The agents that `abm.trace` would choose, as a Mesa AgentSet."""
-        from abm.results.individuals import as_agent_set  # Mesa is slow to import
         from abm.results.traces import trace
+        from abm.simulation.individuals import as_agent_set  # Mesa is slow to import
 
         return as_agent_set(trace(self, learner, **choice))
 
@@ -228,9 +228,9 @@ def read_manifest(folder: Path) -> dict[str, Any]:
         stored = manifest["format"]
     except (ValueError, KeyError, TypeError):
         raise _foreign(path) from None
-    if stored != FORMAT:
+    if stored not in range(1, FORMAT + 1):
         raise InputError(
-            f"'{folder}' has format {stored}, and this version reads {FORMAT}:"
+            f"'{folder}' has format {stored}, and this version reads up to {FORMAT}:"
             " upgrade strategic-abm."
         )
     if not manifest.keys() >= _ENTRIES:

@@ -10,12 +10,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from abm.errors import InputError, require_count, unknown
-from abm.loading import ScenarioLike
 from abm.results.cells import matches
 from abm.results.records import SAMPLE, Record, stack
 from abm.results.replay import rebuild
 from abm.results.sources import scenario_of
 from abm.results.store import Results, load
+from abm.scenario.loading import ScenarioLike
 
 type Some[T] = T | Iterable[T] | None
 

@@ -5,13 +5,13 @@ from functools import cached_property
 
 import numpy as np
 
+from abm._numerics.arrays import Array, for_kernel
+from abm._numerics.streams import Keyed
 from abm.agents.agent import Agent
 from abm.agents.beliefs import Myopic
 from abm.agents.fields import assembled, fields_of
 from abm.agents.population import Part, Population, as_block
-from abm.arrays import Array, for_kernel
-from abm.simulation.sheet import scatter
-from abm.streams import Keyed
+from abm.simulation.buffer import scatter
 
 _AHEAD = 48_000
 """About the most numbers, for each feature, that drawing ahead can leave in cache."""

@@ -2,20 +2,20 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from abm._numerics.arrays import Array, same_for_all
+from abm._numerics.blocks import each_block
 from abm.agents.agent import Agent
-from abm.agents.responses import cost_of_acceptance
-from abm.allocation import Capacity, Clearing, Direct
-from abm.arrays import Array
-from abm.blocks import each_block
+from abm.agents.best_response.solve import cost_of_acceptance
+from abm.core.clearing import BatchScores, Clearing
+from abm.simulation.buffer import gathered
 from abm.simulation.people import People
 from abm.simulation.period import Period
-from abm.simulation.sheet import gathered
 
 BY = "__"
 """Joins a measure to a group in a column's name."""
@@ -41,7 +41,9 @@ class WhoPays:
 
         parts = [part for block in each_block(measure, period.agents) for part in block]
         bars = self._bars(period, [stakes for _, _, stakes in parts if stakes])
-        groups = [""] + [BY + group for group, _, _ in parts if len(period.stage.minds) > 1]
+        groups = [""] + [
+            BY + group for group, _, _ in parts if len(period.context.belief_states) > 1
+        ]
         totals: dict[str, Sums] = {suffix: {} for suffix in groups}
         for group, sums, stakes in parts:
             for name, (total, count) in (sums | (stakes.sums(*bars) if stakes else {})).items():
@@ -55,32 +57,34 @@ class WhoPays:
         }
 
     def _stakes(self, people: People) -> "_Stakes | None":
-        play, stage, size = people.play, people.stage, len(people.play.score)
-        if isinstance(stage.world.allocation, Direct):
+        responses, context, size = people.responses, people.context, len(people.responses.score)
+        if (levels := context.world.allocation.levels) is None:
             return None
         if self.qualified:
-            worth = self.qualified(play.after)
+            worth = self.qualified(responses.after)
         else:
-            out, inside = (stage.value(np.full(size, w), play.outcome(w)) for w in (0.0, 1.0))
+            treatments = (same_for_all(level, size) for level in levels[:2])
+            out, inside = (context.value(each, responses.outcome(each)) for each in treatments)
             worth = inside - out
         burden = np.full(size, np.nan)
         if people.agents.defines("effort"):
-            burden = cost_of_acceptance(people.agents, replace(play.offered, cutoff=people.cutoff))
-        lead = people.honest_score - people.cutoff
-        return _Stakes(play.part.who, worth, lead, people.treatment > 0, burden)
+            burden = cost_of_acceptance(people.agents, people.applied)
+        honest, accepted = people.honest_score - responses.shift, people.treatment != levels[0]
+        return _Stakes(responses.part.who, worth, honest, accepted, burden)
 
-    def _bars(self, period: Period, stakes: list["_Stakes"]) -> tuple[float, Clearing]:
-        """The least worth that qualifies, and who would get in if all were honest. Under a
-        capacity both depend on everybody, and the period's own lottery breaks ties of scores."""
-        allocation = period.stage.world.allocation
-        if not (isinstance(allocation, Capacity) and period.clearing):
-            return -math.inf, Clearing(0.0, 1.0, 0)
-        leads = gathered([(each.who, each.lead) for each in stakes])
-        honest = allocation.clear(leads, period.clearing.lottery)
-        if self.qualified:
-            return -math.inf, honest
-        out = period.agents - allocation.places(period.agents)
-        return np.partition(np.concatenate([each.worth for each in stakes]), out)[out], honest
+    def _bars(self, period: Period, stakes: list["_Stakes"]) -> tuple[float, float, Clearing]:
+        """The least worth that qualifies, and the cutoff and clearing if all were honest. Under
+        competition they depend on everybody, and the period's own lottery breaks ties of scores."""
+        allocation = period.context.world.allocation
+        least_worth, honest = -math.inf, Clearing()
+        if allocation.competitive and stakes:
+            scores = gathered([(each.who, each.honest) for each in stakes])
+            honest = allocation.cleared(BatchScores(scores, period.lottery))
+            if not self.qualified:
+                seats = sum(np.count_nonzero(each.accepted) for each in stakes)
+                worths = np.concatenate([each.worth for each in stakes])
+                least_worth = np.partition(worths, -seats)[-seats] if seats else math.inf
+        return least_worth, allocation.lowest_cutoff(honest.statistics), honest
 
 
 class _Stakes(NamedTuple):
@@ -88,12 +92,13 @@ class _Stakes(NamedTuple):
 
     who: slice | Array
     worth: Array
-    lead: Array
-    """The honest score over the cutoff."""
+    honest: Array
+    """The score without manipulating, less the agent's own shift of the cutoff."""
     accepted: Array
     burden: Array
 
-    def sums(self, least_worth: float, honest: Clearing) -> Sums:
+    def sums(self, least_worth: float, honest_cutoff: float, honest: Clearing) -> Sums:
+        deserved = honest.break_ties(self.honest, self.who) >= honest_cutoff
         qualified = (self.worth > 0) & (self.worth >= least_worth)
         everyone, accepted, burden = np.ones(len(qualified), bool), self.accepted, self.burden
         shares = {
@@ -101,7 +106,7 @@ class _Stakes(NamedTuple):
             "error": (accepted != qualified, everyone),
             "false_acceptance": (accepted, ~qualified),
             "false_rejection": (~accepted, qualified),
-            "displaced": ((honest.admit(self.lead, self.who) > 0) & ~accepted, qualified),
+            "displaced": (deserved & ~accepted, qualified),
         }
         count = np.count_nonzero
         return {
@@ -111,16 +116,16 @@ class _Stakes(NamedTuple):
 
 
 def _sums(people: People) -> Sums:
-    play = people.play
-    honest = real = play.offered.score(people.truth)
-    if play.after is not people.agents:
-        real = play.offered.score(people.truth + people.real_change)
+    responses = people.responses
+    honest = real = responses.offered.score(people.truth)
+    if responses.after is not people.agents:
+        real = responses.offered.score(people.truth + people.real_change)
     found = {
         "manipulation": people.manipulation,
         "moved": people.manipulation > 0,
         "cost": people.cost,
         "utility": people.utility,
-        "gaming": play.score - real,
+        "gaming": responses.score - real,
         "improvement": real - honest,
     }
     return {name: _sum(values) for name, values in found.items()}

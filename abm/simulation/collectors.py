@@ -2,17 +2,17 @@
 
 import copy
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import mesa
 import numpy as np
 import pandas as pd
 
-from abm.arrays import Array
+from abm._numerics.arrays import Array
 from abm.errors import InputError
 from abm.learning.learner import ESTIMATES, State
-from abm.policy import Policy
+from abm.scenario.scenario import Scenario
 from abm.simulation.period import Period
 
 QUANTILES = (10, 25, 50, 75, 90)
@@ -21,18 +21,37 @@ RESERVED = {*BUILT_IN, *ESTIMATES, "objective", "regret", "deployed_regret"}
 RESERVED |= {"run", "learner", "seed", "replicate"}
 
 
-class Collectors:
-    """A collector returns a number, or a dict or array of them, which becomes several columns."""
+class PeriodCollector(mesa.DataCollector):
+    """Keeps a row for each period, beside whatever Mesa's own reporters collect.
 
-    def __init__(self, policy: Policy, extra: Mapping[str, Callable[[Period], Any]]) -> None:
-        for name in RESERVED & extra.keys():
-            raise InputError(f"The period table has a column '{name}': rename your collector.")
-        self._extra = extra
+    A scenario's collector returns a number, or a dict or array of them, which becomes several
+    columns.
+    """
+
+    def __init__(
+        self,
+        scenario: Scenario,
+        model_reporters: Mapping[str, Any] | None = None,
+        agent_reporters: Mapping[str, Any] | None = None,
+    ) -> None:
+        policy, self._extra = scenario.policy, scenario.collectors
+        self._statistics = scenario.allocation.statistics
+        own = [name for name in self._statistics if name != "cutoff"]
+        taken = set(RESERVED)
+        for kind, names in (
+            ("statistic", own),
+            ("collector", self._extra),
+            ("reporter", model_reporters or ()),
+        ):
+            for name in taken.intersection(names):
+                raise InputError(f"The period table has a column '{name}': rename your {kind}.")
+            taken.update(names)
+        tables = {"periods": [*BUILT_IN, *own, *self._extra, *ESTIMATES]}
+        super().__init__(model_reporters, agent_reporters, tables=tables)
         self._labels = dict.fromkeys(("param", *ESTIMATES), policy.names)
         self._labels["score"] = tuple(f"q{quantile}" for quantile in QUANTILES)
         self._shape = (policy.size,)
         self._row: dict[str, Any] = {}
-        self.data = mesa.DataCollector(tables={"periods": [*BUILT_IN, *extra, *ESTIMATES]})
 
     def observe(self, period: Period) -> None:
         """Begin the period's row, before the learner is told."""
@@ -46,22 +65,29 @@ class Collectors:
             "expected_cutoff": seen.expected_cutoff,
             "score": _score_quantiles(period),
         }
+        self._row.update(zip(self._statistics, seen.statistics, strict=True))
         for name, collect in self._extra.items():
             # A slice would keep its whole batch alive, and a dict might be changed later.
             self._row[name] = copy.deepcopy(collect(period))
 
-    def record(self, state: State) -> None:
-        """Finish the row with what the learner made of the period."""
+    def record(self, model: mesa.Model, state: State) -> None:
+        """Finish the row with what the learner made of the period, and run Mesa's reporters."""
         for name in ESTIMATES:
             if name in state:
                 values = self._row[name] = np.array(state[name])
                 if values.shape != self._shape:
                     raise InputError(f"A learner's '{name}' must hold a number for each parameter.")
-        self.data.add_table_row("periods", self._row, ignore_missing=True)
+        self.add_table_row("periods", self._row, ignore_missing=True)
+        if self.model_reporters or self.agent_reporters:
+            super().collect(model)
 
-    def table(self) -> pd.DataFrame:
+    def collect(self, model: mesa.Model) -> None:
+        """Nothing: the simulation has collected each period already, and once is enough."""
+
+    def get_model_vars_dataframe(self) -> pd.DataFrame:
+        """The period table."""
         columns: dict[str, Any] = {}
-        for name, values in self.data.tables["periods"].items():
+        for name, values in self.tables["periods"].items():
             example: Any = next((value for value in values if value is not None), None)
             if isinstance(example, Mapping):
                 wide = pd.DataFrame([value or {} for value in values])
@@ -76,7 +102,7 @@ class Collectors:
                 columns |= {f"{name}_{label}": rows[:, j] for j, label in enumerate(labels)}
             elif example is not None:
                 columns[name] = values
-        return pd.DataFrame(columns)
+        return pd.DataFrame(columns | self.model_vars)
 
 
 def _score_quantiles(period: Period) -> Array:

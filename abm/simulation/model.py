@@ -1,34 +1,63 @@
 """The simulation: one learner facing one scenario, as a Mesa model."""
 
+import io
+import pickle
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
+import cloudpickle
 import mesa
 import pandas as pd
+from mesa.agentset import AgentSet
 
-from abm.batch import COLUMNS, Batch
-from abm.blocks import computing
+from abm._numerics.blocks import computing
+from abm._numerics.streams import key, run_key
+from abm.core.batch import COLUMNS, Batch
+from abm.core.offer import Offer
 from abm.errors import InputError, RunError
 from abm.learning.learner import Learner
 from abm.learning.planner import Planner
-from abm.offer import Offer
-from abm.scenario import Scenario
-from abm.simulation.checks import check_size
-from abm.simulation.collectors import Collectors
+from abm.scenario.scenario import Scenario
+from abm.scenario.validation import check_size
+from abm.simulation.collectors import PeriodCollector
+from abm.simulation.individuals import Individual, as_agent_set, check_count
 from abm.simulation.period import Period
 from abm.simulation.scheduler import Phase, Scheduler
-from abm.simulation.sheet import Sheet
 from abm.simulation.timeline import Timeline
 from abm.simulation.trial import public_problem
-from abm.streams import key, run_key
 
 
 class Simulation(mesa.Model):
-    """Call `run(periods)`, as often as you like; then read `table()` and `planner.state`.
+    """One learner facing one scenario, period by period, with no oracle. It is a `mesa.Model`.
 
-    Each of `watchers` is called with every finished `Period`.
+    Args:
+        scenario: The world, as from `abm.load_scenario`.
+        learner: Who chooses the offers, such as `abm.Auto()`.
+        agents: How many agents a period has; by default the scenario's number.
+        seed: With `replicate`, it decides who arrives. Any learner meets the same people.
+        replicate: Which of the seed's independent runs this is.
+        threads: How many to use for large batches. It changes no result.
+        model_reporters: As for `mesa.DataCollector`. They add columns to the period table.
+        agent_reporters: As for `mesa.DataCollector`. They are given each of `agents` each period,
+            which is far slower than the simulation itself.
+
+    Attributes:
+        planner: The Mesa agent who employs the learner. Its `state["params"]` is the rule that the
+            learner recommends.
+        period: The latest `Period`.
+        offers: Each period's `Offer`.
+        watchers: Functions to be called with every `Period`, once its outcomes are known.
+        datacollector: A `mesa.DataCollector`, whose `get_model_vars_dataframe()` is `table()`.
+
+    Example:
+        model = abm.Simulation(abm.load_scenario("pricing"), abm.Auto(), agents=500)
+        model.run(5)
+        model.table()
+        model.agents.select(lambda buyer: buyer.manipulation > 1)
     """
 
     period: Period
@@ -42,21 +71,24 @@ class Simulation(mesa.Model):
         seed: int = 0,
         replicate: int = 0,
         threads: int = 1,
+        model_reporters: Mapping[str, Any] | None = None,
+        agent_reporters: Mapping[str, Any] | None = None,
     ) -> None:
         stream = run_key(seed, replicate)
         super().__init__(rng=stream)
+        self.step = partial(self.run, 1)  # type: ignore[method-assign]  # Mesa has kept `step`
         self.definition = scenario
         self.size, self.threads = scenario.agents if agents is None else agents, threads
         self.offers: list[Offer] = []
         self.watchers: list[Callable[[Period], None]] = []
-        self.collectors = Collectors(scenario.policy, scenario.collectors)
-        self.datacollector = self.collectors.data
-        self._sheet = Sheet(COLUMNS if scenario.collectors else learner.reads)
-        self._pending: deque[Batch] = deque()
+        self.datacollector = PeriodCollector(scenario, model_reporters, agent_reporters)
+        self._collector = self.datacollector  # which a Mesa user may replace with their own
+        self._columns = COLUMNS if scenario.collectors else learner.reads
+        self._undelivered: deque[Batch] = deque()
+        self._people: tuple[int, AgentSet[Individual]] | None = None
         # A learner that reads no data has nothing to wait for.
-        self._delay, self._every = (
-            (scenario.delay, scenario.revise_every) if learner.reads else (0, 1)
-        )
+        self._delay = scenario.delay if learner.reads else 0
+        self._revise_every = scenario.revise_every if learner.reads else 1
 
         check_size(scenario, self.size, 1)
         problem = public_problem(scenario, self.size, key(stream, "learner"))
@@ -64,50 +96,90 @@ class Simulation(mesa.Model):
             raise InputError(f"{type(learner).__name__} does not apply here: {objection}.")
         with self._running():
             self.timeline = Timeline(scenario, self.size, stream)
-            self.cutoff = self.timeline.first_cutoff
-            seen = self.timeline.baseline(problem) if learner.needs_baseline else None
-            self.planner = Planner(self, learner, problem, learner.begin(problem, seen))
+            baseline = self.timeline.baseline(problem) if learner.needs_baseline else None
+            self.planner = Planner(self, learner, problem, learner.begin(problem, baseline))
 
         self.scheduler = Scheduler(self)
         for period in {shock.period for shock in scenario.shocks if shock.allocation}:
-            self.scheduler.once(period - 1, Phase.SHOCK, self._reallocate)
-        self.scheduler.every_period(Phase.PLAY, self._play)
-        self.scheduler.every_period(Phase.LEARN, self._learn)
-
-    def run(self, periods: int) -> None:
-        with self._running():
-            self.run_for(periods)
+            self.scheduler.once(period - 1, Phase.SHOCK, self._announce_allocation)
 
     def step(self) -> None:
-        """Mesa's own event opens each period, with the planner's offer."""
-        revises = len(self.offers) % self._every == 0
+        """Play one period."""
+        self.scheduler.start(self._one_period())
+
+    def _one_period(self) -> Iterator[Phase]:
+        """A period, from start to finish. At each `yield`, Mesa's clock starts the next phase."""
+        # The planner offers.
+        revises = len(self.offers) % self._revise_every == 0
         offer = self.planner.offer() if revises else replace(self.offers[-1], cutoff=None)
         self.offers.append(offer)
-        expected = self.cutoff if offer.cutoff is None else offer.cutoff
-        self.period = self.timeline.advance(offer, expected)
-        self.scheduler.lay_period()
+        period = self.period = self.timeline.open_period(offer)
+
+        yield Phase.PLAY
+        period.report(self._columns)  # agents form beliefs, and report
+        period.clear()  # the allocation turns their scores into public numbers
+        period.treat(self.planner.problem)  # treatments, outcomes and the objective
+        self._collector.observe(period)
+        for watcher in self.watchers:
+            watcher(period)
+
+        yield Phase.LEARN
+        self._undelivered.append(period.seen)
+        if len(self._undelivered) > self._delay:
+            self.planner.learn(self._undelivered.popleft())
+        self._collector.record(self, self.planner.state)
+        self.timeline.close_period(period)  # those who return carry their history on
+
+    def run(self, periods: int) -> None:
+        """Play so many more `periods`. It can be called again and again."""
+        self.run_for(periods)
+
+    def run_for(self, duration: float) -> None:
+        """Mesa's name for `run`: a period takes one unit of time, so `duration` counts periods."""
+        with self._running():
+            super().run_for(duration)
+
+    def run_until(self, end_time: float) -> None:
+        """Play up to and including the period `end_time`."""
+        with self._running():
+            super().run_until(end_time)
 
     def table(self) -> pd.DataFrame:
-        """One row for each period so far."""
-        return self.collectors.table()
+        """A row for each period so far: the rule, the mean objective, and what was collected."""
+        return self._collector.get_model_vars_dataframe()
 
-    def _reallocate(self) -> None:
+    @property
+    def agents(self) -> AgentSet[Individual]:
+        """The latest period's people, made when they are first asked for. Each has the columns of
+        `period.frame()` as attributes, such as `score` and `manipulation`."""
+        if not self.offers:
+            return AgentSet([], random=self.random)
+        if self._people is None or self._people[0] != self.period.number:
+            check_count(self.period.agents)
+            with computing():
+                table = self.period.frame().assign(period=self.period.number)
+            self._people = self.period.number, as_agent_set(table, self)
+        return self._people[1]
+
+    def __repr__(self) -> str:
+        learner = type(self.planner.learner).__name__
+        return (
+            f"<Simulation of {learner} on {self.size:,} agents, after {len(self.offers):,} periods>"
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_people": None}
+
+    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
+        """Copying and pickling go through cloudpickle, which can store a scenario's lambdas."""
+        packed = io.BytesIO()
+        _Pickler(packed, pickle.HIGHEST_PROTOCOL).dump(self)
+        return pickle.loads, (packed.getvalue(),)
+
+    def _announce_allocation(self) -> None:
         """The planner knows of a new capacity or threshold, but not of other shocks."""
         allocation = self.definition.at(int(self.time) + 1).allocation
         self.planner.problem = replace(self.planner.problem, allocation=allocation)
-
-    def _play(self) -> None:
-        self.period.complete(self.planner.problem, self._sheet)
-        self.cutoff = self.period.seen.cutoff or 0.0
-        self.collectors.observe(self.period)
-        for watcher in self.watchers:
-            watcher(self.period)
-
-    def _learn(self) -> None:
-        self._pending.append(self.period.seen)
-        if len(self._pending) > self._delay:
-            self.planner.learn(self._pending.popleft())
-        self.collectors.record(self.planner.state)
 
     @contextmanager
     def _running(self) -> Iterator[None]:
@@ -117,3 +189,12 @@ class Simulation(mesa.Model):
         except RunError as error:
             when = f"In period {int(self.time)}" if self.time else "Before period 1"
             raise RunError(f"{when}, {error}") from error
+
+
+class _Pickler(cloudpickle.Pickler):
+    """Takes a simulation apart as any object is, in place of packing it once more."""
+
+    def reducer_override(self, item: Any) -> Any:
+        if isinstance(item, Simulation):
+            return object.__new__, (type(item),), item.__getstate__()
+        return super().reducer_override(item)

@@ -1,32 +1,45 @@
-"""One period: agents report, the allocation clears, outcomes follow."""
+"""One period's people, and the steps that they go through, block by block."""
 
 import copy
 import math
-from collections.abc import Iterator
-from functools import cached_property, partial
-from typing import Any
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from abm._numerics.arrays import Array, same_for_all
+from abm._numerics.blocks import BLOCK, blocks, each_block
+from abm._numerics.streams import Source
+from abm._numerics.sums import over_agents
+from abm.agents.agent import Agent
 from abm.agents.population import Part
-from abm.allocation import Capacity, Clearing, Direct
-from abm.arrays import Array
-from abm.batch import COLUMNS, Batch, Problem
-from abm.blocks import BLOCK, blocks, each_block
+from abm.core.batch import COLUMNS, Batch, Problem
+from abm.core.clearing import BatchScores, Clearing
 from abm.errors import RunError
 from abm.simulation.arrivals import Arrivals
+from abm.simulation.buffer import BatchBuffer, gathered
 from abm.simulation.people import People
-from abm.simulation.play import Play, Stage, require_finite
-from abm.simulation.sheet import Sheet, either, gathered
-from abm.sums import over_agents
+from abm.simulation.responses import PeriodContext, Responses, outcome_of, require_finite
+
+
+class _Scored(NamedTuple):
+    """The little that is kept of some agents between their reports and their treatments."""
+
+    who: slice | Array
+    agents: Agent
+    source: Source
+    score: Array | None
+    """None if it is in the buffer, as a part of everybody's."""
 
 
 class Period:
-    """What collectors get: `number`, the public `batch`, and the private `people()`.
+    """A period, as collectors and watchers get it: its `number`, its number of `agents`, the public
+    `batch`, and the private `frame()`.
 
-    A block's play is a pure function of the stage and the run's streams, so it can be had again
-    at any time, and looking changes nothing.
+    What a block of agents does follows from the context and the run's streams alone. So it can be
+    worked out again at any time, and looking changes nothing.
     """
 
     seen: Batch
@@ -35,13 +48,53 @@ class Period:
     """The first block's, which are a random sample when there are more."""
     mean: float
     """Of the objective."""
-    clearing: Clearing | None = None
-    residents: dict[int, list[Part]] | None = None
-    """Each block's agents, by its first position, where they are not drawn afresh."""
+    clearing = Clearing()
 
-    def __init__(self, number: int, agents: int, arrivals: Arrivals, stage: Stage) -> None:
-        self.number, self.agents, self.stage, self._arrivals = number, agents, stage, arrivals
-        self._kept: dict[int, list[Play]] = {}
+    def __init__(
+        self,
+        number: int,
+        agents: int,
+        context: PeriodContext,
+        arrivals: Arrivals,
+        residents: dict[int, list[Part]] | None = None,
+    ) -> None:
+        self.number, self.agents, self.context, self._arrivals = number, agents, context, arrivals
+        self.residents = residents
+        """Each block's agents, by its first position, where they are not drawn afresh."""
+        self._responses: dict[int, list[Responses]] = {}
+        self._waiting: dict[int, list[_Scored]] = {}
+
+    # The steps, in the order in which `Simulation.step` takes them.
+
+    def report(self, keep: Iterable[str] = COLUMNS) -> None:
+        """Agents form beliefs, report and are scored. The batch will have the columns to `keep`.
+
+        If nobody's treatment depends on the others, each block puts this off until just before it
+        is treated, so that it goes through the period while it is in the processor's cache.
+        """
+        self._buffer = BatchBuffer(self.agents, keep)
+        if self.context.world.allocation.competitive:
+            scored = each_block(lambda block: (block.start, self._score(block)), self.agents)
+            self._waiting = dict(scored)
+
+    def clear(self) -> None:
+        """The allocation turns everybody's scores into its public numbers, if it has any."""
+        if self._waiting:
+            scores = BatchScores(self._buffer.columns["standing"], self.lottery)
+            self.clearing = self.context.world.allocation.cleared(scores)
+
+    def treat(self, problem: Problem) -> None:
+        """Agents get their treatments and outcomes follow, which leaves the batch in `seen`."""
+        self.mean = sum(each_block(self._treat, self.agents)) / self.agents
+        columns: Any = map(self._buffer.columns.get, COLUMNS)
+        del self._buffer
+        allocation, statistics = self.context.world.allocation, self.clearing.public
+        cutoff = allocation.lowest_cutoff(statistics) if statistics else None
+        expected = None if cutoff is None else self.context.cutoff
+        public: Any = cutoff, expected, statistics
+        self.seen = Batch(problem, self.context.offer, *columns, *public)
+
+    # What can be looked at afterwards.
 
     @cached_property
     def batch(self) -> Batch:
@@ -49,105 +102,98 @@ class Period:
         if all(name in vars(self.seen) for name in COLUMNS):
             return self.seen
         again = copy.copy(self)
-        again.complete(self.seen.problem)
+        again.report()
+        again.treat(self.seen.problem)
         return again.seen
 
-    def complete(self, problem: Problem, sheet: Sheet | None = None) -> None:
-        """Play the period, and leave the planner's batch in `seen`."""
-        sheet, allocation = sheet or Sheet(), self.stage.world.allocation
-        sheet.open(self.agents)
-        totals = each_block(partial(self._report, sheet), self.agents)
-        cutoffs: tuple[float, ...] = ()
-        if isinstance(allocation, Capacity):
-            lottery = self._arrivals.stream + self.number
-            self.clearing = allocation.clear(sheet.columns["standing"], lottery)
-            cutoffs = (self.clearing.cutoff, self.stage.cutoff)
-            if not self.stage.honest:
-                sheet.overwrite(standing="treatment", if_in="value")
-                totals = each_block(partial(self._admit, sheet, self.clearing), self.agents)
-        self.mean = sum(totals) / self.agents
-        columns: Any = map(sheet.columns.get, COLUMNS)
-        self.seen = Batch(problem, self.stage.offer, *columns, *cutoffs)
+    @property
+    def lottery(self) -> int:
+        """The key of the stream that breaks this period's ties."""
+        return self._arrivals.stream + self.number
 
-    def play(self, block: slice, by_group: bool = True) -> list[Play]:
+    def responses(self, block: slice, by_group: bool = True) -> list[Responses]:
         """What each group did in one block. It is quicker if groups need not be told apart."""
-        if block.start in self._kept:
-            return self._kept[block.start]
-        stage = self.stage
+        if block.start in self._responses:
+            return self._responses[block.start]
+        world = self.context.world
         if self.residents:
             parts = self.residents[block.start]
         else:
-            parts = self._arrivals.parts(stage.world.population, self.number, block, by_group)
-        plays = [stage.play(part, stage.offer.draw(part.source)) for part in parts]
-        room = 16 * BLOCK if stage.world.collectors else BLOCK  # collectors will ask again
+            parts = self._arrivals.parts(world.population, self.number, block, by_group)
+        found = [self.context.respond(part) for part in parts]
+        room = 16 * BLOCK if world.collectors else BLOCK  # collectors will ask again
         if self.residents or (by_group and self.agents <= room):
-            self._kept[block.start] = plays
-        return plays
+            self._responses[block.start] = found
+        return found
 
     def people(self, block: slice | None = None) -> Iterator[People]:
         """Each group's members in one of `blocks(self.agents)`, or in all of them."""
         for each in [block] if block else blocks(self.agents):
-            for play in self.play(each):
-                yield People(play, self.stage, self.clearing)
+            for responses in self.responses(each):
+                yield People(responses, self.context, self.clearing)
 
     def frame(self, block: slice | None = None) -> pd.DataFrame:
-        """The same as a table, by position."""
+        """A row for each agent of one `block` or of all, private type included, by position."""
         return pd.concat([people.frame() for people in self.people(block)]).sort_index()
 
-    def _report(self, sheet: Sheet, block: slice) -> float:
-        """A block reports, and whatever needs no other agent is done while it is in cache. Returns
-        its total objective, if that is known yet."""
-        stage, allocation, total = self.stage, self.stage.world.allocation, 0.0
-        scores = []
-        for play in self.play(block, by_group=bool(stage.world.collectors)):
-            part, score = play.part, play.noisy_score()
+    def __repr__(self) -> str:
+        return f"<Period {self.number} of {self.agents:,} agents>"
+
+    def _score(self, block: slice) -> list[_Scored]:
+        world, scores, scored = self.context.world, [], []
+        for responses in self.responses(block, by_group=bool(world.collectors)):
+            part, score = responses.part, responses.noisy_score()
             scores.append((part.who, score))
-            sheet.write(part.who, draws=play.draws, reports=play.report, score=score)
-            if isinstance(allocation, Capacity):
-                require_finite(score, "score", part, play.offered)
-                sheet.write(part.who, standing=score - play.shift)
-            if stage.honest and not isinstance(allocation, Direct):
-                # A baseline is a randomised trial: it shows outcomes on both sides of any cutoff.
-                treatment = (part.source.uniforms("trial", 1)[0] < 0.5).astype(float)
-            elif isinstance(allocation, Capacity):
-                # Both outcomes now, so that the agents need not be kept until the cutoff is known.
-                sheet.write(part.who, if_in=play.outcome(1.0), if_out=play.outcome(0.0))
-                continue
-            else:
-                treatment = allocation.treat(score)
-            total += self._settle(sheet, block, part.who, treatment, play.outcome(treatment))
+            self._buffer.write(
+                part.who, draws=responses.draws, reports=responses.report, score=score
+            )
+            competes = world.allocation.competitive
+            if (
+                competes
+            ):  # A shift of one agent's cutoffs counts as the opposite shift of its score.
+                require_finite(score, "score", part, responses.offered)
+                self._buffer.write(part.who, standing=score - responses.shift)
+            scored.append(
+                _Scored(part.who, responses.after, part.source, None if competes else score)
+            )
         if block.start == 0:
             self.scores = gathered(scores)
+        return scored
+
+    def _treat(self, block: slice) -> float:
+        """Write down how a block fared, and return its total objective."""
+        context, total = self.context, 0.0
+        allocation = context.world.allocation
+        for who, agents, source, score in self._waiting.pop(block.start, None) or self._score(
+            block
+        ):
+            if context.honest and allocation.levels:
+                # A baseline is a randomised trial: it shows outcomes on both sides of any cutoff.
+                heads = source.uniforms("trial", 1)[0] < 0.5
+                treatment = np.where(heads, allocation.levels[-1], allocation.levels[0])
+            else:
+                standing = self._buffer.columns["standing"][who] if score is None else score
+                standing = self.clearing.break_ties(standing, who)
+                treatment = allocation.assign(standing, self.clearing.statistics)
+            outcome = outcome_of(agents, treatment)
+            value = context.value(treatment, outcome)
+            if not math.isfinite(total := total + over_agents(value)):
+                self._explain_not_finite(block)
+            if context.world.selective and allocation.levels:
+                outcome = np.where(treatment != allocation.levels[0], outcome, np.nan)
+            self._buffer.write(who, treatment=treatment, outcome=outcome, value=value)
         return total
 
-    def _admit(self, sheet: Sheet, clearing: Clearing, block: slice) -> float:
-        seen = sheet.columns
-        treatment = clearing.admit(seen["standing"][block], block)
-        outcome = either(treatment, seen["if_in"][..., block], seen["if_out"][..., block])
-        return self._settle(sheet, block, block, treatment, outcome)
-
-    def _settle(
-        self, sheet: Sheet, block: slice, who: slice | Array, treatment: Array, outcome: Array
-    ) -> float:
-        """Write down how some of a block fared, and return their total objective."""
-        value = self.stage.value(treatment, outcome)
-        if not math.isfinite(total := over_agents(value)):
-            self._blame(block)
-        if self.stage.world.selective:
-            outcome = np.where(treatment > 0, outcome, np.nan)
-        sheet.write(who, treatment=treatment, outcome=outcome, value=value)
-        return total
-
-    def _blame(self, block: slice) -> None:
-        """Name the first agent and step at which a number was not finite."""
+    def _explain_not_finite(self, block: slice) -> None:
+        """Stop the run, naming the first agent and step at which a number was not finite."""
+        in_trial = self.context.world.allocation.levels if self.context.honest else None
         for people in self.people(block):
-            play = people.play
-            require_finite(people.score, "score", play.part, play.offered)
-            either_way = [np.full(len(play.score), w) for w in (1.0, 0.0)]
-            trial = self.stage.honest and not isinstance(self.stage.world.allocation, Direct)
-            for treatment in either_way if trial else [people.treatment]:
-                outcome = play.outcome(treatment)
-                require_finite(outcome, "outcome", play.part, play.offered)
-                value = self.stage.value(treatment, outcome)
-                require_finite(value, "objective", play.part, play.offered)
+            responses = people.responses
+            whose = responses.part, responses.offered
+            require_finite(people.score, "score", *whose)
+            tried = [same_for_all(level, len(people.score)) for level in (in_trial or ())[::-1]]
+            for treatment in tried or [people.treatment]:
+                require_finite(treatment, "treatment", *whose)
+                require_finite(outcome := responses.outcome(treatment), "outcome", *whose)
+                require_finite(self.context.value(treatment, outcome), "objective", *whose)
         raise RunError("the objective is too large to add up.")

@@ -1,6 +1,6 @@
-"""The order of a period, laid on Mesa's event clock."""
+"""The phases of a period, and shocks, on Mesa's event clock."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from enum import IntEnum
 from functools import partial
 from typing import cast
@@ -23,19 +23,25 @@ class Scheduler:
 
     def __init__(self, model: mesa.Model) -> None:
         self._model = model
-        self._phases: list[tuple[Callable[[], None], Priority]] = []
+        self._period: Iterator[Phase] | None = None
+        self._resume = partial(self._next_phase)  # far cheaper to refer to weakly than a method
         self._once: list[Callable[[], None]] = []
 
-    def every_period(self, phase: Phase, callback: Callable[[], None]) -> None:
-        # A weak reference to a partial is far cheaper than one to a method.
-        self._phases.append((partial(callback), cast(Priority, phase)))
+    def start(self, period: Iterator[Phase]) -> None:
+        """Run the generator `period`. Each time it yields a phase, it goes on as that phase's
+        event."""
+        self._period = period
+        self._next_phase()
 
     def once(self, period: int, phase: Phase, callback: Callable[[], None]) -> None:
+        """Call `callback` in one `phase` of one `period`."""
         self._once.append(callback)
         self._model.schedule_event(callback, at=period, priority=cast(Priority, phase))
 
-    def lay_period(self) -> None:
-        """Put the phases that follow the offer on the clock, at the present time."""
-        now, schedule = self._model.time, self._model.schedule_event
-        for callback, priority in self._phases:
-            schedule(callback, at=now, priority=priority)
+    def _next_phase(self) -> None:
+        assert self._period is not None
+        if (phase := next(self._period, None)) is None:
+            self._period = None  # a generator cannot be pickled, even a finished one
+        else:
+            model = self._model
+            model.schedule_event(self._resume, at=model.time, priority=cast(Priority, phase))

@@ -4,23 +4,24 @@ import functools
 
 import numpy as np
 
+from abm._numerics.arrays import Array, read_only, same_for_all
+from abm._numerics.blocks import computing
+from abm._numerics.streams import Keyed, key
 from abm.agents.fields import fields_of
 from abm.agents.population import Group, Part
-from abm.allocation import Direct
-from abm.arrays import Array, read_only
-from abm.batch import OutcomeModel, Problem, unaffected
-from abm.blocks import computing
+from abm.core.batch import OutcomeModel, Problem, unaffected
+from abm.core.offer import Offer
 from abm.errors import InputError, RunError
-from abm.offer import Offer
-from abm.scenario import Scenario
+from abm.scenario.scenario import Scenario
+from abm.scenario.validation import check_allocation
 from abm.simulation.arrivals import joined
-from abm.simulation.play import Play, Stage
-from abm.streams import Keyed, key
+from abm.simulation.buffer import require_alike
+from abm.simulation.responses import PeriodContext, Responses
 
 _TRIAL = 61
 """Agents in the trial block: unlikely to equal the features, so that a mixed-up axis shows."""
-_TREATMENTS = np.outer([-1, 1], np.geomspace(1e-6, 1e12, 10)).ravel()
-"""Tried in turn, to see whether the outcome depends on the treatment."""
+_SCORES = np.outer([-1, 1], np.geomspace(1e-6, 1e12, 10)).ravel()
+"""Their treatments are tried in turn, to see whether the outcome depends on the treatment."""
 
 
 def public_problem(scenario: Scenario, agents: int = 1, seed: int = 0) -> Problem:
@@ -32,12 +33,12 @@ def public_problem(scenario: Scenario, agents: int = 1, seed: int = 0) -> Proble
 @functools.lru_cache(maxsize=4)
 def _outcome_model(scenario: Scenario) -> OutcomeModel | None:
     """Found on a small trial block, which also shows mistakes in the scenario early."""
-    stage = Stage.set(scenario, Offer(scenario.policy.start), 0.0)
-    affected = False
+    context = PeriodContext.of(scenario, Offer(scenario.policy.start))
+    allocation, affected = scenario.allocation, False
     with computing():
         for group in scenario.population.groups:
-            (play, outcome), (again, repeated) = (_try(stage, group) for _ in range(2))
-            seen = [*fields_of(play.after).values(), play.report, outcome]
+            (responses, outcome), (again, repeated) = (_try(context, group) for _ in range(2))
+            seen = [*fields_of(responses.after).values(), responses.report, outcome]
             if not all(
                 map(_same, seen, [*fields_of(again.after).values(), again.report, repeated])
             ):
@@ -45,48 +46,55 @@ def _outcome_model(scenario: Scenario) -> OutcomeModel | None:
                     f"{group.kind.__name__} behaves differently each time it is asked. Take all"
                     " randomness from `random` in `draw`, as fields, and none from np.random."
                 )
+            if not responses.after.defines("report"):
+                check_allocation(allocation, responses.score)
+            treatments = allocation.levels or allocation.assign(_SCORES, context.expected).tolist()
+            outcomes = [responses.outcome(same_for_all(w, _TRIAL)) for w in treatments]
+            for other in outcomes:
+                require_alike(outcome, other)
+                affected |= not _same(outcome, other)
             if scenario.selective:
-                _require_blind_to_rejected(stage, play.outcome(0.0))
-            allocation = scenario.allocation
-            others = allocation.treat(_TREATMENTS) if isinstance(allocation, Direct) else [0.0]
-            affected |= any(not _same(outcome, play.outcome(float(w))) for w in others)
+                _require_blind_to_rejected(context, treatments[0], outcomes[0])
         for world in {scenario, *(scenario.at(shock.period) for shock in scenario.shocks)}:
-            _require_solitary(Stage.set(world, stage.offer))
+            _require_solitary(PeriodContext.of(world, context.offer))
     if scenario.selective:
         return None
     return scenario.outcome_model or (None if affected else unaffected)
 
 
-def _try(stage: Stage, group: Group) -> tuple[Play, Array]:
+def _try(context: PeriodContext, group: Group) -> tuple[Responses, Array]:
     """A trial block's play and outcomes."""
     (part,) = group.arrive(Keyed(key("trial"), 0, _TRIAL))
     try:
-        play = stage.play(part, stage.offer.draw(part.source))
+        responses = context.respond(part)
     except RunError as error:
         raise RunError(f"Before period 1, under the starting rule, {error}") from error
-    allocation = stage.world.allocation
-    given = allocation.treat(play.score) if isinstance(allocation, Direct) else np.ones(_TRIAL)
-    outcome = play.outcome(given)
-    stage.value(given, outcome)
-    if model := stage.world.outcome_model:
+    given = _some_treatments(context, responses)
+    outcome = responses.outcome(given)
+    context.value(given, outcome)
+    if model := context.world.outcome_model:
         model(read_only(given), read_only(given), read_only(outcome))
-    return play, outcome
+    return responses, outcome
 
 
-def _require_solitary(stage: Stage) -> None:
+def _some_treatments(context: PeriodContext, responses: Responses) -> Array:
+    """Each of an allocation's levels in turn or, if it has none, what the scores would get."""
+    allocation = context.world.allocation
+    if allocation.levels is None:
+        return allocation.assign(responses.score, context.expected)
+    return np.take(allocation.levels, np.r_[responses.part.who], mode="wrap")
+
+
+def _require_solitary(context: PeriodContext) -> None:
     """Blocks are cut and joined as is quickest, so nobody's fate may depend on who shares one."""
-    groups = stage.world.population.groups
+    groups = context.world.population.groups
     everyone = Keyed(key("trial"), 0, _TRIAL * len(groups))
 
     def fate(part: Part) -> list[Array]:
-        play, allocation = stage.play(part, stage.offer.draw(part.source)), stage.world.allocation
-        given = (
-            allocation.treat(play.score)
-            if isinstance(allocation, Direct)
-            else np.r_[part.who] % 2.0
-        )
-        outcome = play.outcome(given)
-        return [play.report, play.score, outcome, stage.value(given, outcome)]
+        responses = context.respond(part)
+        given = _some_treatments(context, responses)
+        outcome = responses.outcome(given)
+        return [responses.report, responses.score, outcome, context.value(given, outcome)]
 
     def compare(some: Part, among: list[Array], rows: slice | Array) -> None:
         names = ("report", "score", "outcome", "objective")
@@ -120,10 +128,12 @@ def _same(one: Array, other: Array) -> bool:
     return one.tobytes() == other.tobytes() or np.array_equal(one, other)
 
 
-def _require_blind_to_rejected(stage: Stage, outcome: Array) -> None:
-    rejected = np.zeros(_TRIAL)
-    if np.ptp([stage.value(rejected, seen) for seen in (outcome, outcome + 1, -outcome)], 0).any():
+def _require_blind_to_rejected(context: PeriodContext, lowest: float, outcome: Array) -> None:
+    rejected = np.full(_TRIAL, lowest)
+    if np.ptp(
+        [context.value(rejected, seen) for seen in (outcome, outcome + 1, -outcome)], 0
+    ).any():
         raise InputError(
             "With selective=True the planner never sees a rejected agent's outcome, so the"
-            " objective at treatment 0 must not depend on it."
+            f" objective at treatment {lowest:g} must not depend on it."
         )

@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
+from abm._numerics.arrays import Array
+from abm._numerics.streams import Keyed
 from abm.agents.agent import Agent
 from abm.agents.fields import assembled, fields_of
 from abm.agents.population import Group, Part, as_block
-from abm.arrays import Array
-from abm.distributions import Random
+from abm.core.distributions import Random
 from abm.simulation.people import People
-from abm.streams import Keyed
 
 
 def returning(
@@ -36,7 +36,7 @@ def returning(
             pieces.setdefault((part.group.name, type(agents)), []).append(piece)
 
     for people in before:
-        part, agents, who = people.play.part, people.play.after, people.positions
+        part, agents, who = people.responses.part, people.responses.after, people.positions
         if carry := getattr(agents, "carry", None):
             agents = carry(Random(everyone.among(who - block.start), "carry"), people.treatment)
         for change in changes:

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from abm.allocation import Capacity, Direct
+from abm.core.allocation import Capacity, Direct
+from abm.core.offer import Offer
 from abm.errors import InputError
 from abm.learning.refit import refit
-from abm.offer import Offer
 from abm.study.design import Design
 from abm.study.estimates import Regression
 from abm.study.people import Answers

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from abm._io.files import atomically
 from abm.errors import InputError
-from abm.files import atomically
 from abm.learning.learner import Learner
 from abm.study import offers, people
 from abm.study.baseline import fit_start

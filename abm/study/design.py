@@ -11,13 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from abm.batch import Objective, Problem, unaffected
+from abm._io.signatures import check_methods, require_takes
+from abm._numerics.streams import key, run_key
+from abm.core.batch import Objective, Problem, unaffected
+from abm.core.policy import Linear, Policy
 from abm.errors import InputError, unknown
 from abm.learning import LEARNERS
 from abm.learning.learner import Learner
-from abm.policy import Linear, Policy
-from abm.signatures import check_methods, require_takes
-from abm.streams import key, run_key
 from abm.study.settings import Settings
 
 OBJECTIVES: dict[str, Objective] = {

@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from abm.allocation import Capacity
-from abm.arrays import Array
-from abm.batch import Batch
+from abm._numerics.arrays import Array
+from abm.core.allocation import Capacity
+from abm.core.batch import Batch
+from abm.core.offer import Offer
 from abm.errors import InputError
 from abm.learning import Auto, Equilibrium, Learner
 from abm.learning.ruler import whiten
-from abm.offer import Offer
 from abm.study.estimates import Regression
 
 CORRELATED = 0.1

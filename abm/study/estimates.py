@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtrc
 
-from abm.allocation import Capacity
-from abm.arrays import Array
-from abm.batch import Batch
-from abm.blocks import blocks
+from abm._numerics.arrays import Array
+from abm._numerics.blocks import blocks
+from abm.core.allocation import Capacity
+from abm.core.batch import Batch
 
 LEVEL = 0.05
 Z = 1.959963984540054

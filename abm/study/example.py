@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from abm.arrays import Array
-from abm.distributions import Random
+from abm._numerics.arrays import Array
+from abm._numerics.streams import Keyed, key
+from abm.core.distributions import Random
 from abm.errors import InputError
-from abm.streams import Keyed, key
 from abm.study.session import Session
 from abm.tables import numbers, read_table, write_csv
 

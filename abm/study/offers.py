@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from abm.arrays import Array
+from abm._numerics.arrays import Array
+from abm.core.offer import Offer
+from abm.core.policy import Policy
 from abm.errors import InputError
-from abm.offer import Offer
-from abm.policy import Policy
 from abm.tables import numbers, place
 
 SHIFT, EXPECTED = "cutoff_shift", "expected_cutoff"

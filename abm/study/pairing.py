@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import bdtrc, chdtr
 
-from abm.arrays import Array
+from abm._numerics.arrays import Array
 
 UNLIKELY = 1e-6
 """Tables that are alike with a smaller chance than this are not independent samples."""

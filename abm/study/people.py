@@ -8,13 +8,13 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from abm.allocation import Capacity, Direct
-from abm.arrays import Array
-from abm.batch import Batch, Problem
-from abm.blocks import blocks
+from abm._numerics.arrays import Array
+from abm._numerics.blocks import blocks
+from abm.core.allocation import Capacity, Direct
+from abm.core.batch import Batch, Problem
+from abm.core.offer import Offer
 from abm.errors import InputError
 from abm.learning.ruler import score_unit
-from abm.offer import Offer
 from abm.study.settings import Settings
 from abm.tables import Source, labels, numbers, place, read_table
 

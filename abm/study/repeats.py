@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 
-from abm.arrays import Array
+from abm._numerics.arrays import Array
 from abm.study import pairing
 from abm.study.estimates import association
 from abm.study.people import Answers

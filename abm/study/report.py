@@ -8,8 +8,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from abm.arrays import Array
-from abm.page import MUTED, Cell, Page, literal, panel, show, styled
+from abm._io.page import MUTED, Cell, Page, literal, panel, show, styled
+from abm._numerics.arrays import Array
 from abm.study.estimates import LEVEL, Z
 from abm.study.records import Wave
 from abm.study.session import Session

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from abm.arrays import Array
-from abm.batch import Problem
+from abm._numerics.arrays import Array
+from abm.core.batch import Problem
+from abm.core.offer import Offer
 from abm.errors import InputError
 from abm.learning.learner import State
-from abm.offer import Offer
 from abm.study import people
 from abm.study.design import Design
 from abm.study.records import History, Wave

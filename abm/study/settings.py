@@ -12,7 +12,7 @@ from typing import Any
 
 import tomli_w
 
-from abm.allocation import Allocation, Capacity, Direct, Threshold
+from abm.core.allocation import Allocation, Capacity, Direct, Threshold
 from abm.errors import InputError, require_between, require_count, unknown
 from abm.tables import header
 from abm.tables.numerals import require_mark

@@ -13,8 +13,8 @@ import numpy as np
 import pandas as pd
 from filelock import FileLock, Timeout
 
+from abm._io.files import atomically
 from abm.errors import InputError
-from abm.files import atomically
 from abm.study.settings import FORMAT, require_format
 
 STATE, BASELINE = "state.json", "baseline.parquet"

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from abm.blocks import computing
+from abm._numerics.blocks import computing
+from abm.core.offer import Offer
 from abm.errors import InputError, RunError, require_count
-from abm.offer import Offer
 from abm.study import creation, offers, people, waves
 from abm.study.estimates import mean_and_error
 from abm.study.records import Assignment, Evaluation, History, Wave

@@ -10,15 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from abm.arrays import Array
-from abm.batch import Batch
+from abm._numerics.arrays import Array
+from abm.core.batch import Batch
+from abm.core.offer import Offer
+from abm.core.policy import Linear, Policy
 from abm.errors import RunError
 from abm.learning import Auto, Learner
 from abm.learning.learner import State
 from abm.learning.ruler import score_unit
 from abm.learning.steps import Stepping
-from abm.offer import Offer
-from abm.policy import Linear, Policy
 
 TOO_WIDE, NARROWED, TOO_LONG = 0.5, 0.2, 10.0
 """Root mean square changes of scores, in standard deviations of the published rule's: offers

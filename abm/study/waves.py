@@ -11,15 +11,15 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from abm.allocation import Capacity
-from abm.arrays import Array
-from abm.batch import Batch
+from abm._io.files import atomically
+from abm._numerics.arrays import Array
+from abm._numerics.streams import Keyed
+from abm.core.allocation import Capacity
+from abm.core.batch import Batch
+from abm.core.offer import Offer
 from abm.errors import InputError, RunError
-from abm.files import atomically
 from abm.learning.learner import State
 from abm.learning.steps import Stepping
-from abm.offer import Offer
-from abm.streams import Keyed
 from abm.study import directions, estimates, offers, people, units
 from abm.study.records import Assignment, Wave
 from abm.study.repeats import Candidate

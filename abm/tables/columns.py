@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from abm.arrays import Array
+from abm._numerics.arrays import Array
 from abm.errors import InputError
 from abm.tables import numerals
 from abm.tables.text import as_text

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from abm.arrays import Array
+from abm._numerics.arrays import Array
 from abm.errors import InputError
 
 MARKS = (".", ",")

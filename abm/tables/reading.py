@@ -18,7 +18,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from python_calamine import CalamineError
 
-from abm.arrays import Array
+from abm._numerics.arrays import Array
 from abm.errors import InputError
 from abm.tables import grids, numerals
 from abm.tables.columns import place

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from abm.files import atomically
+from abm._io.files import atomically
 
 _FORMULA = r"[\s']*[=+\-@＝＋－＠]"
 

@@ -10,9 +10,11 @@ import math
 
 import numpy as np
 
-from abm.allocation import Capacity
-from abm.arrays import Array
-from abm.batch import Batch, Problem
+from abm._numerics.arrays import Array
+from abm.core.allocation import Capacity
+from abm.core.batch import Batch, Problem
+from abm.core.offer import Offer
+from abm.core.policy import Policy
 from abm.errors import InputError
 from abm.learning.auto import plan, side_effects
 from abm.learning.auto.absorb import absorb, first_look, jumped
@@ -21,8 +23,6 @@ from abm.learning.auto.reading import add_batch, begin_trial, continues
 from abm.learning.auto.surface import Surface
 from abm.learning.learner import Learner, State
 from abm.learning.steps import Sizes
-from abm.offer import Offer
-from abm.policy import Policy
 
 FIRST = 0.1
 """The first perturbations, as a share of each parameter."""

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from abm.arrays import Array
-from abm.batch import Batch
+from abm._numerics.arrays import Array
+from abm.core.batch import Batch
 from abm.learning.auto import direct, side_effects
 from abm.learning.auto.frame import carry, make_frame, offset, survey
 from abm.learning.auto.reading import Reading, level, read

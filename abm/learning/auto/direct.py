@@ -9,9 +9,9 @@ testing that it may.
 
 import numpy as np
 
-from abm.allocation import Direct
-from abm.arrays import Array
-from abm.batch import Batch
+from abm._numerics.arrays import Array
+from abm.core.allocation import Direct
+from abm.core.batch import Batch
 from abm.learning.auto.frame import sample
 from abm.learning.auto.reading import Reading
 from abm.learning.auto.side_effects import refine

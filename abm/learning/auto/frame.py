@@ -8,11 +8,11 @@ import math
 
 import numpy as np
 
-from abm.allocation import Capacity, Direct, Threshold
-from abm.arrays import Array
-from abm.batch import Batch, Problem
+from abm._numerics.arrays import Array
+from abm.core.allocation import Capacity, Direct, Threshold
+from abm.core.batch import Batch, Problem
+from abm.core.policy import Linear, Policy
 from abm.learning.learner import State
-from abm.policy import Linear, Policy
 
 SAMPLE = 2048
 """How many agents of a batch are looked at for scales."""

@@ -5,12 +5,12 @@ import math
 import numpy as np
 from scipy.special import ndtri
 
-from abm.arrays import Array
+from abm._numerics.arrays import Array
+from abm.core.policy import Policy
 from abm.learning.auto.frame import carry, offset, walk
 from abm.learning.auto.surface import Curvature, Surface
 from abm.learning.learner import State
 from abm.learning.ruler import into_box
-from abm.policy import Policy
 
 BOLDNESS = 1.5
 """What perturbing costs, as a multiple of what the error in the rule costs. One would be best if

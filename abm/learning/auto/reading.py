@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from abm.arrays import Array, for_kernel
-from abm.batch import Batch
-from abm.blocks import each_block
-from abm.compiling import compiled
+from abm._numerics.arrays import Array, for_kernel
+from abm._numerics.blocks import each_block
+from abm._numerics.compiling import compiled
+from abm.core.batch import Batch
+from abm.core.offer import Offer
 from abm.learning.auto.surface import pairs
 from abm.learning.learner import State
-from abm.offer import Offer
 
 AGENTS, FREEDOM, TOTAL, SQUARES, OTHER_SQUARES = range(5)
 """The places in `sums` before those of each direction and each pair."""

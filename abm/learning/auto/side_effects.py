@@ -10,9 +10,9 @@ import math
 import numpy as np
 from scipy.special import ndtri
 
-from abm.allocation import Capacity
-from abm.arrays import Array
-from abm.batch import Batch
+from abm._numerics.arrays import Array
+from abm.core.allocation import Capacity
+from abm.core.batch import Batch
 from abm.learning.auto.frame import sample
 from abm.learning.auto.reading import Reading
 from abm.learning.learner import State

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtri
 
-from abm.arrays import Array
+from abm._numerics.arrays import Array
 from abm.learning.learner import State
 
 FULL = 10

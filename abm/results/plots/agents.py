@@ -7,8 +7,8 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import PercentFormatter
 
+from abm._io.page import INK, MUTED, PANEL, legend, literal, styled
 from abm.errors import InputError, unknown
-from abm.page import INK, MUTED, PANEL, legend, literal, styled
 from abm.results.plots.choice import Point, Source, choose, has
 from abm.results.plots.drawing import axes_for, colours, group_colours, line_style
 

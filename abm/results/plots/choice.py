@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import dataset
 
-from abm.arrays import plain
+from abm._numerics.arrays import plain
 from abm.errors import InputError, unknown
 from abm.results.cells import matches
 from abm.results.metrics import chosen_measure, margin

@@ -9,8 +9,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, NullLocator
 
-from abm.arrays import Array
-from abm.page import COLOURS, INK, MUTED, PANEL, literal, show
+from abm._io.page import COLOURS, INK, MUTED, PANEL, literal, show
+from abm._numerics.arrays import Array
 
 
 def axes_for(given: Axes | None, size: tuple[float, float] = PANEL) -> Axes:

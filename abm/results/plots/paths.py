@@ -10,9 +10,9 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from abm.arrays import Array
+from abm._io.page import MUTED, PANEL, legend, literal, styled
+from abm._numerics.arrays import Array
 from abm.errors import InputError, unknown
-from abm.page import MUTED, PANEL, legend, literal, styled
 from abm.results.plots.choice import Point, Source, choose, has
 from abm.results.plots.drawing import (
     axes_for,

@@ -8,9 +8,9 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm, Normalize
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
-from abm.arrays import Array
+from abm._io.page import INK, PANEL, legend, literal, show, styled
+from abm._numerics.arrays import Array
 from abm.errors import InputError, unknown
-from abm.page import INK, PANEL, legend, literal, show, styled
 from abm.results.plots.choice import Point, Slice, Source, choose, intervals, is_loss, numeric
 from abm.results.plots.drawing import (
     axes_for,

@@ -1,0 +1,1 @@
+"""Arrays, threads, random streams and compiled kernels. Nothing here knows of agents or rules."""

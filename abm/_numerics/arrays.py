@@ -1,0 +1,71 @@
+"""Array conventions. The agent axis is always last, so `skill[0]` is one feature of everybody."""
+
+import functools
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+type Array = NDArray[Any]
+
+type Vector = NDArray[np.float64]
+"""The annotation of an agent's field that holds one value per feature."""
+
+TILE = 1024
+"""So many agents stay in the nearest cache while a kernel passes over them again and again."""
+
+_LISTS = (list, tuple)
+
+
+def column(value: Any) -> Any:
+    """A list means one value per feature, each a number or a column: stand it up, to broadcast
+    over (features, agents)."""
+    return (
+        np.asarray(stacked(value), float).reshape(len(value), -1)
+        if isinstance(value, _LISTS)
+        else value
+    )
+
+
+def stacked(value: Any) -> Any:
+    """A list of columns, one per feature, as an array. A number among them holds for everybody."""
+    if not isinstance(value, _LISTS):
+        return value
+    ragged = len({getattr(item, "shape", ()) for item in value}) > 1
+    return np.array(np.broadcast_arrays(*value) if ragged else value)
+
+
+def for_kernel(array: Array, dtype: Any = float) -> Array:
+    """Contiguous and read-only: a compiled function is compiled again for any other layout."""
+    array = np.ascontiguousarray(array, dtype)
+    return read_only(array) if array.flags.writeable else array
+
+
+def read_only(array: Array) -> Array:
+    """A view that cannot be written through."""
+    view = array.view()
+    view.setflags(write=False)
+    return view
+
+
+@functools.lru_cache(maxsize=64)
+def same_for_all(value: float, shape: int | tuple[int, ...]) -> Array:
+    """`value` for every agent: read-only, and without memory of its own."""
+    return np.broadcast_to(value, shape)
+
+
+def plain(value: Any) -> Any:
+    """`value` as JSON can hold it."""
+    if isinstance(value, np.ndarray | np.generic):
+        return plain(value.tolist())
+    if isinstance(value, Mapping):
+        return {str(name): plain(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if isinstance(value, float) and not np.isfinite(value):
+        return None if np.isnan(value) else str(value)
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    return value if isinstance(value, str | int | float | None) else f"<{type(value).__name__}>"

@@ -1,0 +1,82 @@
+"""Sums. Those over features are taken in order, so an agent's is the same alone as in a block."""
+
+import math
+
+import numpy as np
+
+from abm._numerics.arrays import TILE, Array, for_kernel
+from abm._numerics.compiling import compiled
+
+
+def finite(values: Array) -> bool:
+    """A sum is the quickest test. Only if it overflows is a closer look needed."""
+    return math.isfinite(over_agents(values.ravel())) or bool(np.isfinite(values).all())
+
+
+@compiled(nogil=True, fastmath={"reassoc"})
+def over_agents(values: Array) -> float:
+    """Cheaper to call than `values.sum()`, which matters in small batches."""
+    found = 0.0
+    for i in range(len(values)):
+        found += values[i]
+    return found
+
+
+def total(rows: Array | list[Array]) -> Array:
+    return sum(rows[1:], rows[0])
+
+
+def dot(weights: Array, values: Array) -> Array:
+    if len(weights) == 1:
+        return weights[0] * values[0]
+    if (
+        isinstance(values, np.ndarray)
+        and weights.ndim == values.ndim == 2
+        and weights.shape in (values.shape, (len(values), 1))
+    ):
+        out = np.empty(values.shape[1])
+        _dot(out, for_kernel(weights), for_kernel(values))
+        return out
+    return total([weight * values[j] for j, weight in enumerate(weights)])
+
+
+def unit(columns: Array) -> Array:
+    """Each column divided by its length."""
+    out = np.empty(columns.shape)
+    _unit(out, for_kernel(columns))
+    return out
+
+
+@compiled(nogil=True)
+def _dot(out: Array, weights: Array, values: Array) -> None:
+    for first in range(0, len(out), TILE):
+        sums = out[first : first + TILE]
+        sums[:] = 0
+        for j in range(len(values)):
+            row = values[j, first : first + TILE]
+            if weights.shape[1] == 1:
+                shared = weights[j, 0]
+                for i in range(len(sums)):
+                    sums[i] += shared * row[i]
+            else:
+                own = weights[j, first : first + TILE]
+                for i in range(len(sums)):
+                    sums[i] += own[i] * row[i]
+
+
+@compiled(nogil=True, error_model="numpy")
+def _unit(out: Array, columns: Array) -> None:
+    scale = np.empty(TILE)
+    for first in range(0, out.shape[1], TILE):
+        agents = min(TILE, out.shape[1] - first)
+        scale[:] = 0
+        for k in range(len(out)):
+            row = columns[k, first : first + TILE]
+            for i in range(agents):
+                scale[i] += row[i] * row[i]
+        for i in range(agents):
+            scale[i] = math.sqrt(scale[i])
+        for k in range(len(out)):
+            row, scaled = columns[k, first : first + TILE], out[k, first : first + TILE]
+            for i in range(agents):
+                scaled[i] = row[i] / scale[i]

@@ -1,0 +1,1 @@
+"""The solvers that find the report with the highest utility. `solve` chooses among them."""

@@ -1,0 +1,180 @@
+"""Everybody's scores as an allocation sees them, and the public numbers that it makes of them.
+
+The simulation's scores are a batch of equals, with their noise drawn. The oracle's have quadrature
+weights, and their noise is integrated out. An allocation's `clear` cannot tell which it has.
+"""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import brentq
+
+from abm._numerics.arrays import Array
+from abm._numerics.blocks import each_block
+from abm._numerics.streams import Keyed
+from abm.core.noise import Noise, expectation
+from abm.errors import InputError
+
+ROUNDING = 1e-12
+"""The difference between two scores, relative to the size of scores, that rounding can explain."""
+
+
+class Tie(NamedTuple):
+    """More agents have the same `score` than there are places left for them, so a lottery decides.
+
+    The cutoff that `treat` is given lies a hair above that score, and the winners' scores are
+    lifted to it. So an allocation's `treat` only ever has to compare.
+    """
+
+    score: float
+    slack: float
+    """A score this near counts as the same, so that rounding never decides who gets in."""
+    last_ticket: float
+    """Tickets are uniform from 0 to 1, and those up to this one win."""
+    cutoff: float
+
+
+class Clearing(NamedTuple):
+    """What came of clearing one period's scores."""
+
+    statistics: tuple[float, ...] = ()
+    """As the allocation's `treat` takes them."""
+    ties: tuple[Tie, ...] = ()
+    lottery: int = 0
+    """The key of the stream from which tickets are drawn."""
+
+    @property
+    def public(self) -> tuple[float, ...]:
+        """The statistics as they are announced: a cutoff at a tie is the tied score."""
+        tied = {tie.cutoff: tie.score for tie in self.ties}
+        return tuple([tied.get(value, value) for value in self.statistics])
+
+    def break_ties(self, score: Array, who: slice | Array) -> Array:
+        """The scores of the agents at the positions `who` of a batch, after the lottery."""
+        if not self.ties:
+            return score
+        positions = np.r_[who]
+        first = int(positions.min())
+        tickets = _tickets(self.lottery, first, int(positions.max()) + 1 - first)
+        return self.lift(score, tickets[positions - first])
+
+    def lift(self, score: Array, ticket: Array | float) -> Array:
+        """`score`, raised to the cutoff of each tie that it wins with this `ticket`."""
+        lifted = score
+        for tie in self.ties:
+            lead = score - tie.score
+            wins = (lead > tie.slack) | ((lead >= -tie.slack) & (ticket <= tie.last_ticket))
+            lifted = np.where(wins, np.maximum(lifted, tie.cutoff), lifted)
+        return lifted
+
+
+class Scores:
+    """The distribution of everybody's scores, noise included, for `Allocation.clear` to ask.
+
+    Example:
+        def clear(self, scores):
+            return scores.top(0.1), scores.mean(np.exp)
+    """
+
+    lottery = 0
+
+    def __init__(self) -> None:
+        self.ties: list[Tie] = []
+
+    def top(self, share: float) -> float:
+        """The cutoff that the best `share` of agents reach. A lottery breaks ties."""
+        raise NotImplementedError
+
+    def mean(self, function: Callable[[Array], Array] = np.asarray) -> float:
+        """The mean over agents of a `function` of the score; by default, of the score itself."""
+        raise NotImplementedError
+
+    def _tie(self, score: float, slack: float, last_ticket: float, share: float) -> float:
+        """Note a tie, and return its cutoff. Of two at one score, the smaller share's is higher."""
+        cutoff = max(score + slack * (2 - share), math.nextafter(score + slack, math.inf))
+        self.ties.append(Tie(score, slack, last_ticket, cutoff))
+        return cutoff
+
+
+class BatchScores(Scores):
+    """The scores of one batch, in the order of its positions."""
+
+    def __init__(self, scores: Array, lottery: int) -> None:
+        super().__init__()
+        self._scores, self.lottery = scores, lottery
+
+    def top(self, share: float) -> float:
+        scores, seats = self._scores, places(share, len(self._scores))
+        ranked = np.partition(scores, len(scores) - seats)
+        cutoff = float(ranked[-seats])
+        slack = _slack(cutoff, scores)
+        if ranked[:-seats].max() < cutoff - slack:
+            return cutoff
+        lead = scores - cutoff
+        left = seats - np.count_nonzero(lead > slack)
+        tickets = _tickets(self.lottery, 0, len(scores))[np.abs(lead) <= slack]
+        return self._tie(cutoff, slack, float(np.partition(tickets, left - 1)[left - 1]), share)
+
+    def mean(self, function: Callable[[Array], Array] = np.asarray) -> float:
+        totals = each_block(lambda block: np.sum(function(self._scores[block])), len(self._scores))
+        return float(sum(totals)) / len(self._scores)
+
+
+class WeightedScores(Scores):
+    """A continuum's scores: each of `scores` has a weight, and any `noise` is still to be added."""
+
+    def __init__(self, scores: Array, weights: Array, noise: Noise | None = None) -> None:
+        super().__init__()
+        self._scores, self._weights, self._noise = scores, weights, noise
+
+    def above(self, cutoff: float) -> float:
+        """The share of agents who reach `cutoff`."""
+        noise, scores = self._noise, self._scores
+        return float(
+            (scores >= cutoff if noise is None else noise.sf(cutoff - scores)) @ self._weights
+        )
+
+    def top(self, share: float) -> float:
+        _require_share(share)
+        scores, weights, noise = self._scores, self._weights, self._noise
+        if noise is None:
+            rank = 1 - share + ROUNDING
+            cutoff = float(np.quantile(scores, rank, weights=weights, method="inverted_cdf"))
+            lead, slack = scores - cutoff, _slack(cutoff, scores)
+            left, tied = share - weights @ (lead > slack), weights @ (np.abs(lead) <= slack)
+            return self._tie(cutoff, slack, float(np.clip(left / tied, 0, 1)), share)
+        luck, low, high = noise.ppf(np.array([1 - share, 0.25, 0.75]))
+        margin = 1e-3 * (high - low)  # keeps the root strictly inside its bracket
+        ends = scores.min() + luck - margin, scores.max() + luck + margin
+        return brentq(lambda cutoff: self.above(cutoff) - share, *ends, xtol=1e-9 * margin)
+
+    def mean(self, function: Callable[[Array], Array] = np.asarray) -> float:
+        return float(expectation(function, self._scores, self._noise) @ self._weights)
+
+
+def places(share: float, agents: int) -> int:
+    """How many of `agents` make up the best `share`, to the nearest person."""
+    _require_share(share)
+    count = math.floor(share * agents + 0.5)
+    if not 0 < count < agents:
+        raise InputError(
+            f"With a share of {share} and {agents} agents, {count} get in, so nobody competes. Use"
+            " more agents."
+        )
+    return count
+
+
+def _require_share(share: float) -> None:
+    if not 0 < share < 1:
+        raise InputError(f"The top share must lie strictly between 0 and 1; got {share!r}.")
+
+
+def _slack(cutoff: float, scores: Array) -> float:
+    """A few scores show their size, where the cutoff itself is near zero."""
+    return ROUNDING * (abs(cutoff) + max(map(abs, scores[:16].tolist())))
+
+
+def _tickets(lottery: int, start: int, agents: int) -> Array:
+    return Keyed(lottery, start, agents).uniforms("ticket", 1)[0]

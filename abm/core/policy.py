@@ -1,0 +1,150 @@
+"""Policies: a score w(x; β) of reports x, and the set in which β may lie."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from abm._numerics.arrays import Array, read_only
+from abm._numerics.sums import dot
+from abm.core.feasible import Box, FeasibleSet, Sphere
+from abm.core.noise import Noise, as_noise
+from abm.errors import InputError
+
+type Names = int | str | Iterable[str]
+"""How many there are, one name, or names in order: a list, `frame.columns`, an array."""
+
+
+class Policy:
+    """Any rule `score(report, params)`, where `report[j]` and `params[k]` are columns of agents.
+
+    Parameters lie in the box from `low` to `high` (a number, or one per parameter; equal ends fix
+    a parameter), or on the unit `sphere`. `noise` is added to scores: a standard deviation, or a
+    `scipy.stats` distribution. `features` is their number, or their names.
+    """
+
+    def __init__(
+        self,
+        score: Callable[[Array, Array], Array],
+        start: Sequence[float] | Array,
+        *,
+        features: Names = 1,
+        names: Names | None = None,
+        low: Any = -math.inf,
+        high: Any = math.inf,
+        sphere: bool = False,
+        noise: float | Noise = 0.0,
+    ) -> None:
+        self.score = score
+        self.noise = as_noise(noise)
+        self.features = _names(features, "x")
+        self.names = _names(np.size(start) if names is None else names, "beta")
+        self.size = len(self.names)
+        ends = self.per_parameter("low", low), self.per_parameter("high", high)
+        bounded = bool(np.isfinite(ends).any())
+        if sphere and bounded:
+            raise InputError("A policy lies in a box or on the unit sphere, not both.")
+        self.feasible = Box(*ends) if bounded else (Sphere if sphere else FeasibleSet)(self.size)
+        self.low, self.high, self.boxed, self.sphere = *ends, bounded, sphere
+        self.start = read_only(self.checked(start, "The starting rule"))
+
+    def per_parameter(self, name: str, value: Any) -> Array:
+        """One number for all parameters, or one for each."""
+        try:
+            if value is not None and np.shape(value) in ((), (self.size,)):
+                return np.full(self.size, value, dtype=float)
+        except (TypeError, ValueError):
+            pass
+        raise InputError(
+            f"{name} needs one number, or one for each of {', '.join(self.names)}; got {value!r}."
+        )
+
+    def checked(self, values: Any, what: str) -> Array:
+        """A user's parameters as a feasible vector. On the sphere only the direction counts."""
+        params = np.array(values, dtype=float, ndmin=1)
+        if params.shape != (self.size,) or not self.size or not np.isfinite(params).all():
+            raise InputError(
+                f"{what} needs a finite number for each of {', '.join(self.names)}; got {values}."
+            )
+        self.feasible.check(params, what)
+        return self.project(params)
+
+    def project(self, params: Array) -> Array:
+        """The nearest feasible parameters, for one rule or a column of them."""
+        return self.feasible.project(params)
+
+    def tangent(self, params: Array, vector: Array) -> Array:
+        return self.feasible.tangent(params, vector)
+
+    def directions(self, params: Array) -> Array:
+        return self.feasible.directions(params)
+
+    def jacobian(self, report: Array, params: Array) -> Array:
+        """How each score moves with each parameter while reports stand still: (size, agents)."""
+        steps = 1e-6 * np.where(params == 0, 1, np.abs(params))
+        rule = params[:, None]
+        moves = [
+            np.subtract(
+                self.score(report, rule + move), self.score(report, rule - move), dtype=float
+            )
+            for move in np.diag(steps)[:, :, None]
+        ]
+        return np.array(moves) / (2 * steps[:, None])
+
+
+class Linear(Policy):
+    """The score `intercept + weights · report`. Without an `intercept` there is none."""
+
+    def __init__(
+        self,
+        weights: Sequence[float] | Array,
+        intercept: float | None = None,
+        *,
+        features: Names | None = None,
+        low: Any = -math.inf,
+        high: Any = math.inf,
+        sphere: bool = False,
+        noise: float | Noise = 0.0,
+    ) -> None:
+        self.has_intercept = intercept is not None
+        first = [] if intercept is None else list(np.ravel(intercept))
+        features = np.size(weights) if features is None else features
+        if not isinstance(features, Integral):
+            features = _names(features, "x")
+        super().__init__(
+            self._score,
+            [*first, *np.ravel(weights)],
+            features=features,
+            names=["intercept"] * len(first) + list(_names(features, "weight")),
+            low=low,
+            high=high,
+            sphere=sphere,
+            noise=noise,
+        )
+
+    def weights(self, params: Array) -> Array:
+        return params[1:] if self.has_intercept else params
+
+    def jacobian(self, report: Array, params: Array) -> Array:
+        ones = np.ones((1, report.shape[1]))
+        return np.concatenate([ones, report]) if self.has_intercept else report
+
+    def _score(self, report: Array, params: Array) -> Array:
+        total = dot(self.weights(params), report)
+        if self.has_intercept:
+            total += params[0]
+        return total
+
+
+def _names(given: Names, stem: str) -> tuple[str, ...]:
+    """The names as plain strings; for a count, `stem_1`, `stem_2` and so on."""
+    if isinstance(given, Integral):
+        return tuple(f"{stem}_{j + 1}" for j in range(int(given)))
+    if isinstance(given, set | frozenset) or not isinstance(given, Iterable):
+        raise InputError(f"Give a whole number, or a list of names in order; got {given!r}.")
+    names = (str(given),) if isinstance(given, str) else tuple(map(str, given))
+    if len(set(names)) < len(names):
+        raise InputError(f"Names must differ from each other; got {', '.join(names)}.")
+    return names

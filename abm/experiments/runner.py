@@ -1,0 +1,181 @@
+"""One run: choosing its learner, simulating it, and scoring it with the oracle."""
+
+import time
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import pandas as pd
+from numba.core import event
+
+from abm._numerics.arrays import plain
+from abm._numerics.blocks import computing
+from abm.errors import InputError, RunError, unknown
+from abm.learning import COMPARED, LEARNERS
+from abm.learning.learner import Learner
+from abm.oracle.regret import RegretEvaluator
+from abm.oracle.settling import unsettled
+from abm.results.metrics import MEASURES, ORACLE_ERRORS
+from abm.results.provenance import is_synthetic
+from abm.results.records import KEYS, SAMPLE, Record, Recorder, arrow
+from abm.scenario.loading import Setup
+from abm.simulation.model import Simulation
+from abm.simulation.period import Period
+from abm.simulation.trial import public_problem
+
+type Learners = str | Iterable[str] | Mapping[str, Learner] | None
+
+COLUMNS = {*KEYS, *MEASURES, "agents", "periods", "returning", "settings", "params", "optimum"}
+COLUMNS |= {*ORACLE_ERRORS, "synthetic", "unresolved", "unsettled", "seconds"}
+"""Of the run table."""
+
+
+@dataclass(frozen=True)
+class Job:
+    """One run of a `Runner`."""
+
+    learner: str
+    agents: int
+    periods: int
+    seed: int
+    replicate: int
+
+
+class Runner:
+    """A scenario with its learners and its oracle, ready for any number of runs."""
+
+    def __init__(self, setup: Setup) -> None:
+        self.setup, self.scenario = setup, setup.scenario
+        self.evaluator = RegretEvaluator(setup.scenario)
+        self._synthetic = is_synthetic(setup.scenario)
+        self._problem = public_problem(setup.scenario)
+
+    def choose(self, learners: Learners, agents: int | None = None) -> list[str]:
+        """The learners' names, checked with their settings for so many `agents`. By default: the
+        usual ones that apply, and the user's."""
+        names = self._applicable(learners)
+        problem = replace(self._problem, agents=agents or self.scenario.agents)
+        with computing():
+            for learner in (self.setup.learners[name] for name in names if name != "oracle"):
+                if not learner.needs_baseline:
+                    learner.begin(problem, None)
+        return names
+
+    def _applicable(self, learners: Learners) -> list[str]:
+        own, names = named(learners)
+        self.setup.add(own)
+        known = self.setup.learners
+        if names is None:
+            usual = [*COMPARED, *(name for name in known if name not in LEARNERS)]
+            usual = [name for name in usual if not known[name].objection(self._problem)]
+            return ["oracle", *usual] if self.evaluator.available else usual
+        if not names:
+            raise InputError("Name at least one learner.")
+        for name in names:
+            if name == "oracle":
+                if self.evaluator.available:
+                    continue
+                raise InputError("The oracle has no answer where agents return: leave it out.")
+            if name not in known:
+                raise unknown("learner", name, ["oracle", *known])
+            if objection := known[name].objection(self._problem):
+                raise InputError(f"The learner '{name}' does not apply here: {objection}.")
+        return names
+
+    def simulation(self, job: Job, threads: int = 1) -> Simulation:
+        """The model of `job`, before its first period."""
+        with computing():
+            oracle = job.learner == "oracle"
+            learner = (
+                self.evaluator.learner(job.periods) if oracle else self.setup.learners[job.learner]
+            )
+        return Simulation(
+            self.scenario,
+            learner,
+            agents=job.agents,
+            seed=job.seed,
+            replicate=job.replicate,
+            threads=threads,
+        )
+
+    def execute(
+        self, job: Job, threads: int = 1, watchers: Iterable[Callable[[Period], None]] = ()
+    ) -> tuple[dict[str, Any], pd.DataFrame]:
+        """Simulate and score one run: its row of the run table, and its period table."""
+        try:
+            if self.evaluator.available:
+                with computing():
+                    # Before the clock starts, and so that a failure comes early.
+                    _ = self.evaluator.at(job.periods).optimum
+            clock = _Clock(watchers)
+            with event.install_listener("numba:compiler_lock", clock):
+                model = self.simulation(job, threads)
+                model.watchers.append(clock.watch)
+                model.run(job.periods)
+            seconds = clock.read()
+            params, offers, table = model.planner.state["params"], model.offers, model.table()
+            # A model is full of cycles, so its batches would outlive it into the next run.
+            model.__dict__.clear()
+            with computing():
+                scores = self.evaluator.score(offers)
+                final = self.evaluator.final(job.periods, params)
+        except RunError as error:
+            raise RunError(f"'{job.learner}', replicate {job.replicate}: {error}") from error
+        table = table.assign(**scores.by_period)
+        row = plain(vars(job)) | {
+            "returning": bool(self.scenario.turnover < 1),
+            "synthetic": self._synthetic,
+            "settings": plain(self.setup.settings),
+            "params": params.tolist(),
+            **final,
+            "regret": scores.regret,
+            "regret_se": scores.regret_se,
+            "deployed_regret": scores.deployed_regret,
+            "deployed_regret_se": scores.deployed_regret_se,
+            "realised_objective": float(table["realised_objective"].mean()),
+            "unresolved": scores.unresolved,
+            "unsettled": unsettled(table, scores.cycle) or "",
+            "seconds": seconds,
+        }
+        return row, table
+
+    def record(
+        self,
+        number: int,
+        job: Job,
+        sample: int = SAMPLE,
+        threads: int = 1,
+        watchers: Iterable[Callable[[Period], None]] = (),
+    ) -> Record:
+        """Execute `job` as the run `number`, and keep what the tables and traces need."""
+        recorder = Recorder(job.periods, sample)
+        row, periods = self.execute(job, threads, [recorder, *watchers])
+        return Record({"run": number} | row, {"periods": arrow(periods)} | recorder.tables())
+
+
+def named(learners: Learners) -> tuple[Mapping[str, Learner], list[str] | None]:
+    """The learners that were given as objects, and the names of all."""
+    if learners is None:
+        return {}, None
+    names = list(learners) if isinstance(learners, Iterable) else [learners]
+    if not all(isinstance(name, str) for name in names):
+        raise InputError("Give each learner a name, as in {'mine': abm.Iterative(step=0.1)}.")
+    own = learners if isinstance(learners, Mapping) else {}
+    return own, [learners] if isinstance(learners, str) else list(dict.fromkeys(names))
+
+
+class _Clock(event.TimingListener):
+    """A simulation's own time, without its watchers' or that of loading and compiling kernels."""
+
+    def __init__(self, watchers: Iterable[Callable[[Period], None]]) -> None:
+        super().__init__()
+        self._watchers, self._origin = list(watchers), time.perf_counter()
+
+    def read(self) -> float:
+        return time.perf_counter() - self._origin - (self.duration if self.done else 0.0)
+
+    def watch(self, period: Period) -> None:
+        before = self.read()
+        for watcher in self._watchers:
+            watcher(period)
+        self._origin += self.read() - before

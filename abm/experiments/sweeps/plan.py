@@ -1,0 +1,259 @@
+"""The runs of a sweep, numbered: cell by cell, then replicate by replicate, then by learner."""
+
+import hashlib
+import inspect
+import json
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from abm._io.files import digest
+from abm._io.imports import own_modules
+from abm._numerics.arrays import plain
+from abm.errors import InputError, RunError, require_count
+from abm.experiments.run import Options
+from abm.experiments.runner import COLUMNS, Job, Learners, Runner, named
+from abm.experiments.sweeps.fingerprints import fingerprint
+from abm.experiments.sweeps.reads import Reads, recording
+from abm.experiments.sweeps.snapshots import Snapshot
+from abm.learning.learner import Learner
+from abm.results.records import Record
+from abm.results.replay import rebuild
+from abm.results.sources import data_files, relocated, unchanged_data, versions
+from abm.scenario.loading import ScenarioFile, ScenarioLike, Setup
+
+SAMPLE = 100
+SIZES = ("agents", "periods")
+
+
+class Trial(NamedTuple):
+    """The first cell that works, as this process built it."""
+
+    run: int
+    setup: Setup
+    before: Snapshot
+    """The user's modules before the scenario's file was run."""
+    after: Snapshot
+
+    def agrees_with(self, record: Record) -> bool:
+        """Whether the stored agents of the `record` of this run begin as they would here. That
+        shows a difference whatever its cause, such as a variable of the environment."""
+        try:
+            list(rebuild(record, self.setup.scenario, [1], most=1))
+        except RunError:
+            return False
+        return True
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """Everything that a worker needs to know. `checked` completes one."""
+
+    source: ScenarioLike
+    grid: Mapping[str, Any]
+    settings: Mapping[str, Any]
+    options: Options
+    learners: tuple[str, ...] = ()
+    own_learners: Mapping[str, Learner] = field(default_factory=dict)
+    manifest: dict[str, Any] = field(default_factory=dict)
+    agent_periods: float = 0
+    """About how many rows it takes to store everybody."""
+    trial: Trial | None = None
+
+    def checked(self, learners: Learners) -> "Plan":
+        """Refuses what no run could survive. A fault of some cells is left for their runs."""
+        if not isinstance(self.grid, Mapping):
+            raise InputError(f"A grid is a dict from names to lists of values; got {self.grid!r}.")
+        source, (own, names) = self.source, named(learners)
+        plan = replace(
+            self,
+            source=ScenarioFile.find(source) if isinstance(source, str | Path) else source,
+            grid={name: self._values(name, values) for name, values in self.grid.items()},
+            own_learners=own,
+        )
+        before = Snapshot(plan._code if plan.text else None)
+        reads: Reads = {}
+        if isinstance(plan.source, ScenarioFile):
+            with recording(reads):
+                plan.source.function()
+        cell, setup, names = plan._first_working_cell(names, reads)
+        plan = replace(plan, learners=tuple(names))
+        trial = Trial(cell * plan.per_cell, setup, before, Snapshot(plan._code))
+        manifest = plan.options.manifest(setup, [*plan.settings, *plan.grid], plan.size)
+        manifest["data"] |= data_files(plan.grid.values())
+        for name in plan.grid:
+            manifest["settings"].pop(name, None)
+        manifest |= {"grid": plan._labels, "plan": plan._identity(manifest, trial), "reads": reads}
+        given = vars(plan.options) | dict(plan.grid)
+        sizes = [given[name] or getattr(setup.scenario, name) for name in SIZES]
+        rows = plan.size * math.prod(float(np.mean(size)) for size in sizes)
+        return replace(plan, manifest=manifest, agent_periods=rows, trial=trial)
+
+    @property
+    def text(self) -> str | None:
+        """The scenario file's."""
+        return self.source.text if isinstance(self.source, ScenarioFile) else None
+
+    @property
+    def cells(self) -> int:
+        return math.prod(map(len, self.grid.values()))
+
+    @property
+    def per_cell(self) -> int:
+        return int(self.options.replicates) * max(len(self.learners), 1)
+
+    @property
+    def size(self) -> int:
+        return self.cells * self.per_cell
+
+    @property
+    def name(self) -> str:
+        """The same for the same sweep, and different once anything in it has changed."""
+        mark = hashlib.sha256(json.dumps(self.manifest["plan"]).encode()).hexdigest()
+        return f"{self.manifest['scenario']}-sweep-{mark[:10]}"
+
+    def world(self, run: int) -> tuple[int, ...]:
+        """Equal for the runs that have the same scenario, and so can share its oracle."""
+        places = self.places(run).items()
+        return tuple(place for name, place in places if name not in SIZES and "." not in name)
+
+    def places(self, run: int) -> dict[str, int]:
+        """Which of each key's values a run has."""
+        cell, places = run // self.per_cell, {}
+        for name in reversed(list(self.grid)):
+            cell, places[name] = divmod(cell, len(self.grid[name]))
+        return dict(reversed(places.items()))
+
+    def setup(self, run: int, paths: Mapping[str, str] | None = None) -> Setup:
+        """`paths` says where a worker has copies of the data files, if it was sent any."""
+        given = {name: value for name, value in self._cell(run).items() if name not in SIZES}
+        given = {**self.settings, **given}
+        moved = relocated(self.manifest.get("settings", {}) | given, paths or {})
+        setup = Setup(self.source, given | moved, self.own_learners)
+        if self.manifest and paths is None:
+            unchanged_data(self.manifest, setup.settings)
+        # Results name the files as the user did, wherever they were read.
+        setup.settings |= {n: given.get(n, self.manifest["settings"].get(n)) for n in moved}
+        return setup
+
+    def job(self, run: int, setup: Setup) -> Job:
+        sizes = {name: value for name, value in self._cell(run).items() if name in SIZES}
+        keys = self.keys(run)
+        return replace(self.options, **sizes).job(
+            setup.scenario, keys["learner"], keys["replicate"]
+        )
+
+    def keys(self, run: int) -> dict[str, Any]:
+        """The columns that say which run this is."""
+        replicate, learner = divmod(run % self.per_cell, max(len(self.learners), 1))
+        labels = zip(self._labels.items(), self.places(run).values(), strict=True)
+        return {
+            "run": run,
+            "learner": self.learners[learner] if self.learners else "",
+            "seed": int(self.options.seed),
+            "replicate": replicate,
+        } | {column: values[place] for (column, values), place in labels}
+
+    @property
+    def _code(self) -> list[Any]:
+        """Everything of the user's through which a run may reach the user's modules."""
+        source: Any = self.source
+        if isinstance(source, ScenarioFile):
+            source = compile(source.text, source.path, "exec")
+        return [source, dict(self.settings), self.grid, dict(self.own_learners)]
+
+    def _cell(self, run: int) -> dict[str, Any]:
+        return {name: self.grid[name][place] for name, place in self.places(run).items()}
+
+    def _values(self, name: str, values: Any) -> list[Any]:
+        if name in self.settings or (name in SIZES and getattr(self.options, name) is not None):
+            raise InputError(f"'{name}' is both fixed and in the grid: choose one.")
+        if not pd.api.types.is_list_like(values, allow_sets=False) or isinstance(values, Mapping):
+            raise InputError(f"The grid needs a list of values for '{name}'; got {values!r}.")
+        values = [value.item() if isinstance(value, np.generic) else value for value in values]
+        if not values:
+            raise InputError(f"The grid has no value for '{name}'.")
+        if len(set(_labels(values))) < len(values):
+            raise InputError(f"The grid has a value of '{name}' twice.")
+        for value in values if name in SIZES else ():
+            require_count(name, value)
+        return values
+
+    def _first_working_cell(
+        self, learners: list[str] | None, reads: Reads
+    ) -> tuple[int, Setup, list[str]]:
+        """Its number, its setup and the learners' names. Its files are added to `reads`."""
+        first: Exception | None = None
+        # Evenly spread, so that a misspelt name is refused quickly however large the grid.
+        for cell in sorted({(self.cells - 1) * step // 99 for step in range(100)}):
+            try:
+                with recording(reads):
+                    setup = self.setup(cell * self.per_cell)
+                    job = self.job(cell * self.per_cell, setup)
+                    return cell, setup, Runner(setup).choose(learners, job.agents)
+            except Exception as error:
+                first = first or error
+        assert first is not None
+        raise first
+
+    @cached_property
+    def _labels(self) -> dict[str, list[Any]]:
+        """The grid as the run table has it."""
+        taken = {*COLUMNS, "error", "traceback", "replicates"} - set(SIZES)
+        return {
+            f"setting_{name}" if name in taken else name: _labels(values)
+            for name, values in self.grid.items()
+        }
+
+    def _identity(self, manifest: Mapping[str, Any], trial: Trial) -> dict[str, Any]:
+        """What must be the same for two runs to belong in one table."""
+        source = self.source
+        return {
+            "scenario": source.digest if isinstance(source, ScenarioFile) else _mark(source),
+            "settings": _mark(dict(sorted(self.settings.items()))),
+            "grid": _mark(list(self.grid.items())),
+            "learners": _mark([self.learners, self.own_learners]),
+            "version of strategic-abm": versions()["strategic-abm"],
+            **{name: _mark(it) for name, it in vars(self.options).items() if name != "threads"},
+            **{f"module {name}": mark for name, mark in manifest["modules"].items()},
+            **{f"data file {name}": it["sha256"] for name, it in sorted(manifest["data"].items())},
+            **{str(variable): mark for variable, mark in trial.after.fingerprints.items()},
+        }
+
+
+def _labels(values: list[Any]) -> list[Any]:
+    """Values of one type, which a column can hold."""
+    shown = plain(values)
+    kinds = set(map(type, shown))
+    if kinds == {int, float}:
+        return [float(value) for value in shown]
+    if len(kinds) == 1 and kinds <= {bool, int, float}:
+        return shown
+    return [
+        str(label) if label == _mark(value) else f"{label} {place}"
+        for place, (label, value) in enumerate(zip(shown, values, strict=True), start=1)
+    ]
+
+
+def _mark(value: Any) -> Any:
+    """`value` as JSON, with a digest in place of whatever JSON cannot hold."""
+    if isinstance(value, Mapping):
+        return {str(name): _mark(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_mark(item) for item in value]
+    if isinstance(value, str | int | float | Path | np.generic | np.ndarray | None):
+        return plain(value)
+    marks = [fingerprint(value)]
+    # Its code may import a module that has not been loaded yet.
+    module = inspect.getmodule(value)
+    file = Path(getattr(module, "__file__", None) or "")
+    if module and file.suffix == ".py" and file.is_file():
+        marks += map(digest, own_modules(file.read_bytes(), module.__package__).values())
+        marks += [digest(file)] if module.__name__ != "__main__" else []
+    return hashlib.sha256("".join(marks).encode()).hexdigest()

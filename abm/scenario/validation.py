@@ -1,0 +1,92 @@
+"""Mistakes in a scenario, and sizes that make no sense or will not fit, refused before any run."""
+
+import numpy as np
+import psutil
+
+from abm._io.signatures import require_takes
+from abm._numerics.arrays import Array
+from abm.agents.population import Group
+from abm.core.allocation import Allocation
+from abm.errors import InputError, require_count
+from abm.scenario.scenario import Scenario
+
+MAX_PERIODS = 10_000_000
+
+
+def check_functions(scenario: Scenario) -> None:
+    """A call with the wrong arguments would fail in the engine, with no line of the user's."""
+    require_takes("The objective", scenario.objective, "treatment", "outcome")
+    if scenario.outcome_model:
+        require_takes("outcome_model", scenario.outcome_model, "treatment", "given", "outcome")
+    if scenario.arrivals:
+        require_takes("arrivals", scenario.arrivals, "generator", "usual")
+    for name, collector in scenario.collectors.items():
+        require_takes(f"The collector '{name}'", collector, "period")
+    for group in scenario.population.groups:
+        if type(group) is Group and (draw := getattr(group.kind, "draw", None)):
+            what = f"{group.kind.__name__}.draw, as a @classmethod in this abm.Group,"
+            require_takes(what, draw, "random", **group.settings)
+
+
+def check_allocation(allocation: Allocation, scores: Array) -> None:
+    """Refuse a jump of the treatment, near these `scores`, that best responses would not aim at."""
+    name, statistics = type(allocation).__name__, allocation.placeholders
+    cutoffs = np.array(allocation.cutoffs(*statistics), dtype=float)
+    if (np.diff(cutoffs) < 0).any():
+        raise InputError(f"{name}.cutoffs must give the lowest first; got {cutoffs}.")
+    if allocation.identity_range or not len(scores := scores[np.isfinite(scores)]):
+        return
+    landmarks = np.concatenate([scores, cutoffs, statistics])
+    margin = 3 * (np.ptp(landmarks) or 1.0)
+    grid = np.linspace(landmarks.min() - margin, landmarks.max() + margin, 1024)
+    grid = np.sort(np.concatenate([grid, cutoffs, np.nextafter(cutoffs, -np.inf)]))
+    low, high = grid[:-1], grid[1:]
+    for _ in range(50):  # each stretch is halved towards its larger change, which a jump survives
+        middle = (low + high) / 2
+        left, centre, right = (allocation.assign(at, statistics) for at in (low, middle, high))
+        leftward = np.abs(centre - left) > np.abs(right - centre)
+        low, high = np.where(leftward, low, middle), np.where(leftward, middle, high)
+    nearby = np.abs(np.diff(allocation.assign(grid, statistics)))
+    size = np.abs(allocation.assign(high, statistics) - allocation.assign(low, statistics))
+    jumps = (size > 1e-3 * nearby) & (nearby > 1e-9 * np.nanmax(nearby, initial=0))
+    for score in high[jumps & ~np.isin(high, cutoffs)]:
+        if np.isclose(cutoffs, score, rtol=1e-9, atol=1e-9 * margin).any():
+            raise InputError(
+                f"{name}.treat must give the higher step at a cutoff itself, since agents aim just"
+                " there: compare with >=."
+            )
+        raise InputError(
+            f"{name}.treat jumps at a score of {score:.6g}. So that agents can aim there, return"
+            " every such score from a method cutoffs(self, *statistics)."
+        )
+
+
+def fewest_agents(scenario: Scenario) -> int:
+    """Enough for a regression on every perturbation to leave a residual."""
+    return scenario.policy.size + 2 + scenario.allocation.competitive
+
+
+def check_size(scenario: Scenario, agents: int, periods: int) -> None:
+    require_count("agents", agents)
+    require_count("periods", periods)
+    policy, least = scenario.policy, fewest_agents(scenario)
+    if agents < least:
+        raise InputError(
+            f"{agents} agents are too few for {policy.size} parameters: use at least {least}."
+        )
+    if periods > MAX_PERIODS:
+        raise InputError(f"A run has at most {MAX_PERIODS:,} periods; got {periods:,}.")
+    per_agent = 8 * (len(policy.features) + 9) + policy.size
+    if scenario.allocation.competitive:  # everybody's type is kept until the scores have cleared
+        per_agent += 8 * (2 * len(policy.features) + 2)
+    # Agents who return are all kept, with their play; so is every batch that is still to arrive.
+    per_agent *= 1 + scenario.delay + 6 * (scenario.turnover < 1) + 3 * bool(scenario.collectors)
+    needed = agents * per_agent + periods * (1500 + 100 * policy.size)
+    free = psutil.virtual_memory().available
+    if needed > free:
+        raise InputError(
+            f"{agents:,} agents for {periods:,} periods need about {needed / 1e9:,.1f} GB of"
+            f" memory, and {free / 1e9:.1f} GB is free. Use fewer."
+        )
+    for world in (scenario, *(scenario.at(shock.period) for shock in scenario.shocks)):
+        world.allocation.check_size(agents)
