@@ -105,7 +105,7 @@ class Allocation:
         return (0.0,) if self.capacity else self._examples[0]
 
     def cleared(self, scores: Scores) -> Clearing:
-        """What `clear` makes of `scores`, checked, with any ties that it met."""
+        """What `clear` makes of `scores`, checked, with the boundaries that it found."""
         if not self.competitive:
             return Clearing()
         found: Any = self.clear(scores)
@@ -117,7 +117,7 @@ class Allocation:
             )
         if not all(map(math.isfinite, values)):
             raise RunError(f"{type(self).__name__}.clear gave {values}, which is not finite.")
-        return Clearing(tuple(map(float, values)), tuple(scores.ties), scores.lottery)
+        return Clearing(tuple(map(float, values)), tuple(scores.boundaries), scores.lottery)
 
     def assign(self, score: Array, statistics: Sequence[Any] = ()) -> Array:
         """What `treat` gives, as a float for each agent."""

@@ -21,19 +21,24 @@ ROUNDING = 1e-12
 """The difference between two scores, relative to the size of scores, that rounding can explain."""
 
 
-class Tie(NamedTuple):
-    """More agents have the same `score` than there are places left for them, so a lottery decides.
+class Boundary(NamedTuple):
+    """Where the top share of agents ends: at the last of them, or among some who are tied.
 
-    The cutoff that `treat` is given lies a hair above that score, and the winners' scores are
-    lifted to it. So an allocation's `treat` only ever has to compare.
+    The `cutoff` that `treat` is given lies a hair below the last one's `score`, so that rounding on
+    another machine cannot leave them out. At a tie it lies a hair above, and a lottery lifts its
+    winners' scores to it. Either way, an allocation's `treat` only has to compare.
     """
 
     score: float
     slack: float
-    """A score this near counts as the same, so that rounding never decides who gets in."""
+    """A score this near counts as the same."""
     last_ticket: float
     """Tickets are uniform from 0 to 1, and those up to this one win."""
     cutoff: float
+
+    @property
+    def is_tie(self) -> bool:
+        return self.cutoff > self.score
 
 
 class Clearing(NamedTuple):
@@ -41,15 +46,19 @@ class Clearing(NamedTuple):
 
     statistics: tuple[float, ...] = ()
     """As the allocation's `treat` takes them."""
-    ties: tuple[Tie, ...] = ()
+    boundaries: tuple[Boundary, ...] = ()
     lottery: int = 0
     """The key of the stream from which tickets are drawn."""
 
     @property
     def public(self) -> tuple[float, ...]:
-        """The statistics as they are announced: a cutoff at a tie is the tied score."""
-        tied = {tie.cutoff: tie.score for tie in self.ties}
-        return tuple([tied.get(value, value) for value in self.statistics])
+        """The statistics as they are announced: a cutoff is the score at its boundary."""
+        scores = {boundary.cutoff: boundary.score for boundary in self.boundaries}
+        return tuple([scores.get(value, value) for value in self.statistics])
+
+    @property
+    def ties(self) -> list[Boundary]:
+        return [boundary for boundary in self.boundaries if boundary.is_tie]
 
     def break_ties(self, score: Array, who: slice | Array) -> Array:
         """The scores of the agents at the positions `who` of a batch, after the lottery."""
@@ -81,7 +90,7 @@ class Scores:
     lottery = 0
 
     def __init__(self) -> None:
-        self.ties: list[Tie] = []
+        self.boundaries: list[Boundary] = []
 
     def top(self, share: float) -> float:
         """The cutoff that the best `share` of agents reach. A lottery breaks ties."""
@@ -94,7 +103,7 @@ class Scores:
     def _tie(self, score: float, slack: float, last_ticket: float, share: float) -> float:
         """Note a tie, and return its cutoff. Of two at one score, the smaller share's is higher."""
         cutoff = max(score + slack * (2 - share), math.nextafter(score + slack, math.inf))
-        self.ties.append(Tie(score, slack, last_ticket, cutoff))
+        self.boundaries.append(Boundary(score, slack, last_ticket, cutoff))
         return cutoff
 
 
@@ -111,7 +120,8 @@ class BatchScores(Scores):
         cutoff = float(ranked[-seats])
         slack = _slack(cutoff, scores)
         if ranked[:-seats].max() < cutoff - slack:
-            return cutoff
+            self.boundaries.append(Boundary(cutoff, slack, 1.0, cutoff - slack / 2))
+            return self.boundaries[-1].cutoff
         lead = scores - cutoff
         left = seats - np.count_nonzero(lead > slack)
         tickets = _tickets(self.lottery, 0, len(scores))[np.abs(lead) <= slack]

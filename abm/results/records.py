@@ -14,7 +14,7 @@ import pandas as pd
 import pyarrow as pa
 
 from abm._numerics.blocks import blocks
-from abm.core.clearing import Clearing, Tie
+from abm.core.clearing import ROUNDING, Boundary, Clearing
 from abm.core.offer import Offer
 from abm.errors import InputError
 from abm.simulation.period import Period
@@ -38,7 +38,7 @@ _REPLAY = pa.schema(
         "announced_cutoff": pa.float64(),
         "expected": _VECTOR,
         "statistics": _VECTOR,
-        "ties": _VECTOR,
+        "boundaries": _VECTOR,
         "lottery": pa.int64(),
     }
 )
@@ -148,7 +148,7 @@ class Recorder:
                 offer.cutoff,
                 expected,
                 clearing.statistics,
-                [number for tie in clearing.ties for number in tie],
+                [number for boundary in clearing.boundaries for number in boundary],
                 clearing.lottery,
             )
             for period, (offer, expected, clearing) in enumerate(self._history, start=1)
@@ -160,12 +160,12 @@ class Recorder:
         }
 
 
-def history(replay: pa.Table) -> list[PublicRecord]:
-    """What a `Recorder` noted of each period."""
+def history(replay: pa.Table, noisy: bool) -> list[PublicRecord]:
+    """What a `Recorder` noted of each period of a run whose scores were `noisy`, or were not."""
     found = []
     for row in replay.to_pylist():
         if row.get("statistics") is None:
-            row |= _from_format_1(row)
+            row |= _from_format_1(row, noisy)
         params, spread, shifts = np.array(row["params"]), row["spread"], row["cutoff_spread"]
         offer = Offer(
             params,
@@ -174,15 +174,17 @@ def history(replay: pa.Table) -> list[PublicRecord]:
             tuple(row["levels"]),
             row["announced_cutoff"],
         )
-        ties = tuple(Tie(*numbers) for numbers in batched(row["ties"], len(Tie._fields)))
-        clearing = Clearing(tuple(row["statistics"]), ties, row["lottery"])
+        boundaries = (Boundary(*each) for each in batched(row["boundaries"], len(Boundary._fields)))
+        clearing = Clearing(tuple(row["statistics"]), tuple(boundaries), row["lottery"])
         found.append(PublicRecord(offer, tuple(row["expected"]), clearing))
     return found
 
 
-def _from_format_1(row: dict[str, Any]) -> dict[str, Any]:
-    """Its only statistic was a capacity's cutoff, and only scores equal to that were tied."""
-    if (cutoff := row["cutoff"]) is None:
-        return {"expected": [], "statistics": [], "ties": [], "lottery": 0}
-    tie = Tie(cutoff, 0.0, row["last_ticket"], math.nextafter(cutoff, math.inf))
-    return {"expected": [row["expected_cutoff"]], "statistics": [tie.cutoff], "ties": tie}
+def _from_format_1(row: dict[str, Any], noisy: bool) -> dict[str, Any]:
+    """Its only statistic was a capacity's cutoff, and only scores equal to that were tied. Without
+    noise, agents may have stood a last digit below it, so no room is left for rounding."""
+    if (score := row["cutoff"]) is None:
+        return {"expected": [], "statistics": [], "boundaries": [], "lottery": 0}
+    cutoff = score - ROUNDING * abs(score) if noisy else math.nextafter(score, math.inf)
+    boundary = Boundary(score, 0.0, row["last_ticket"], cutoff)
+    return {"expected": [row["expected_cutoff"]], "statistics": [cutoff], "boundaries": boundary}

@@ -40,26 +40,19 @@ def rebuild(
     row, wanted = record.row, set(periods)
     past = revisit(
         scenario,
-        history(record.tables["replay"].slice(0, max(wanted))),
+        history(record.tables["replay"].slice(0, max(wanted)), scenario.policy.noise is not None),
         agents=row["agents"],
         seed=row["seed"],
         replicate=row["replicate"],
-        # Returning agents are played through every period, and carry on what came of it.
-        periods=range(1, max(wanted) + 1) if row["returning"] else wanted | {1},
+        periods=wanted | {1},
     )
     sample = record.tables["agents"]
     samples = {
         n: sample.filter(pc.field("period") == n) for n in sample["period"].unique().to_pylist()
     }
-    rounds_alike = False
     with closing(past):  # type: ignore[type-var]
         for period in past:
-            stored = samples.get(period.number)
-            if stored and period.number == 1 and period.clearing.statistics:
-                rounds_alike = _sample(period, len(stored))["score"].equals(stored["score"])
-            if not rounds_alike:
-                _clear_again(period)
-            if stored:
+            if stored := samples.get(period.number):
                 _require_same(period, stored)
             if period.number not in wanted:
                 continue
@@ -108,15 +101,6 @@ def _blocks_of(period: Period, ids: list[int]) -> list[slice]:
 
 def _sample(period: Period, size: int) -> pa.Table:
     return stack(list(agent_rows(period, size)))
-
-
-def _clear_again(period: Period) -> None:
-    """A stored cutoff is the score of the last to get in. On a machine that rounds differently,
-    that score may fall a digit short of it, so the scores are cleared afresh. A lottery that was
-    stored stands, since it settles who gets in among scores that rounding cannot tell apart."""
-    if not any(tie.last_ticket < 1 for tie in period.clearing.ties):
-        period.report(keep=())
-        period.clear()
 
 
 def _require_same(period: Period, stored: pa.Table) -> None:

@@ -32,7 +32,7 @@ def test_a_run_prints_json_and_fills_a_new_folder(cli):
     assert first["deployed_regret"] > first["regret"] > 0 < first["seconds"]
     one, _ = sorted(Path("outputs").iterdir())
     manifest = json.loads((one / "manifest.json").read_text())
-    assert (manifest["format"], manifest["seed"]) == (1, 3) and "mesa" in manifest["versions"]
+    assert (manifest["format"], manifest["seed"]) == (2, 3) and "mesa" in manifest["versions"]
     assert pd.read_parquet(one / "periods.parquet").regret.mean() == pytest.approx(first["regret"])
     assert (one / "convergence.png").read_bytes().startswith(b"\x89PNG")
 

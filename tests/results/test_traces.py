@@ -14,6 +14,7 @@ import pytest
 from sweeping import SMALL, TYPES, write_model
 
 import abm
+from abm.results.records import history
 from abm._numerics.blocks import BLOCK
 from abm.experiments.runner import Job, Runner
 from abm.scenario.loading import Setup
@@ -92,7 +93,7 @@ def test_lags_shocks_lotteries_and_random_arrivals_are_rebuilt():
     results = abm.Results.gather(
         {"grid": {}, "trace": 0}, [runner.record(0, Job("wander", 300, 6, 0, 0), sample=0)]
     )
-    assert any(results.read("replay")["ties"].to_pylist())
+    assert any(record.clearing.ties for record in history(results.read("replay"), False))
     traced = abm.trace(results, period=[2, 5], everyone=True, scenario=scenario)
     assert_equal(traced, live(scenario, "wander", 300, 6).query("period in (2, 5)"))
 
