@@ -14,9 +14,9 @@ import pytest
 from sweeping import SMALL, TYPES, write_model
 
 import abm
-from abm.results.records import history
 from abm._numerics.blocks import BLOCK
 from abm.experiments.runner import Job, Runner
+from abm.results.records import history
 from abm.scenario.loading import Setup
 
 
