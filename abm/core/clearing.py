@@ -12,13 +12,15 @@ import numpy as np
 from scipy.optimize import brentq
 
 from abm._numerics.arrays import Array
-from abm._numerics.blocks import each_block
+from abm._numerics.blocks import BLOCK, each_block
 from abm._numerics.streams import Keyed
 from abm.core.noise import Noise, expectation
 from abm.errors import InputError
 
 ROUNDING = 1e-12
 """The difference between two scores, relative to the size of scores, that rounding can explain."""
+SAMPLE, MARGIN = 8192, 250
+"""A large batch's cutoff is sought within so many ranks, five standard errors, of a sample's."""
 
 
 class Boundary(NamedTuple):
@@ -116,10 +118,11 @@ class BatchScores(Scores):
 
     def top(self, share: float) -> float:
         scores, seats = self._scores, places(share, len(self._scores))
-        ranked = np.partition(scores, len(scores) - seats)
-        cutoff = float(ranked[-seats])
+        contenders, left = _contenders(scores, seats)
+        ranked = np.partition(contenders, -left)
+        cutoff = float(ranked[-left])
         slack = _slack(cutoff, scores)
-        if ranked[:-seats].max() < cutoff - slack:
+        if ranked[:-left].max() < cutoff - slack:
             self.boundaries.append(Boundary(cutoff, slack, 1.0, cutoff - slack / 2))
             return self.boundaries[-1].cutoff
         lead = scores - cutoff
@@ -174,6 +177,24 @@ def places(share: float, agents: int) -> int:
             " more agents."
         )
     return count
+
+
+def _contenders(scores: Array, seats: int) -> tuple[Array, int]:
+    """The scores near the cutoff, and the seats that are left for them. In a large batch a sample
+    says where the cutoff lies, so that threads can set the other scores aside."""
+    if len(scores) > 2 * BLOCK:
+        sample = np.sort(scores[:: len(scores) // SAMPLE])
+        rank = round(len(sample) * (1 - seats / len(scores)))
+        low, high = sample[max(rank - MARGIN, 0)], sample[min(rank + MARGIN, len(sample) - 1)]
+
+        def split(block: slice) -> tuple[int, Array]:
+            own = scores[block]
+            return np.count_nonzero(above := own > high), own.compress((own >= low) ^ above)
+
+        above, near = zip(*each_block(split, len(scores)), strict=True)
+        if 0 < seats - sum(above) < sum(map(len, near)):
+            return np.concatenate(near), seats - sum(above)
+    return scores, seats
 
 
 def _require_share(share: float) -> None:

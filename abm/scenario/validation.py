@@ -77,7 +77,7 @@ def check_size(scenario: Scenario, agents: int, periods: int) -> None:
     if periods > MAX_PERIODS:
         raise InputError(f"A run has at most {MAX_PERIODS:,} periods; got {periods:,}.")
     per_agent = 8 * (len(policy.features) + 9) + policy.size
-    if scenario.allocation.competitive:  # everybody's type is kept until the scores have cleared
+    if scenario.allocation.competitive and not scenario.allocation.levels:  # types are kept a while
         per_agent += 8 * (2 * len(policy.features) + 2)
     # Agents who return are all kept, with their play; so is every batch that is still to arrive.
     per_agent *= 1 + scenario.delay + 6 * (scenario.turnover < 1) + 3 * bool(scenario.collectors)

@@ -24,15 +24,20 @@ class BatchBuffer:
         self.columns: dict[str, Array] = {}
 
     def write(self, who: slice | Array, **columns: Array) -> None:
-        """Store the values of the agents at the positions `who`."""
-        for name in columns.keys() - self._dropped:
-            values = columns[name]
+        """Store the values of the agents at the positions `who`, in the order given."""
+        for name, values in columns.items():
+            if name in self._dropped:
+                continue
             if not isinstance(who, slice):
                 scatter(self._column(name, values), who, values)
             elif self._agents > BLOCK:
                 self._column(name, values)[..., who] = values
             else:  # A view of a private field would give the rest away through its `base`.
                 self.columns[name] = values if values.base is None else values.copy()
+
+    def reuse(self, old: str, new: str) -> None:
+        """Let the column `new` overwrite `old`: fresh memory for a large batch is slow to get."""
+        self.columns[new] = self.columns[old]
 
     def _column(self, name: str, like: Array) -> Array:
         with _allocating:

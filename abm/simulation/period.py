@@ -2,8 +2,8 @@
 
 import copy
 import math
-from collections.abc import Iterable, Iterator
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +13,6 @@ from abm._numerics.arrays import Array, same_for_all
 from abm._numerics.blocks import BLOCK, blocks, each_block
 from abm._numerics.streams import Source
 from abm._numerics.sums import over_agents
-from abm.agents.agent import Agent
 from abm.agents.population import Part
 from abm.core.batch import COLUMNS, Batch, Problem
 from abm.core.clearing import BatchScores, Clearing
@@ -21,6 +20,7 @@ from abm.errors import RunError
 from abm.simulation.arrivals import Arrivals
 from abm.simulation.buffer import BatchBuffer, gathered
 from abm.simulation.people import People
+from abm.simulation.potential_outcomes import PotentialOutcomes
 from abm.simulation.responses import PeriodContext, Responses, outcome_of, require_finite
 
 
@@ -28,8 +28,9 @@ class _Scored(NamedTuple):
     """The little that is kept of some agents between their reports and their treatments."""
 
     who: slice | Array
-    agents: Agent
     source: Source
+    outcome: Callable[[Array], Array]
+    """Their outcomes, given their treatments."""
     score: Array | None
     """None if it is in the buffer, as a part of everybody's."""
 
@@ -85,6 +86,8 @@ class Period:
 
     def treat(self, problem: Problem) -> None:
         """Agents get their treatments and outcomes follow, which leaves the batch in `seen`."""
+        if self._waiting:  # each block reads its standings just before it writes its objectives
+            self._buffer.reuse("standing", "value")
         self.mean = sum(each_block(self._treat, self.agents)) / self.agents
         columns: Any = map(self._buffer.columns.get, COLUMNS)
         del self._buffer
@@ -141,21 +144,21 @@ class Period:
 
     def _score(self, block: slice) -> list[_Scored]:
         world, scores, scored = self.context.world, [], []
+        allocation, buffer = world.allocation, self._buffer
         for responses in self.responses(block, by_group=bool(world.collectors)):
             part, score = responses.part, responses.noisy_score()
             scores.append((part.who, score))
-            self._buffer.write(
-                part.who, draws=responses.draws, reports=responses.report, score=score
-            )
-            competes = world.allocation.competitive
-            if (
-                competes
-            ):  # A shift of one agent's cutoffs counts as the opposite shift of its score.
-                require_finite(score, "score", part, responses.offered)
-                self._buffer.write(part.who, standing=score - responses.shift)
-            scored.append(
-                _Scored(part.who, responses.after, part.source, None if competes else score)
-            )
+            buffer.write(part.who, draws=responses.draws, reports=responses.report, score=score)
+            outcome: Callable[[Array], Array] = partial(outcome_of, responses.after)
+            if not allocation.competitive:
+                scored.append(_Scored(part.who, part.source, outcome, score))
+                continue
+            require_finite(score, "score", part, responses.offered)
+            # A shift of one agent's cutoffs counts as the opposite shift of its score.
+            buffer.write(part.who, standing=score - responses.shift)
+            if allocation.levels and self.agents > BLOCK:
+                outcome = PotentialOutcomes(responses.after, len(score), allocation.levels)
+            scored.append(_Scored(part.who, part.source, outcome, None))
         if block.start == 0:
             self.scores = gathered(scores)
         return scored
@@ -164,7 +167,7 @@ class Period:
         """Write down how a block fared, and return its total objective."""
         context, total = self.context, 0.0
         allocation = context.world.allocation
-        for who, agents, source, score in self._waiting.pop(block.start, None) or self._score(
+        for who, source, outcome_at, score in self._waiting.pop(block.start, None) or self._score(
             block
         ):
             if context.honest and allocation.levels:
@@ -175,7 +178,7 @@ class Period:
                 standing = self._buffer.columns["standing"][who] if score is None else score
                 standing = self.clearing.break_ties(standing, who)
                 treatment = allocation.assign(standing, self.clearing.statistics)
-            outcome = outcome_of(agents, treatment)
+            outcome = outcome_at(treatment)
             value = context.value(treatment, outcome)
             if not math.isfinite(total := total + over_agents(value)):
                 self._explain_not_finite(block)
