@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import brentq
+from scipy.special import ndtri
 
 from abm._numerics.arrays import Array
 from abm._numerics.blocks import BLOCK, each_block
@@ -161,7 +162,12 @@ class WeightedScores(Scores):
         luck, low, high = noise.ppf(np.array([1 - share, 0.25, 0.75]))
         margin = 1e-3 * (high - low)  # keeps the root strictly inside its bracket
         ends = scores.min() + luck - margin, scores.max() + luck + margin
-        return brentq(lambda cutoff: self.above(cutoff) - share, *ends, xtol=1e-9 * margin)
+
+        def excess(cutoff: float) -> float:
+            """On the probit scale, where it is nearly a line and its root takes few steps."""
+            return ndtri(min(max(self.above(cutoff), 1e-300), 1 - 1e-16)) - ndtri(share)
+
+        return brentq(excess, *ends, xtol=1e-9 * margin)
 
     def mean(self, function: Callable[[Array], Array] = np.asarray) -> float:
         return float(expectation(function, self._scores, self._noise) @ self._weights)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from abm.agents.costs import Quadratic
 from abm.core.noise import Gaussian
 from abm.core.offer import Offer
 from abm.core.policy import Linear
-from abm.errors import require_count
+from abm.errors import RunError, require_count
 from abm.oracle.competition import CutoffMap, Orbit
 from abm.oracle.cycles import NUDGE, VISIBLE, all_myopic, contraction_rate
 from abm.oracle.gradient import EFFECTS, effects
@@ -91,9 +92,13 @@ def describe_steady_state(oracle: Oracle, params: Array, searched: bool = False)
         following = field.next_period(offer, tally.statistics).statistics
         return float(np.abs(np.subtract(following, tally.statistics) / units).max())
 
-    starts = (near.statistics + distance * units for distance in (-3, -1, 1, 3))
-    others = [rough.starting_at(start.tolist()).steady_state(offer) for start in starts]
-    gaps = [np.subtract(t.statistics, near.statistics) for t in others if error(rough, t) < NUDGE]
+    gaps = []
+    for distance in (-3, -0.9, 1, 3):
+        with suppress(RunError):  # the model need not be defined so far from where it rests
+            start = near.statistics + distance * units
+            other = rough.starting_at(start.tolist()).steady_state(offer)
+            if error(rough, other) < NUDGE:
+                gaps.append(np.subtract(other.statistics, near.statistics))
     if error(field, rest) > NUDGE:
         status, warning = "none", "No steady state was found."
     elif any(np.abs(gap / units).max() > VISIBLE for gap in gaps):

@@ -12,11 +12,14 @@ from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 import numpy as np
-from scipy.optimize import brentq, root
+from scipy.optimize import brentq
 
 from abm._numerics.arrays import Array
 from abm.core.offer import Offer
 from abm.errors import RunError
+
+SETTLED = 1e-9
+"""A surprise so small, in the statistics' units, counts as none."""
 
 
 class Tally(NamedTuple):
@@ -63,34 +66,69 @@ class Solver:
 
 @dataclass
 class FixedPointSolver(Solver):
-    """Powell's hybrid method. Where agents jump and that fails, ever smaller steps from what is
-    expected to what comes of it close in on the place where the two change sides."""
+    """Broyden's method, which begins as plain iteration and learns the slopes as it goes. Where it
+    stalls, as it does when agents jump, ever smaller steps from what is expected towards what comes
+    of it close in on the place where the two change sides."""
+
+    units: Array | None = None
+    inverse: Array | None = None
+    """Of the Jacobian of the surprise, in those units, at the last answer."""
 
     def solve(self, field: Continuum, offer: Offer) -> Tally:
-        start = np.array(self.last or field.honest_statistics(offer))
-        units, seen = field.units(offer, start.tolist()), {}
+        expected = np.array(self.last or field.honest_statistics(offer))
+        if self.last is None or self.units is None:
+            self.units, self.inverse = field.units(offer, expected.tolist()), None
+        search = SurpriseSearch(field, offer, self.units)
+        if not self._by_secants(search, expected / self.units):
+            search.close_in(within=max(SETTLED, 2 * field.grain))
+        self.last = search.best.tally.statistics
+        return search.best.tally
 
-        def surprise(point: Array) -> Array:
-            """Points are in `units`, and `start` is at 1, as the solver's steps are relative."""
-            expected = start + units * (point - 1)
-            if (name := point.tobytes()) not in seen:
-                tally = field.next_period(offer, expected.tolist())
-                seen[name] = (np.array(tally.statistics) - expected) / units, tally, point.copy()
-            return seen[name][0]
+    def _by_secants(self, search: "SurpriseSearch", point: Array) -> bool:
+        inverse = -np.eye(len(point)) if self.inverse is None else self.inverse
+        surprise, self.inverse, setbacks = search.at(point), None, 0
+        while (least := search.best.size) > SETTLED:
+            step = -inverse @ surprise
+            step /= max(1.0, np.abs(step).max() / (4 * np.abs(surprise).max()))
+            point, before = point + step, surprise
+            surprise = search.at(point)
+            setbacks += search.best.size > 0.7 * least
+            predicted = inverse @ (surprise - before)
+            if setbacks > 2 * len(point) or not step @ predicted:
+                return search.best.size <= SETTLED
+            inverse = inverse + np.outer(step - predicted, step @ inverse) / (step @ predicted)
+        self.inverse = inverse
+        return True
 
-        def nearest() -> tuple[Array, Tally, Array]:
-            return min(seen.values(), key=lambda each: np.abs(each[0]).max())
 
-        options = {"xtol": 1e-9, "eps": 1e-6, "factor": 1.0, "maxfev": 10 * (len(start) + 1)}
-        root(surprise, np.ones(len(start)), method="hybr", options=options)
-        point = nearest()[2]
+class Trial(NamedTuple):
+    size: float
+    """The largest surprise in any statistic."""
+    point: Array
+    tally: Tally
+
+
+class SurpriseSearch:
+    """Looks for statistics that bring no surprise: none between what is expected and what then
+    comes. Points and surprises are in `units`."""
+
+    def __init__(self, field: Continuum, offer: Offer, units: Array) -> None:
+        self.field, self.offer, self.units = field, offer, units
+        self.best = Trial(math.inf, units, Tally(math.nan, 0.0))
+
+    def at(self, point: Array) -> Array:
+        tally = self.field.next_period(self.offer, (point * self.units).tolist())
+        surprise = tally.statistics / self.units - point
+        if (size := float(np.abs(surprise).max())) < self.best.size:
+            self.best = Trial(size, point, tally)
+        return surprise
+
+    def close_in(self, within: float) -> None:
+        point = self.best.point
         for step in range(40):
-            if np.abs(nearest()[0]).max() < max(1e-7, 10 * field.grain):
+            if self.best.size <= within:
                 break
-            point = point + surprise(point) / (2 + step / 4)
-        tally = nearest()[1]
-        self.last = tally.statistics
-        return tally
+            point = point + self.at(point) / (2 + step / 4)
 
 
 @dataclass
