@@ -13,10 +13,24 @@ from abm.errors import InputError
 
 
 def one_by_one[**P](method: Callable[P, Any]) -> Callable[P, Any]:
-    """Decorate `report`, `utility`, `benefit`, `truth` or `outcome` to write it in plain Python.
+    """Let a method of an `Agent` be written in plain Python, for one agent at a time.
 
     It is called once for each agent, with that agent's own fields, belief and arguments. That takes
     microseconds where a method on columns takes nanoseconds.
+
+    Args:
+        method: `report`, `utility`, `benefit`, `truth` or `outcome`.
+
+    Returns:
+        A method that serves a whole block.
+
+    Example:
+        class Buyer(abm.Agent):
+            value: float
+
+            @abm.one_by_one
+            def outcome(self, price):
+                return 1 if price < self.value else 0
     """
     if method.__name__ in ("draw", "effort", "moves", "improve"):
         raise InputError(

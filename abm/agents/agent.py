@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import inspect
 from collections.abc import Callable
 from typing import Any, Self, dataclass_transform
 
@@ -15,6 +16,7 @@ from abm.agents.best_response.solve import best_response
 from abm.agents.costs import Cost
 from abm.agents.fields import as_numbers, assembled, fields_of, follow_annotations
 from abm.agents.moves import Moves
+from abm.core.distributions import Random
 from abm.errors import InputError
 
 _ANYWHERE = Moves()
@@ -25,13 +27,33 @@ _ANYWHERE = Moves()
 class Agent:
     """A private type and its behaviour. Annotated fields are the type; learners never see them.
 
-    A field holds one value for an individual or a column for a block, and the same methods serve
-    both. Define `outcome`, and say how agents report: write `report` yourself, or get the best
-    response from `truth` and either `effort` or a whole `utility`. A class method
-    `draw(random, ...)` makes the block that a `Group` needs.
+    A field holds one value for an individual, or a column of values for a block of agents, and the
+    same methods serve both. So write them with NumPy, and not with `if`. A field annotated `float`
+    or `abm.Vector` holds floats, whatever it is given: annotate a mask as `bool`, an index as
+    `int`.
 
-    A field annotated `float` or `Vector` holds floats, whatever numbers or booleans it is given.
-    Annotate a mask as `bool`, and an index as `int`.
+    Define `draw` and `outcome`, and say how agents report. Either write `report` yourself, or get
+    the best response from `truth` and either `effort` or a whole `utility`.
+
+    Example:
+        class Seller(abm.Agent):
+            clicks: float
+            cost: float
+
+            @classmethod
+            def draw(cls, random):
+                return cls(random.clicks.normal(), random.cost.uniform(0.5, 2))
+
+            def truth(self):
+                return self.clicks
+
+            def effort(self):
+                return abm.Quadratic(self.cost)
+
+            def outcome(self, prediction):
+                return self.clicks
+
+        abm.Group(Seller)[0]  # one seller, to look at
     """
 
     def __init_subclass__(cls) -> None:
@@ -53,16 +75,30 @@ class Agent:
         return assembled(type(self), {name: _pick(v, who) for name, v in fields_of(self).items()})
 
     def replace(self, **fields: Any) -> Self:
-        """The same agents with some fields changed."""
+        """The same agents, with new values for the `fields` that are named."""
         return dataclasses.replace(self, **fields)
 
     @classmethod
+    @functools.lru_cache(maxsize=1024)
     def defines(cls, method: str) -> bool:
-        """Whether this kind of agent has its own version of a method."""
-        return getattr(cls, method, None) is not getattr(Agent, method, None)
+        """Whether this kind of agent has its own version of the `method` of that name."""
+        return inspect.getattr_static(cls, method, None) is not vars(Agent).get(method)
+
+    @classmethod
+    def draw(cls, random: Random) -> Self:
+        """A block of newcomers. A `Group` passes on its settings as further keyword arguments.
+
+        Args:
+            random: Named streams, each of which gives one value per agent: `random.NAME.normal()`,
+                or `uniform`, `lognormal`, `gamma`, `bernoulli`, `choice` and others.
+        """
+        raise InputError(f"{cls.__name__} needs a class method draw(cls, random).")
 
     def truth(self) -> Array:
-        """The features as they are. If left out: what is reported to a rule of all zeros."""
+        """The features as they are: a column, or a list with one for each feature.
+
+        If this is left out, they are what `report` shows to a rule of all zeros.
+        """
         raise self._missing("truth(self), the features before any manipulation")
 
     def effort(self) -> Cost:
@@ -70,15 +106,35 @@ class Agent:
         raise self._missing("report(self, belief), utility(self, report, belief) or effort(self)")
 
     def benefit(self, treatment: Array) -> Array:
-        """What a treatment is worth to the agent. With a cutoff it is 1 if accepted, else 0."""
+        """What a `treatment` is worth to the agent. By default, the treatment itself.
+
+        Example:
+            def benefit(self, price):
+                return -price
+        """
         return treatment
 
     def moves(self) -> Moves:
-        """Bounds on the report, and which features are fixed or discrete."""
+        """Limits on the report: bounds, and which features are fixed or discrete. By default, none.
+
+        Example:
+            def moves(self):
+                return abm.Moves(low=0, fixed="age")
+        """
         return _ANYWHERE
 
     def utility(self, report: Array, belief: Belief) -> Array:
-        """The expected benefit, less the effort."""
+        """What a report is worth to the agent. By default, the expected `benefit` less the
+        `effort`.
+
+        Args:
+            report: The features that the agent might show.
+            belief: The rule as the agent takes it to be.
+
+        Example:
+            def utility(self, report, belief):
+                return np.log1p(belief.treatment(report)) - self.cost * abs(report - self.income)
+        """
         if belief.params.ndim == 1:
             agent, belief = block_of_one(self, belief)
             return Agent.utility(agent, np.asarray(report)[..., None], belief)[0]
@@ -94,18 +150,46 @@ class Agent:
         return belief.expect(self.benefit, belief.score(report)) - cost
 
     def report(self, belief: Belief) -> Array:
-        """The features shown to the planner: by default, those with the highest `utility`."""
+        """The features shown to the planner. By default, those with the highest `utility`.
+
+        Args:
+            belief: The rule as the agent takes it to be.
+
+        Example:
+            def report(self, belief):
+                return self.clicks + self.ability * belief.weights[0]
+        """
         if belief.params.ndim == 1:
             return _pick(best_response(*block_of_one(self, belief)), 0)
         return best_response(self, belief)
 
     def improve(self, report: Array) -> Self:
-        """The agent after making `report`. Pure gaming, the default, changes nothing real."""
+        """The agent after making `report`. Pure gaming, the default, changes nothing real.
+
+        Example:
+            def improve(self, report):
+                return self.replace(skill=report)  # the higher test score was earned by study
+        """
         return self
 
     def outcome(self, treatment: Array) -> Array:
-        """What the planner sees afterwards."""
+        """What the planner sees afterwards, of an agent who got `treatment`."""
         raise self._missing("outcome(self, treatment)")
+
+    def carry(self, random: Random, treatment: Array) -> Self:
+        """The agent who returns next period, in a scenario whose `turnover` is below 1.
+
+        It is called on the agent as `improve` left it. By default nothing changes.
+
+        Args:
+            random: Named streams as in `draw`, which are new each period.
+            treatment: What the agent got this period.
+
+        Example:
+            def carry(self, random, wage):
+                return self.replace(skill=0.9 * self.skill + random.skill.normal(0, 0.4))
+        """
+        return self
 
     def _missing(self, what: str) -> InputError:
         return InputError(f"{type(self).__name__} needs a method {what}.")

@@ -183,7 +183,7 @@ class Myopic(Information):
     """Knows today's offer, and expects the last period's cutoff and statistics. It is the default.
 
     Example:
-        abm.Group(Seller, belief=abm.Myopic())
+        belief = abm.Myopic()  # for a Group or a Table
     """
 
     def believe(self, memory: Any, signal: Signal) -> Belief:

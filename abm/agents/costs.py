@@ -37,6 +37,9 @@ class Sum(Term):
         first, *rest = (term(move) for term in self.terms)
         return sum(rest, first)
 
+    def __repr__(self) -> str:
+        return " + ".join(map(repr, self.terms))
+
 
 class Separable(Term):
     """Σ_j rate_j · size(move_j)."""
@@ -71,11 +74,22 @@ class Separable(Term):
         paid = total(rate * size)
         return paid if np.ndim(move) else paid[0]
 
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({_brief(self.rate)})"
+
 
 class Quadratic(Separable):
-    """Σ_j rate_j · move_j², or moveᵀ · matrix · move.
+    """The cost Σ_j rate_j · move_j², or moveᵀ · matrix · move.
 
-    The `matrix` is positive definite: (features, features), or (features, features, agents).
+    Args:
+        rate: A number, a column with one value per agent, or a list with one of those for each
+            feature. Where it is infinite, the feature cannot move.
+        matrix: In place of `rate`, a positive definite matrix: (features, features), or (features,
+            features, agents).
+
+    Example:
+        cost = abm.Quadratic([1.0, 4.0]) + abm.FixedCost(0.5)  # costs add
+        cost(np.array([1.0, 0.5]))  # 2.5
     """
 
     size = staticmethod(np.square)
@@ -97,18 +111,40 @@ class Quadratic(Separable):
         paid = total(moves * np.array([total(row * moves) for row in self.matrix]))
         return paid[0] if alone else paid
 
+    def __repr__(self) -> str:
+        if self.matrix is None:
+            return super().__repr__()
+        return f"Quadratic(matrix={_brief(self.matrix)})"
+
 
 class Absolute(Separable):
-    """The linear cost Σ_j rate_j · |move_j|."""
+    """The linear cost Σ_j rate_j · |move_j|.
+
+    Args:
+        rate: A number, a column with one value per agent, or a list with one of those for each
+            feature. Where it is infinite, the feature cannot move.
+
+    Example:
+        abm.Absolute(2.0)(-0.5)  # 1.0
+    """
 
     size = staticmethod(np.abs)
 
 
 class FixedCost(Separable):
-    """A fee for moving at all; or, with one fee per feature, for each feature that moves."""
+    """A fee for moving at all.
+
+    Args:
+        rate: The fee: a number, or a column with one per agent. A list with one of those for each
+            feature is charged for each feature that moves.
+
+    Example:
+        abm.FixedCost(0.3) + abm.Quadratic(1.0)
+    """
 
     @staticmethod
     def size(move: Array) -> Array:
+        """Whether each feature has made a `move`."""
         return move != 0
 
     def __call__(self, move: Array) -> Array:
@@ -125,6 +161,10 @@ def per_feature(value: Any) -> Array:
     if isinstance(value, list | tuple) and any(isinstance(item, list | tuple) for item in value):
         raise InputError("Got a list of lists. For a full matrix, write Quadratic(matrix=...).")
     return np.asarray(column(value), dtype=float)
+
+
+def _brief(values: Array) -> str:
+    return " ".join(np.array2string(values.squeeze(), separator=", ", threshold=8).split())
 
 
 def _definite(given: Any) -> Array:

@@ -12,7 +12,11 @@ from abm.errors import require_between, require_count
 
 @dataclass(frozen=True)
 class Honest(Information):
-    """Never manipulates."""
+    """Never manipulates, whatever the rule.
+
+    Example:
+        belief = abm.Honest()  # for a Group or a Table
+    """
 
     def believe(self, memory: Any, signal: Signal) -> Belief:
         return replace(signal.offered, reacts=False)
@@ -20,9 +24,16 @@ class Honest(Information):
 
 @dataclass(frozen=True)
 class Lagged(Information):
-    """The rule and cutoff of `periods` ago, plus the agent's own perturbation of today.
+    """Acts on an earlier published rule, with the cutoff and statistics that were known then.
 
-    Without that perturbation an experiment would measure no strategic response at all.
+    The agent adds its own perturbation of today. Without that, an experiment would measure no
+    strategic response at all: see `Blind`.
+
+    Args:
+        periods: How old the news is.
+
+    Example:
+        belief = abm.Lagged(3)  # for a Group or a Table
     """
 
     periods: int = 1
@@ -39,8 +50,14 @@ class Lagged(Information):
 
 @dataclass(frozen=True)
 class Adaptive(Information):
-    """A running average that moves `rate` of the way to each period's rule and cutoff, plus the
-    agent's own perturbation."""
+    """Acts on a running average of published rules and cutoffs, plus its own perturbation.
+
+    Args:
+        rate: The share of the way that the average moves to each period's rule.
+
+    Example:
+        belief = abm.Adaptive(0.2)  # for a Group or a Table
+    """
 
     rate: float = 0.5
 
@@ -68,7 +85,14 @@ class _Flawed(Information):
 
 @dataclass(frozen=True)
 class Blind(_Flawed):
-    """Games the published rule, and never notices its own perturbation."""
+    """Games the published rule, and never notices its own perturbation.
+
+    Args:
+        base: How the published rule becomes known. By default, at once.
+
+    Example:
+        belief = abm.Blind(base=abm.Lagged(1))  # knows only last period's published rule
+    """
 
     def believe(self, memory: Any, signal: Signal) -> Belief:
         offered, published = signal.offered, signal.published
@@ -78,8 +102,16 @@ class Blind(_Flawed):
 
 @dataclass(frozen=True)
 class Noisy(_Flawed):
-    """Misreads each parameter by Gaussian noise of `sd` (one number, or a list with one for each),
-    and the cutoff by `cutoff_sd`."""
+    """Misreads the rule, by Gaussian errors that are drawn anew each period.
+
+    Args:
+        sd: Of the error in each parameter: one number, or a list with one for each.
+        cutoff_sd: Of the error in the cutoff.
+        base: The way of knowing to which the errors are added. By default, `Myopic()`.
+
+    Example:
+        belief = abm.Noisy(0.1, cutoff_sd=0.5)  # for a Group or a Table
+    """
 
     sd: float | list[float] = 0.0
     cutoff_sd: float = 0.0
@@ -94,7 +126,15 @@ class Noisy(_Flawed):
 
 @dataclass(frozen=True)
 class Inattentive(_Flawed):
-    """Reacts with probability `chance` in any period, and otherwise tells the truth."""
+    """In any period either reacts to the rule, or tells the truth.
+
+    Args:
+        chance: Of reacting.
+        base: How the rule is known when the agent does react. By default, `Myopic()`.
+
+    Example:
+        belief = abm.Inattentive(0.3, base=abm.Lagged(2))  # for a Group or a Table
+    """
 
     chance: float = 0.5
 

@@ -21,23 +21,29 @@ type Feature = str | int
 
 @dataclass(frozen=True, eq=False)
 class Moves:
-    """Limits on a report. The truth is always open, even when it lies outside them.
+    """Limits on a report, for `Agent.moves` to return. The truth is open even if it breaks them.
 
-    `low` and `high` are a number, a column with one value per agent, a list with one of those per
-    feature, or a dict from some features to theirs.
+    Args:
+        low: The least that can be reported: a number, a column with one value per agent, a list
+            with one of those for each feature, or a dict from some features to theirs.
+        high: The most, likewise.
+        fixed: Features that cannot change, by name or position.
+        discrete: A dict from some features to the values that they can take.
+        budget: The most that Σ prices · (report − truth) may come to: a number, or a column.
+        prices: Of each feature, given as `low` is.
+        grid: Into how many equal parts a numerical search cuts a feature that has both bounds.
+
+    Example:
+        abm.Moves(low={"debt": 0}, fixed="age", discrete={"has_car": [0, 1]})
     """
 
     low: Any = -math.inf
     high: Any = math.inf
     fixed: Feature | Sequence[Feature] = ()
-    """Features that cannot change."""
     discrete: Mapping[Feature, Collection[float]] = field(default_factory=dict)
-    """The values that some features can take."""
     budget: Any = None
-    """The most that Σ prices · (report − truth) may come to: a number, or a column."""
     prices: Any = 1.0
     grid: int = 16
-    """Into how many equal parts a numerical search cuts a feature that has both bounds."""
 
     def __post_init__(self) -> None:
         require_count("grid", self.grid)
@@ -51,9 +57,10 @@ class Moves:
             )
 
     def bounds(self, names: Sequence[str], shape: tuple[int, int]) -> tuple[Array, Array] | None:
-        """`low` and `high`, to broadcast over (features, agents); None if neither is given."""
-        low = _edge("low", self.low, -math.inf, shape, names)
-        high = _edge("high", self.high, math.inf, shape, names)
+        """`low` and `high` for the features `names`, to broadcast over the `shape` (features,
+        agents). None if neither is given."""
+        low = _spread_over("low", self.low, -math.inf, shape, names)
+        high = _spread_over("high", self.high, math.inf, shape, names)
         if np.isnan(low).any() or np.isnan(high).any():
             raise InputError("A bound in Moves is NaN. Use an infinite one for no bound.")
         if (crossed := low > high).shape[-1:] in ((), (1,)) and shape[1] > 1 and crossed.any():
@@ -62,28 +69,31 @@ class Moves:
             return None
         return low, high
 
-    def purse(self, names: Sequence[str], shape: tuple[int, int]) -> Array | None:
-        """Each feature's price and, in the last row, the budget; None if there is none."""
+    def spending(self, names: Sequence[str], shape: tuple[int, int]) -> Array | None:
+        """A row with the price of each of the features `names`, and a last row with the budget, for
+        the `shape` (features, agents). None if there is no budget."""
         if self.budget is None:
             return None
-        budget = np.broadcast_to(_edge("budget", self.budget, 0, (1, shape[1]), ()), shape[1])
+        budget = np.broadcast_to(
+            _spread_over("budget", self.budget, 0, (1, shape[1]), ()), shape[1]
+        )
         if not (budget >= 0).all():
             raise InputError("Moves needs a budget of 0 or more.")
-        prices = np.broadcast_to(_edge("prices", self.prices, 0, shape, names), shape)
+        prices = np.broadcast_to(_spread_over("prices", self.prices, 0, shape, names), shape)
         return np.vstack([prices, budget])
 
     def frozen(self, names: Sequence[str]) -> list[int]:
-        """The positions of the features that cannot change."""
+        """The positions, among the features `names`, of those that cannot change."""
         fixed = [self.fixed] if isinstance(self.fixed, str | int | np.integer) else self.fixed
         return [_position(feature, names) for feature in fixed]
 
     def options(self, names: Sequence[str]) -> dict[int, Array]:
-        """The values of each discrete feature that can change, by position."""
+        """The values of each discrete feature that can change, by its position in `names`."""
         found = {_position(f, names): np.fromiter(v, float) for f, v in self.discrete.items()}
         return {j: values for j, values in found.items() if j not in self.frozen(names)}
 
 
-def _edge(
+def _spread_over(
     what: str, given: Any, free: float, shape: tuple[int, ...], names: Sequence[str]
 ) -> Array:
     if isinstance(given, Mapping):

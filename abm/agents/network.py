@@ -1,5 +1,6 @@
 """Learning the rule from neighbours (DeGroot averaging, anchored by those who see it)."""
 
+import reprlib
 from collections.abc import Callable, Collection
 from typing import Any
 
@@ -14,12 +15,21 @@ from abm.errors import InputError, require_between
 
 
 class WordOfMouth(Information):
-    """The agent at position i stands on the graph's i-th node, and inherits its view of the rule.
+    """Agents learn the rule from their neighbours, and add their own perturbation.
 
-    Each period the `informed` (a share, or a list of nodes) see the published rule and cutoff.
-    Every other node moves `trust` of the way to the mean of its neighbours' views of last period,
-    weighted by the edges' `weight`; in a directed graph, a node listens to those it points to.
-    Agents add their own perturbation. `graph` may be a function of the number of agents.
+    The agent at position i stands on the graph's i-th node, and inherits its view of the rule.
+
+    Args:
+        graph: A networkx graph with a node for each agent, or a function from the number of agents
+            to one. In a directed graph, a node listens to those that it points to.
+        informed: A share of the nodes, or a list of them, who see each published rule and cutoff.
+        trust: How far each other node moves, in a period, towards the mean of its neighbours' views
+            of last period. That mean is weighted by the edges' `weight`.
+
+    Example:
+        import networkx as nx
+
+        belief = abm.WordOfMouth(nx.cycle_graph, informed=0.1)  # for a Group or a Table
     """
 
     def __init__(
@@ -33,6 +43,10 @@ class WordOfMouth(Information):
             require_between("informed", informed, 0, 1)
         self.graph, self.informed, self.trust = graph, informed, trust
         self._wiring: dict[int, tuple[sparse.csr_array, Array]] = {}
+
+    def __repr__(self) -> str:
+        graph = getattr(self.graph, "__name__", self.graph)
+        return f"WordOfMouth({graph}, informed={reprlib.repr(self.informed)}, trust={self.trust})"
 
     @property
     def by_position(self) -> bool:

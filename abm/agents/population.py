@@ -77,9 +77,31 @@ class Population:
 
     __iter__ = None  # there is no last agent
 
+    def __repr__(self) -> str:
+        groups = zip(self.groups, self.shares, strict=True)
+        listed = ", ".join(f"{g.name}: {share:.3g} of {g.kind.__name__}" for g, share in groups)
+        return f"<{type(self).__name__} {listed}>"
+
 
 class Group(Population):
-    """Agents of one class, made by `kind.draw(random, **settings)`, who share a way of knowing."""
+    """Agents of one class, who share a way of knowing the rule.
+
+    Args:
+        kind: A subclass of `Agent`, with a class method `draw`.
+        name: What tables and traces call the group.
+        belief: How its members learn the rule, such as `abm.Lagged(1)`. By default they know it.
+        **settings: Passed on to `kind.draw(random, **settings)`.
+
+    Example:
+        class Buyer(abm.Agent):
+            value: float
+
+            @classmethod
+            def draw(cls, random, mean):
+                return cls(random.value.normal(mean))
+
+        abm.Group(Buyer, mean=10.0, belief=abm.Lagged(1))
+    """
 
     def __init__(
         self,
@@ -99,15 +121,21 @@ class Group(Population):
         self.groups, self.shares = (self,), (1.0,)
 
     def draw(self, source: Source) -> Agent:
-        draw = getattr(self.kind, "draw", None)
-        if draw is None:
-            raise InputError(f"{self.kind.__name__} needs a class method draw(cls, random).")
-        return as_block(draw(Random(source), **self.settings), source.agents)
+        """A block of agents, made from the random numbers of `source`."""
+        return as_block(self.kind.draw(Random(source), **self.settings), source.agents)
 
     def nodes(self, size: int, source: Callable[[int], Source]) -> tuple[Agent, Array, Source]:
-        """About `size` agents with weights that stand for the whole group, for the oracle."""
+        """About `size` agents with weights that stand for the whole group, for the oracle.
+
+        `source` makes quasi-random points, given how many. They are returned too.
+        """
         points = source(size)
         return self.draw(points), np.full(size, 1 / size), points
+
+    def __repr__(self) -> str:
+        given = {"name": self.name, "belief": self.belief} | self.settings
+        listed = ", ".join(f"{name}={value!r}" for name, value in given.items())
+        return f"Group({self.kind.__name__}, {listed})"
 
 
 class _Changed(Group):
@@ -124,7 +152,24 @@ class _Changed(Group):
 
 
 class Mixture(Population):
-    """Named populations with their shares: `Mixture(gamers=(0.2, ...), naturals=(0.8, ...))`."""
+    """Several populations, each making up a share of the arrivals.
+
+    Args:
+        **members: For each name, a pair of a share and a population. The shares add up to 1.
+
+    Example:
+        class Student(abm.Agent):
+            cost: float
+
+            @classmethod
+            def draw(cls, random, cost):
+                return cls(cost)
+
+        abm.Mixture(
+            gamers=(0.2, abm.Group(Student, cost=0.1)),
+            naturals=(0.8, abm.Group(Student, cost=10.0)),
+        )
+    """
 
     def __init__(self, **members: tuple[float, Population]) -> None:
         groups, shares = [], []

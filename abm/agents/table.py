@@ -47,17 +47,29 @@ def rebuilding_a_stored_run() -> Iterator[None]:
 
 
 class Table(Population):
-    """Each arrival is a row of a DataFrame or file, drawn with replacement.
+    """A population whose every arrival is a row of a table, drawn with replacement.
 
-    The field `merit` comes from the column `merit`, and a vector `skill` from `skill_1`,
-    `skill_2`, ... `fields` says otherwise: it maps a field to a column's name, a list of names, a
-    number, or a function of (random, row) that draws it afresh for each arrival.
+    The field `merit` comes from the column `merit`, and a vector `skill` from `skill_1`, `skill_2`
+    and so on.
 
-    `weight` names a column that makes rows likelier. With True it is the column `weight`, if there
-    is one, and with False rows are equally likely. A table that has such a column must say which.
+    Args:
+        kind: A subclass of `Agent`.
+        source: A DataFrame, or the path of a file.
+        fields: For fields that come from elsewhere: a column's name, a list of names, a number, or
+            a function of (random, row) that draws the field afresh for each arrival.
+        group: A column of labels, by default `group` if there is one; or a function of the row; or
+            False, for one group.
+        weight: A column that makes rows likelier. With True it is the column `weight`, if there is
+            one, and with False rows are equally likely. A table with such a column must say which.
+        belief: One way of knowing the rule for all, or a dict from groups to theirs.
 
-    `group` names a column of labels, by default `group` if there is one; or is a function of the
-    row; or is False, for one group. `belief` is one for all, or a dict from groups to theirs.
+    Example:
+        class Borrower(abm.Agent):
+            income: float
+            cost: float
+
+        people = pd.DataFrame({"income": [20.0, 35.0, 50.0]})
+        abm.Table(Borrower, people, {"cost": lambda random, row: random.cost.uniform(1, 2)})
     """
 
     def __init__(

@@ -56,16 +56,32 @@ class Allocation:
 
         By default they are those of the statistics at which `treat` jumps. Define this if it jumps
         anywhere else, so that agents can aim there.
+
+        Example:
+            def cutoffs(self):
+                return [50, 70]  # a pass, and a distinction
         """
         return [statistics[place] for place in self.cutoff_places]
 
     def kinks(self, *statistics: Any) -> Sequence[Any]:
-        """The scores at which the treatment's slope changes, given the `statistics`. Naming them
-        is optional, and helps the search for a best response."""
+        """The scores at which the treatment's slope changes, given the `statistics`.
+
+        Naming them is optional, and helps the search for a best response.
+
+        Example:
+            def kinks(self):
+                return [0.0]  # for the treatment np.maximum(score, 0)
+        """
         return ()
 
     def check_size(self, agents: int) -> None:
-        """Refuse, before a run, a number of `agents` with which this allocation cannot work."""
+        """Refuse, before a run, a number of `agents` with which this allocation cannot work.
+
+        Example:
+            def check_size(self, agents):
+                if agents < 10:
+                    raise abm.InputError("A top tenth needs at least ten agents.")
+        """
 
     # All that follows is worked out from the methods above.
 
@@ -120,18 +136,20 @@ class Allocation:
         return Clearing(tuple(map(float, values)), tuple(scores.boundaries), scores.lottery)
 
     def assign(self, score: Array, statistics: Sequence[Any] = ()) -> Array:
-        """What `treat` gives, as a float for each agent."""
+        """What `treat` gives for `score` and the `statistics`, checked, as a float for each
+        agent."""
         treatment = self.treat(score, *statistics)
         if np.shape(treatment) != np.shape(score):
             raise InputError(f"{type(self).__name__}.treat must give one number for each score.")
         return np.asarray(treatment, dtype=float)
 
     def lowest_cutoff(self, statistics: Sequence[Any] = ()) -> Any:
-        """The first of `cutoffs`, or None if there is none."""
+        """The first of `cutoffs` under these `statistics`, or None if there is none."""
         return next(iter(self.cutoffs(*statistics)), None)
 
     def moved_cutoffs(self, statistics: Sequence[Any], lowest: Any = None) -> Sequence[Any]:
-        """The `cutoffs`, all moved alike so that the first is at `lowest`, if that is given."""
+        """The `cutoffs` under these `statistics`, all moved alike so that the first is at `lowest`,
+        if that is given."""
         if lowest is not None and self.binary:
             return [lowest]
         cutoffs = self.cutoffs(*statistics)
@@ -163,8 +181,7 @@ class Allocation:
         return self.mix(value, [chance(score, each, noise) for each in cutoffs])
 
     def mix(self, value: Callable[[Array], Array], reached: Sequence[Array]) -> Array:
-        """The mean `value` of the `levels`, for agents with these chances of reaching each
-        cutoff."""
+        """The mean `value` of the `levels`, for agents whose chance of each cutoff is `reached`."""
         assert self.levels is not None
         values = [
             np.asarray(value(same_for_all(w, np.shape(reached[0]))), float) for w in self.levels

@@ -29,20 +29,32 @@ def unaffected(treatment: Array, given: Array, outcome: Array) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """What the planner knows before meeting anybody."""
+    """What the planner knows before meeting anybody. Learners are given one.
+
+    Args:
+        policy: How reports are scored, where the parameters start, and where they may lie.
+        allocation: How scores become treatments.
+        objective: Each agent's worth to the planner, from (treatment, outcome).
+        outcome_model: The outcome at another treatment, from (that treatment, the one given, the
+            outcome seen). None where that cannot be known: it is affected, or not seen.
+        agents: How many agents to expect in a period.
+        seed: For a learner that needs random numbers of its own.
+
+    Example:
+        problem = abm.Problem(abm.Linear([1.0]), abm.Direct(), lambda w, y: -((y - w) ** 2))
+        abm.Learner().begin(problem, None)  # a learner's first state
+    """
 
     policy: Policy
     allocation: Allocation
     objective: Objective
     outcome_model: OutcomeModel | None = unaffected
-    """None when outcomes at other treatments cannot be known: they are affected, or not seen."""
     agents: int = 1
-    """How many agents to expect in a period."""
     seed: int = 0
-    """For a learner that needs random numbers of its own."""
 
     def value_at(self, treatment: Array, given: Array, outcome: Array) -> Array:
-        """Each agent's objective at another `treatment`, by the outcome model."""
+        """Each agent's objective at another `treatment`, by the outcome model, from the one that
+        was `given` and the `outcome` that was seen."""
         assert self.outcome_model is not None
         value = self.objective(treatment, self.outcome_model(treatment, given, outcome))
         return np.asarray(value, dtype=float)
@@ -50,27 +62,42 @@ class Problem:
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    """One period as the planner saw it. Arrays are read-only, with the agent axis last."""
+    """One period as the planner saw it, for `Learner.tell`. It has no private type.
+
+    Arrays are read-only, and the agent axis comes last. `len(batch)` counts the agents.
+
+    Args:
+        problem: What the planner knows.
+        offer: The published rule, and how it was perturbed.
+        draws: Each agent's perturbation z: (directions, agents).
+        reports: What each showed: (features, agents).
+        score: Each one's score, noise included.
+        treatment: What each got.
+        outcome: What was seen of each afterwards.
+        value: The objective, agent by agent.
+        cutoff: Under competition, the lowest cutoff that cleared, before each agent's own shift.
+        expected_cutoff: Under competition, the one announced or last seen when agents reported.
+        statistics: The public numbers into which the allocation cleared the batch, in the order of
+            their names.
+
+    Example:
+        model = abm.Simulation(abm.load_scenario("pricing"), abm.Iterative(), agents=500)
+        model.run(1)
+        batch = model.period.batch
+        batch.regress(batch.value)  # how the objective moves with each perturbation
+    """
 
     problem: Problem
     offer: Offer
     draws: Array
-    """Each agent's perturbation z: (directions, agents)."""
     reports: Array
-    """(features, agents)"""
     score: Array
-    """Noise included."""
     treatment: Array
     outcome: Array
     value: Array
-    """The objective, agent by agent."""
     cutoff: float | None = None
-    """Under a capacity, the cutoff that filled the seats, before each agent's own shift."""
     expected_cutoff: float | None = None
-    """Under a capacity, the cutoff that was announced or last seen when agents reported."""
     statistics: tuple[float, ...] = ()
-    """The public numbers into which the allocation cleared this batch, in the order of its
-    names."""
 
     def __post_init__(self) -> None:
         fields = vars(self)
@@ -87,6 +114,9 @@ class Batch:
     def __len__(self) -> int:
         return len(self.value)
 
+    def __repr__(self) -> str:
+        return f"<Batch of {len(self):,} agents, around the parameters {self.offer.params}>"
+
     @cached_property
     def offers(self) -> Array:
         """Each agent's parameters: (parameters, agents)."""
@@ -99,5 +129,5 @@ class Batch:
         return np.broadcast_to(self.offer.shifts(self.draws), len(self))
 
     def regress(self, *responses: Array) -> Fit:
-        """Slopes of each response on `draws`, with an intercept."""
+        """The slopes of each of `responses` on `draws`, with an intercept, and their errors."""
         return regress(self.draws, *responses)

@@ -127,7 +127,7 @@ class BatchScores(Scores):
             self.boundaries.append(Boundary(cutoff, slack, 1.0, cutoff - slack / 2))
             return self.boundaries[-1].cutoff
         lead = scores - cutoff
-        left = seats - np.count_nonzero(lead > slack)
+        left = seats - int(np.count_nonzero(lead > slack))
         tickets = _tickets(self.lottery, 0, len(scores))[np.abs(lead) <= slack]
         return self._tie(cutoff, slack, float(np.partition(tickets, left - 1)[left - 1]), share)
 
@@ -195,7 +195,8 @@ def _contenders(scores: Array, seats: int) -> tuple[Array, int]:
 
         def split(block: slice) -> tuple[int, Array]:
             own = scores[block]
-            return np.count_nonzero(above := own > high), own.compress((own >= low) ^ above)
+            above = own > high
+            return int(np.count_nonzero(above)), own.compress((own >= low) ^ above)
 
         above, near = zip(*each_block(split, len(scores)), strict=True)
         if 0 < seats - sum(above) < sum(map(len, near)):

@@ -15,11 +15,23 @@ from abm.errors import InputError, unknown
 
 
 class Fitted(Policy):
-    """The score `offset + scale · prediction`, which starts as the prediction itself.
+    """A policy around a fitted model: the score is `offset + scale · prediction`.
 
-    `model` takes a row for each agent, as in scikit-learn, and is never refitted. The prediction is
-    a classifier's probability of `label` (by default its last class), or else what `predict` gives;
-    `method` names another. Learners move the offset, and the scale too if `rescale` is set.
+    It starts as the prediction itself, and the model is never refitted.
+
+    Args:
+        model: Anything that takes a row for each agent, as in scikit-learn.
+        features: Their number or names, if the model does not know them.
+        method: The model's method to call. By default `predict_proba` if it has one, or `predict`.
+        label: The class whose probability is the prediction. By default, the last.
+        rescale: Whether learners may move the scale, as well as the offset.
+        noise: Added to scores: a standard deviation, or a `scipy.stats` distribution.
+
+    Example:
+        from sklearn.linear_model import LogisticRegression
+
+        model = LogisticRegression().fit([[0.0], [1.0], [2.0], [3.0]], [0, 0, 1, 1])
+        abm.Fitted(model, features=["income"])
     """
 
     def __init__(
@@ -69,7 +81,7 @@ class Fitted(Policy):
             self._column = classes.index(label)
 
     def prediction(self, report: Array) -> Array:
-        """The model's output for (features, agents), or for one agent's features."""
+        """The model's output for a `report` of (features, agents), or for one agent's features."""
         rows = np.asarray(report, dtype=float).reshape(len(self.features), -1).T
         finite = np.isfinite(rows).all(axis=1)
         table: Any = np.where(finite[:, None], rows, 0)
@@ -94,7 +106,21 @@ class Fitted(Policy):
 
 
 class PassMark(Policy):
-    """The score `weights · report − mark`. The weights are given, and the mark is the parameter."""
+    """A test with given weights, whose pass mark is learnt: the score is `weights · report − mark`.
+
+    Use it with `abm.Threshold()`.
+
+    Args:
+        mark: Where the pass mark starts.
+        weights: Of each feature.
+        features: Their names.
+        low: The least mark that is allowed.
+        high: The greatest.
+        noise: Added to scores: a standard deviation, or a `scipy.stats` distribution.
+
+    Example:
+        abm.PassMark(50.0, weights=[0.7, 0.3], features=["exam", "essay"], low=0, high=100)
+    """
 
     def __init__(
         self,

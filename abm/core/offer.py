@@ -16,11 +16,20 @@ _ZERO = for_kernel(np.zeros(1))
 
 @dataclass(frozen=True, eq=False)
 class Offer:
-    """Agent i gets the feasible rule nearest to `params + spread @ z_i`.
+    """A period's published rule, and how to perturb it for each agent. `Learner.ask` returns one.
 
-    Each entry of z_i is drawn on its own from `levels`: whole numbers, symmetric about zero, and
-    repeated to make one likelier. Under a capacity the agent's cutoff is shifted by
-    `cutoff_spread @ z_i`, and `cutoff`, if given, is announced in place of the last one seen.
+    Agent i gets the feasible rule nearest to `params + spread @ z_i`, for a random vector z_i.
+
+    Args:
+        params: The published parameters.
+        spread: A row for each parameter and a column for each direction. None perturbs nobody.
+        cutoff_spread: Under competition, agent i's cutoffs are shifted by `cutoff_spread @ z_i`.
+        levels: Each entry of z_i is drawn on its own from these whole numbers. They are symmetric
+            about zero, and one that is repeated is likelier.
+        cutoff: Under competition, a cutoff to announce in place of the last one seen.
+
+    Example:
+        abm.Offer(np.array([5.0, 0.4]), spread=np.diag([0.2, 0.01]))
     """
 
     params: Array
@@ -35,7 +44,7 @@ class Offer:
         return 0 if self.spread is None else self.spread.shape[1]
 
     def check(self, policy: Policy) -> None:
-        """Refuse shapes that would be misread."""
+        """Refuse shapes that would be misread under this `policy`."""
         for array in (self.params, self.spread, self.cutoff_spread):
             if not (array is None or isinstance(array, np.ndarray)):
                 raise InputError(f"An offer is made of NumPy arrays; got {array!r}.")
@@ -54,19 +63,20 @@ class Offer:
             )
 
     def draw(self, source: Source) -> Array:
-        """Each agent's z: (directions, agents)."""
+        """Each agent's z, from the random numbers of `source`: (directions, agents)."""
         if self.spread is None:
             return np.empty((0, source.agents), dtype=np.int8)
         return source.picks("offer", self.spread.shape[1], tuple(self.levels))
 
     def rules(self, draws: Array, policy: Policy) -> Array:
-        """Each agent's parameters: (parameters, agents), or one column if all share them."""
+        """Each agent's parameters under `policy`, given its z in `draws`: (parameters, agents), or
+        one column if all share them."""
         if self.spread is None:
             return self.params[:, None]
         return policy.project(_spread(self.params, self.spread, draws))
 
     def shifts(self, draws: Array) -> Array | float:
-        """Each agent's shift of the cutoff."""
+        """Each agent's shift of the cutoff, given its z in `draws`."""
         if self.cutoff_spread is None:
             return 0.0
         return _spread(_ZERO, self.cutoff_spread[None], draws)[0]

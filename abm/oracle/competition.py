@@ -87,7 +87,7 @@ class CutoffMap:
     def filled(self, root: float) -> bool:
         """Whether the seats are just filled where their excess changes sign. They are not if it
         jumps by more than a few agents of a large mean field weigh."""
-        up, down = (self.search.excess(root + hair * self.spread) for hair in (2e-10, -2e-10))
+        up, down = (self.search.excess(root + tiny * self.spread) for tiny in (2e-10, -2e-10))
         return bool(abs(up - down) < 4 * min(self.weights.max(), 1e-4))
 
     def chart(self, centre: float) -> tuple[Array, Array]:

@@ -24,7 +24,7 @@ from abm.errors import InputError, require_between, require_count
 from abm.learning.learner import Learner, State
 from abm.oracle.competition import CutoffMap
 from abm.oracle.sample import SMALL
-from abm.oracle.solution import Params, compete, consult
+from abm.oracle.solution import Params, describe_equilibria, oracle_and_rule
 from abm.scenario.loading import ScenarioLike
 from abm.scenario.scenario import Scenario
 from abm.scenario.validation import check_size
@@ -61,17 +61,29 @@ def cutoff_path(
     agents: int | Iterable[int] = (100, 10_000),
     seed: int = 0,
 ) -> pd.DataFrame:
-    """The cutoff in each period under the rule `at` (by default the best), from `start` in period
-    0 (by default the cutoff if nobody manipulated).
+    """The cutoff of a capacity in each period, under one rule. Shocks are left out.
 
-    The column `mean_field` is a continuum's path, in which everybody acts on the last cutoff. Each
-    of `agents` adds a simulated one, such as `agents_100`. Shocks are left out.
+    Args:
+        scenario: A bundled name, the path of a scenario file, or a `Scenario`.
+        settings: Arguments of the file's `scenario()`.
+        at: The rule's parameters. By default, the best.
+        start: The cutoff of period 0. By default, that if nobody manipulated.
+        periods: How many to follow.
+        agents: The batch sizes at which to simulate the path.
+        seed: For those simulations.
+
+    Returns:
+        A row for each period. The column `mean_field` is a continuum's path, in which everybody
+        acts on the last cutoff. Each of `agents` adds a simulated one, such as `agents_100`.
+
+    Example:
+        abm.cutoff_path("admissions", at=[1, 1], periods=10, agents=100)
     """
     sizes: list[Any] = [agents] if isinstance(agents, Integral) else list(agents)  # type: ignore[arg-type]
     require_count("periods", periods)
     require_count("seed", seed, least=0)
     with computing():
-        oracle, params = consult(scenario, settings, at)
+        oracle, params = oracle_and_rule(scenario, settings, at)
         world = replace(oracle.world, shocks=())
         for size in sizes:
             check_size(world, size, periods)
@@ -92,20 +104,31 @@ def sample_size_bound(
     at: Params = None,
     start: float | None = None,
 ) -> pd.Series:
-    """The `agents` and `periods` that put the cutoff within `epsilon` of equilibrium with
-    probability 1 − `delta`, under the rule `at` and from `start`, as in `cutoff_path`.
+    """How many agents and periods are sure to bring a capacity's cutoff near its equilibrium.
 
-    The oracle works out the theorem's constants, `contraction_rate` and `density`, over all the
-    cutoffs that such a path can visit.
+    Args:
+        scenario: A bundled name, the path of a scenario file, or a `Scenario`.
+        settings: Arguments of the file's `scenario()`.
+        epsilon: How near.
+        delta: The chance that is allowed of not getting so near.
+        at: The rule's parameters. By default, the best.
+        start: The cutoff of period 0. By default, that if nobody manipulated.
+
+    Returns:
+        The `agents` and `periods`, and the theorem's constants, `contraction_rate` and `density`,
+        which the oracle works out over all the cutoffs that such a path can visit.
+
+    Example:
+        abm.sample_size_bound("admissions", epsilon=0.1, at=[1, 1]).agents
     """
     require_between("epsilon", epsilon, 0)
     require_between("delta", delta, 0, 1)
     if epsilon == 0 or delta in (0, 1):
         raise InputError("epsilon must be above 0, and delta strictly between 0 and 1.")
     with computing():
-        oracle, params = consult(scenario, settings, at)
+        oracle, params = oracle_and_rule(scenario, settings, at)
         cutoffs = CutoffMap(oracle.field(SMALL), params)
-        found = compete(oracle, params)
+        found = describe_equilibria(oracle, params)
         if found["status"] != "unique":
             raise InputError(f"The bound needs one stable equilibrium. {found['warning']}")
         distance = abs(_start(cutoffs, start) - found["cutoff"])

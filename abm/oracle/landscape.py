@@ -33,7 +33,7 @@ class Landscape:
         self.spread = field.score_range(offer)[1]
         self._jacobian = self.policy.jacobian(np.hstack([each.report for each in groups]), origin)
         self.basis = self.spread * self._whitened()
-        self.tilt = np.zeros(self.basis.shape[1])
+        self.slope_correction = np.zeros(self.basis.shape[1])
         """A slope that is added to the field's."""
 
     def _whitened(self) -> Array:
@@ -85,7 +85,7 @@ class Landscape:
         return self.policy.project(self.origin + self.basis @ point)
 
     def height(self, point: Array) -> float:
-        return worth(self.field, self.params(point)) + float(self.tilt @ point)
+        return worth(self.field, self.params(point)) + float(self.slope_correction @ point)
 
     def slope(self, point: Array, step: float = STEP) -> Array:
         field, params, moves = self.field, self.params(point), step * self.basis
@@ -93,8 +93,8 @@ class Landscape:
         if step == STEP and field.world.allocation.capacity:
             cutoff = field.steady_state(Offer(params)).cutoff
             whole, model, *_ = effects(field, params, moves, cutoff, step * self.spread)
-            return np.where(np.isnan(whole), model, whole) / step + self.tilt
-        return gradient(field, params, moves) / step + self.tilt
+            return np.where(np.isnan(whole), model, whole) / step + self.slope_correction
+        return gradient(field, params, moves) / step + self.slope_correction
 
     def nearest_peak(self) -> tuple[Array, float]:
         """A local optimum, as parameters, and how far away it is."""
@@ -109,17 +109,17 @@ class Landscape:
             return min((base - self.height(point)) / unit, 1e6)
 
         def descend(point: Array, step: float) -> Array:
-            watched = _Watched(depth, point)
+            progress = _Progress(depth, point)
             with suppress(_Stalled):
                 minimize(
-                    watched,
+                    progress,
                     point,
                     jac=lambda point: -self.slope(point, step) / unit,
                     method="SLSQP",
                     constraints=self.policy.feasible.walls(self.origin, self.basis),
                     options=_FINE if step == STEP else _COARSE,
                 )
-            return watched.best
+            return progress.best
 
         # Jumps make a fine difference meaningless; they show as one that depends on its step.
         fine, coarse = (self.slope(point, step) / unit for step in (STEP, 30 * STEP))
@@ -143,7 +143,7 @@ class _Stalled(Exception):
     pass
 
 
-class _Watched:
+class _Progress:
     """Keeps a search's lowest point, and ends one that is only rattling among small jumps."""
 
     def __init__(self, depth: Callable[[Array], float], point: Array) -> None:

@@ -34,17 +34,19 @@ def best_policy(sample: Sample) -> tuple[Array, Sample]:
         if sample.exact or _cycles(sample.small(), best):
             break
         rules = [best, *Landscape(sample.small(), best).neighbours()]
-        if (blur := _blur(sample, rules)) <= 1:
+        if (uncertainty := _peak_uncertainty(sample, rules)) <= 1:
             break
         larger = sample.larger() if grows and sample.size < MOST_SEARCHED else None
         other = (larger or sample).adapted(rules)
         # On a plateau nothing can be compared, but a sample from the tails may find its end.
-        if _blur(other, rules) < BETTER * blur or (blur == math.inf and not sample.densities):
+        if _peak_uncertainty(other, rules) < BETTER * uncertainty or (
+            uncertainty == math.inf and not sample.densities
+        ):
             sample, best = other, _search(other, [best])
     return best, sample
 
 
-def _blur(sample: Sample, rules: Sequence[Array]) -> float:
+def _peak_uncertainty(sample: Sample, rules: Sequence[Array]) -> float:
     """The sample's error in telling the first rule from its neighbours, as a multiple of what will
     do. It is infinite if the neighbours are no worse."""
     if len(rules) == 1:
@@ -62,10 +64,10 @@ def _search(sample: Sample, known: Sequence[Array]) -> Array:
     small, policy = sample.small(), sample.world.policy
     guesses = sorted(_guesses(Landscape(small, policy.start)), key=partial(worth, small))
     starts = [*(known or [policy.start]), *guesses[::-1][: 2 if policy.size < 8 else 1]]
-    best = max((_climb_far(small, each) for each in starts), key=partial(worth, small))
+    best = max((_ascend(small, each) for each in starts), key=partial(worth, small))
     if not _cycles(small, best):
         large = sample.large()
-        best = _climb_far(large, best) if policy.size <= MANY else _corrected(small, large, best)
+        best = _ascend(large, best) if policy.size <= MANY else _corrected(small, large, best)
         if not _cycles(small, best):
             return best
     return _best_in_the_long_run(small, best)
@@ -100,9 +102,9 @@ def _corrected(small: MeanField, large: MeanField, params: Array) -> Array:
     """Climbing a large field takes some twenty passes over it for each parameter. This takes one,
     to learn how the small field's slope is off, and climbs the small field without that error."""
     around = Landscape(small, params)
-    points = np.vstack([0 * around.tilt, 0.02 * np.eye(len(around.tilt))])
+    points = np.vstack([0 * around.slope_correction, 0.02 * np.eye(len(around.slope_correction))])
     errors = np.array([worth(large, around.params(p)) - around.height(p) for p in points])
-    around.tilt = np.nan_to_num((errors[1:] - errors[0]) / 0.02, posinf=0, neginf=0)
+    around.slope_correction = np.nan_to_num((errors[1:] - errors[0]) / 0.02, posinf=0, neginf=0)
     return max(params, around.nearest_peak()[0], key=partial(worth, large))
 
 
@@ -119,7 +121,7 @@ def _best_in_the_long_run(field: MeanField, params: Array) -> Array:
     return around.params(min(origin, found, key=partial(depth, periods=LONG_RUN)))
 
 
-def _climb_far(field: MeanField, params: Array) -> Array:
+def _ascend(field: MeanField, params: Array) -> Array:
     """Climb; and after a long way climb again, in the units of the place that was reached."""
     for _ in range(4):
         params, distance = Landscape(field, params).nearest_peak()

@@ -32,7 +32,7 @@ class Outlook(NamedTuple):
     def se(self) -> float:
         return math.hypot(self.settled.se, self.cycle_se) if self.settled.resolved else math.nan
 
-    def doubt(self, rule: str) -> str:
+    def why_unresolved(self, rule: str) -> str:
         """Why the objective of the `rule` is not given, or nothing if it is."""
         if self.settled.resolved:
             return ""

@@ -60,8 +60,10 @@ class RegretEvaluator:
         if not self.available:
             return "The oracle has no answer where agents return."
         oracles = map(self.at, self._starts(periods))
-        doubts = (oracle.outlook(oracle.optimum).doubt("the best rule") for oracle in oracles)
-        return next(filter(None, doubts), "")
+        reasons = (
+            oracle.outlook(oracle.optimum).why_unresolved("the best rule") for oracle in oracles
+        )
+        return next(filter(None, reasons), "")
 
     def learner(self, periods: int) -> Learner:
         if objection := self.objection(periods):
@@ -96,8 +98,8 @@ class RegretEvaluator:
             own = np.array([other is oracle for other in oracles])
             try:
                 found, error = _regrets(oracle, [offers[i] for i in chosen[own]], shares[own])
-            except _Unresolved as doubt:
-                return Scores(blank, cycle=cycle, unresolved=str(doubt))
+            except _Unresolved as reason:
+                return Scores(blank, cycle=cycle, unresolved=str(reason))
             regrets[:, chosen[own]], best[chosen[own]] = found.T, oracle.best
             errors = np.hypot(errors, shares[own].sum() * error)
         # Neighbouring strata show how much regret varies within one.
@@ -142,9 +144,12 @@ def _regrets(oracle: Oracle, offers: Sequence[Offer], shares: Array) -> tuple[Ar
     if np.allclose(last, oracle.optimum, rtol=1e-12, atol=0):
         last = oracle.optimum
     best = oracle.outlook(oracle.optimum)
-    doubts = best.doubt("the best rule"), oracle.outlook(last).doubt("the last rule")
-    if doubt := next(filter(None, doubts), _missed_peak(oracle, last)):
-        raise _Unresolved(doubt)
+    reasons = (
+        best.why_unresolved("the best rule"),
+        oracle.outlook(last).why_unresolved("the last rule"),
+    )
+    if reason := next(filter(None, reasons), _missed_peak(oracle, last)):
+        raise _Unresolved(reason)
     shares = shares / shares.sum()
     middles = (np.arange(SPOT_CHECKS) + 0.5) / SPOT_CHECKS
     spots = [offers[index] for index in np.searchsorted(np.cumsum(shares), middles)]
@@ -152,7 +157,7 @@ def _regrets(oracle: Oracle, offers: Sequence[Offer], shares: Array) -> tuple[Ar
     def compare(sample: Sample) -> tuple[Array, Array]:
         gap, gap_se = _gap(oracle, sample, last)
         regrets = gap + _shortfalls(oracle, sample, offers, last)
-        fields = min(_turns(sample), 1 / (shares @ shares))
+        fields = min(_field_count(sample), 1 / (shares @ shares))
         return regrets, np.hypot(gap_se, _path_error(sample, spots, last) / math.sqrt(fields))
 
     sample: Sample | None = oracle.sample
@@ -197,10 +202,10 @@ def _shortfalls(oracle: Oracle, sample: Sample, offers: Sequence[Offer], last: A
     periods = max(4, LONG_RUN // len({offer.params.tobytes() for offer in offers}))
     fields: dict[tuple[bool, int], tuple[PathFollower, float]] = {}
     found = {_identity(final): 0.0, _identity(Offer(offers[-1].params)): 0.0}
-    restless = {last.tobytes(): bool(final_gain)}
+    unsettled = {last.tobytes(): bool(final_gain)}
 
     def shortfall(offer: Offer, turn: int) -> float:
-        name, kind = _identity(offer), (offer.spread is not None, turn % _turns(sample))
+        name, kind = _identity(offer), (offer.spread is not None, turn % _field_count(sample))
         if name not in found:
             if kind not in fields:
                 field = sample.small(*kind)
@@ -208,9 +213,9 @@ def _shortfalls(oracle: Oracle, sample: Sample, offers: Sequence[Offer], last: A
             follower, reference = fields[kind]
             rest, rule = follower.field.steady_state(offer), offer.params.tobytes()
             found[name] = reference - rest.objective
-            if rule not in restless:  # perturbations are taken to unsettle no stable rule
-                restless[rule] = bool(final_gain) or follower.unstable(offer, rest)
-            if restless[rule]:
+            if rule not in unsettled:  # perturbations are taken to unsettle no stable rule
+                unsettled[rule] = bool(final_gain) or follower.unstable(offer, rest)
+            if unsettled[rule]:
                 found[name] -= follower.cycle(offer, rest, periods).gain
         return found[name]
 
@@ -237,7 +242,7 @@ def _path_error(sample: Sample, spots: Sequence[Offer], last: Array) -> Array:
     return np.std(found, axis=0, ddof=1)
 
 
-def _turns(sample: Sample) -> int:
+def _field_count(sample: Sample) -> int:
     """A threshold makes agents' objectives jump, so fields take turns and their errors average."""
     allocation = sample.world.allocation
     return REPLICATES if not allocation.competitive and len(allocation.cutoffs()) else 1

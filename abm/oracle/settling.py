@@ -11,7 +11,7 @@ from abm._numerics.arrays import Array
 def unsettled(periods: pd.DataFrame, cycle: tuple[float, float] | None = None) -> str | None:
     """Why the cutoff of one run, given by its period table, cannot be said to have settled.
     `cycle` is the oracle's span of the last rule's cutoff, which sampling noise cannot hide."""
-    if count := _restless(periods):
+    if count := _unsettled_length(periods):
         late = periods["cutoff"].dropna().tail(count)
         seen = (
             f"in the last {count} periods it moved between {late.min():.4g} and {late.max():.4g},"
@@ -27,7 +27,7 @@ def unsettled(periods: pd.DataFrame, cycle: tuple[float, float] | None = None) -
     return f"the cutoff did not settle: {seen}. `abm solve --at` shows a rule's equilibria."
 
 
-def _restless(periods: pd.DataFrame) -> int:
+def _unsettled_length(periods: pd.DataFrame) -> int:
     """The length of the run's second half, if in it the cutoff keeps making moves that neither
     sampling nor the rule's own moves explain, and that follow from the cutoffs before. Otherwise 0.
     It takes twelve periods to tell."""
@@ -38,16 +38,16 @@ def _restless(periods: pd.DataFrame) -> int:
     moves = np.diff(cutoff)[-count:]
     late = periods.tail(count)
 
-    ladder = late.filter(regex=r"^score_q\d+$")
-    shares = np.array([int(name.removeprefix("score_q")) for name in ladder]) / 100
-    sparsity = np.median((np.diff(ladder) / np.diff(shares)).max(axis=1))  # 1 / density
+    quantiles = late.filter(regex=r"^score_q\d+$")
+    shares = np.array([int(name.removeprefix("score_q")) for name in quantiles]) / 100
+    sparsity = np.median((np.diff(quantiles) / np.diff(shares)).max(axis=1))  # 1 / density
     sampling = sparsity * math.sqrt(0.5 / late["agents"].min())  # of a move, at most
 
     params = periods.filter(regex="^param_").to_numpy(dtype=float)
     steps = np.diff(params, axis=0)
     size = np.linalg.norm(params[-count:], axis=1).mean() or 1.0
     stride = math.sqrt((steps[-count - 2 :] ** 2).sum(axis=1).mean()) / size
-    steered = stride * np.abs(ladder.to_numpy()).max(axis=1).mean()  # how far it moves scores
+    steered = stride * np.abs(quantiles.to_numpy()).max(axis=1).mean()  # how far it moves scores
     left = moves
     if stride > 1e-9:
         causes = np.hstack([steps[-count:], steps[-count - 1 : -1]])

@@ -40,33 +40,45 @@ def solve(
     at: Params = None,
     period: int = 1,
 ) -> pd.Series:
-    """The best policy, or the one `at` these parameters, in the world of `period`.
+    """The best constant rule, or what a given rule earns, worked out from the private types.
 
-    The result has `params`, `objective` and its standard error, `objective_se`. If the oracle
-    cannot resolve the objective they are NaN, and `warning` says why.
+    Args:
+        scenario: A bundled name, the path of a scenario file, or a `Scenario`.
+        settings: Arguments of the file's `scenario()`.
+        at: The parameters of the rule to look at. By default, the best.
+        period: The world is taken as it stands in this period, after any shocks.
 
-    Under a capacity it also has the equilibrium `cutoff`;
-    the `gradient` with its parts, `model_effect` and `equilibrium_effect`; the `cutoff_gradient`;
-    and the `slope` of the cutoff's map, whose size is the `contraction_rate`. All of those are NaN
-    unless there is exactly one equilibrium. `status`, `equilibria`, `cycle` and `warning` say what
-    was found, and then `long_run_objective` what a run that keeps the rule earns.
+    Returns:
+        The `params`, their `objective` and its standard error, `objective_se`. If the oracle cannot
+        resolve the objective they are NaN, and `warning` says why.
+
+        Under competition, also the `statistics` of the steady state and its `contraction_rate`.
+        They are NaN unless there is exactly one. `status` and `warning` say what was found, and
+        then `long_run_objective` what a run that keeps the rule earns.
+
+        Under a capacity, also the `cutoff`; the `gradient` with its parts, `model_effect` and
+        `equilibrium_effect`; the `cutoff_gradient`; the `slope` of the cutoff's map; and all the
+        `equilibria` and any `cycle`.
+
+    Example:
+        abm.solve("classification", settings={"max_ability": 1.0}).params
     """
     with computing():
-        oracle, params = consult(scenario, settings, at, period)
+        oracle, params = oracle_and_rule(scenario, settings, at, period)
         outlook = oracle.outlook(params)
         found: dict[str, Any] = {"objective": outlook.objective, "objective_se": outlook.se}
-        if doubt := outlook.doubt("the best rule" if at is None else "this rule"):
+        if reason := outlook.why_unresolved("the best rule" if at is None else "this rule"):
             params = params * math.nan if at is None else params
-            found["warning"] = doubt
+            found["warning"] = reason
         elif (allocation := oracle.world.allocation).competitive:
-            describe = compete if allocation.capacity else describe_steady_state
+            describe = describe_equilibria if allocation.capacity else describe_steady_state
             found |= describe(oracle, params, searched=at is None)
             if math.isnan(found["objective"]):
                 found["objective_se"] = math.nan
     return pd.Series({"params": params} | found, name="oracle")
 
 
-def consult(
+def oracle_and_rule(
     scenario: ScenarioLike, settings: Mapping[str, Any] | None, at: Params, period: int = 1
 ) -> tuple[Oracle, Array]:
     """The oracle of a scenario, and the parameters `at`, which are by default its best."""
@@ -121,7 +133,7 @@ def describe_steady_state(oracle: Oracle, params: Array, searched: bool = False)
     }
 
 
-def compete(oracle: Oracle, params: Array, searched: bool = False) -> dict[str, Any]:
+def describe_equilibria(oracle: Oracle, params: Array, searched: bool = False) -> dict[str, Any]:
     """Every equilibrium of a rule that a scan finds, and any cycle."""
     sample = oracle.outlook(params).sample
     rough, exact = CutoffMap(sample.field(SCAN), params), CutoffMap(sample.large(), params)
@@ -196,10 +208,10 @@ def _crossings(exact: CutoffMap, grid: Array, image: Array) -> dict[float, bool]
     """Solve each crossing of the diagonal on the chart, which a smaller mean field drew, and say
     whether it fills the seats."""
     found: list[float] = []
-    hair = 1e-11 * exact.spread
+    tiny = 1e-11 * exact.spread
     for i in np.flatnonzero(np.diff(image >= grid)):
         pads = exact.spread * np.array([0, 0.003, 0.01, 0.03, 0.1, 0.3])
-        tries = (exact.search.between(grid[i] - p, grid[i + 1] + p, hair) for p in pads)
+        tries = (exact.search.between(grid[i] - p, grid[i + 1] + p, tiny) for p in pads)
         new = next(filter(None, tries), None)
         if new and all(abs(new.cutoff - old) > 1e-3 * exact.spread for old in found):
             found.append(new.cutoff)

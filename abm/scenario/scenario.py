@@ -18,8 +18,17 @@ from abm.learning.learner import Learner
 
 @dataclass(frozen=True)
 class Shock:
-    """From `period` on, another population arrives or another allocation applies; or `change`
-    alters every agent, those who are here already included."""
+    """A lasting change of the world, for a scenario's `shocks`.
+
+    Args:
+        period: The first period in which it holds.
+        population: Who arrives from then on.
+        allocation: What applies from then on: one of the same kind, with other numbers.
+        change: A function from agents to agents, which alters those who are here already too.
+
+    Example:
+        abm.Shock(50, change=lambda sellers: sellers.replace(cost=sellers.cost / 3))
+    """
 
     period: int
     population: Population | None = None
@@ -32,30 +41,60 @@ class Shock:
 
 @dataclass(frozen=True, eq=False)
 class Scenario:
-    """Everything that defines a problem. A scenario file's `scenario()` returns one."""
+    """Everything that defines a problem. A scenario file's `scenario()` returns one.
+
+    Args:
+        population: Who arrives: a `Group`, a `Mixture` or a `Table`.
+        policy: How reports are scored, where the parameters start, and where they may lie.
+        objective: Each agent's worth to the planner, from (treatment, outcome). It is maximised.
+        allocation: How scores become treatments. By default the score is the treatment.
+        outcome_model: If the treatment affects the outcome, what the planner knows of it: the
+            outcome at another treatment, from (that treatment, the one given, the outcome seen).
+        learners: Settings for built-in learners, under their names, and learners of your own.
+        collectors: More columns for the period table: each function gets the `Period`.
+        shocks: Changes of the world along the way.
+        turnover: The share of agents who give way to newcomers each period. The rest return.
+        arrivals: A period's number of agents, from a NumPy generator and the usual number.
+        delay: How many periods late a batch's outcomes reach the planner.
+        revise_every: The planner makes a new offer only every so many periods.
+        selective: Whether outcomes are seen only for those accepted. The others' are NaN.
+        agents: How many a period has, in a run that does not say.
+        periods: How many such a run has.
+
+    Example:
+        class Seller(abm.Agent):
+            clicks: float
+
+            @classmethod
+            def draw(cls, random):
+                return cls(random.clicks.normal())
+
+            def report(self, belief):
+                return self.clicks + belief.weights[0]
+
+            def outcome(self, prediction):
+                return self.clicks
+
+        abm.Scenario(
+            population=abm.Group(Seller),
+            policy=abm.Linear(intercept=0.0, weights=[1.0]),
+            objective=lambda prediction, quality: -((quality - prediction) ** 2),
+        )
+    """
 
     population: Population
     policy: Policy
     objective: Objective
-    """Each agent's worth to the planner, from (treatment, outcome). It is maximised."""
     allocation: Allocation = field(default_factory=Direct)
     outcome_model: OutcomeModel | None = None
-    """What the planner knows of outcomes at other treatments, if the treatment affects them."""
     learners: Mapping[str, Learner] = field(default_factory=dict)
-    """Settings for built-in learners, under their names, and learners of your own."""
     collectors: Mapping[str, Callable[[Any], Any]] = field(default_factory=dict)
-    """More columns for the period table: each function gets the `Period`."""
     shocks: Sequence[Shock] = ()
     turnover: float = 1.0
-    """The share of agents who give way to newcomers each period. The rest return."""
     arrivals: Callable[[np.random.Generator, int], int] | None = None
-    """A period's number of agents, from a generator and the usual number."""
     delay: int = 0
-    """How many periods late a batch's outcomes reach the planner."""
     revise_every: int = 1
-    """The planner makes a new offer only every so many periods."""
     selective: bool = False
-    """Whether outcomes are seen only for those accepted. The others' are NaN."""
     agents: int = 1_000
     periods: int = 100
 
@@ -89,6 +128,9 @@ class Scenario:
         for shock in self.shocks:
             if not isinstance(shock.allocation or self.allocation, type(self.allocation)):
                 raise InputError("A shock can change an allocation's numbers, but not its kind.")
+
+    def __repr__(self) -> str:
+        return f"<Scenario of {self.population!r} under {self.policy!r} and {self.allocation!r}>"
 
     def at(self, period: int) -> "Scenario":
         """The world as it stands in `period`, after the shocks so far."""

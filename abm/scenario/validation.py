@@ -23,9 +23,9 @@ def check_functions(scenario: Scenario) -> None:
     for name, collector in scenario.collectors.items():
         require_takes(f"The collector '{name}'", collector, "period")
     for group in scenario.population.groups:
-        if type(group) is Group and (draw := getattr(group.kind, "draw", None)):
+        if type(group) is Group and group.kind.defines("draw"):
             what = f"{group.kind.__name__}.draw, as a @classmethod in this abm.Group,"
-            require_takes(what, draw, "random", **group.settings)
+            require_takes(what, group.kind.draw, "random", **group.settings)
 
 
 def check_allocation(allocation: Allocation, scores: Array) -> None:

@@ -23,7 +23,7 @@ class Arrivals:
     def __init__(self, stream: int, usual: int, features: int) -> None:
         self.stream, self._usual = stream, slice(0, usual)
         self._most = _AHEAD // (usual * features)
-        self._crowd: _Crowd | None = None
+        self._ahead: _DrawnAhead | None = None
 
     def parts(
         self, population: Population, period: int, block: slice, by_group: bool
@@ -33,17 +33,17 @@ class Arrivals:
             source = Keyed.of(self.stream, period, block)
             parts = population.arrive(source, block.start)
             return parts if by_group else joined(parts, source, block)
-        crowd = self._crowd
-        if not (crowd and period in crowd.periods and crowd.population is population):
-            # Crowds double in length, so that a short run draws few whom it never meets.
+        ahead = self._ahead
+        if not (ahead and period in ahead.periods and ahead.population is population):
+            # Stretches double in length, so that a short run draws few whom it never meets.
             length = 1 << (min(period, self._most).bit_length() - 1)
             first = period - period % length
             periods = range(first, first + length)
-            crowd = self._crowd = _Crowd(population, self.stream, periods, block)
-        return (crowd.by_group if by_group else crowd.joined)[period - crowd.periods.start]
+            ahead = self._ahead = _DrawnAhead(population, self.stream, periods, block)
+        return (ahead.by_group if by_group else ahead.joined)[period - ahead.periods.start]
 
 
-class _Crowd:
+class _DrawnAhead:
     """The arrivals of several periods: drawn as one block, then cut into each period's parts."""
 
     def __init__(self, population: Population, stream: int, periods: range, block: slice) -> None:

@@ -26,27 +26,42 @@ type Sums = dict[str, tuple[Any, Any]]
 
 @dataclass(frozen=True)
 class WhoPays:
-    """A collector of means over agents: `collectors={"who": abm.WhoPays()}`.
+    """A collector of who pays for gaming: manipulation, its cost, errors and social burden.
 
-    `qualified(agents)` says who deserves to be accepted. By default it is those whom the planner
-    gains by accepting and, under a capacity, only as many of the best as there are seats,
-    with any who are just as good as the last of them.
+    Each is a mean over agents, overall and by group. Where there are several levels of treatment,
+    any but the lowest counts as being accepted.
+
+    Args:
+        qualified: A function of a block of agents, which says who deserves to be accepted. By
+            default it is those whom the planner gains by accepting and, under competition, only as
+            many of the best as get in, with any who are just as good as the last of them.
+
+    Example:
+        from dataclasses import replace
+
+        scenario = replace(abm.load_scenario("admissions"), collectors={"who": abm.WhoPays()})
+        model = abm.Simulation(scenario, abm.Learner(), agents=500)
+        model.run(2)
+        model.table()["who_burden"]
     """
 
     qualified: Callable[[Agent], Array] | None = None
 
     def __call__(self, period: Period) -> dict[str, float]:
-        def measure(block: slice) -> list[tuple[str, Sums, _Stakes | None]]:
-            return [(each.group, _sums(each), self._stakes(each)) for each in period.people(block)]
+        def measure(block: slice) -> list[tuple[str, Sums, _Standing | None]]:
+            return [
+                (each.group, _sums(each), self._standing(each)) for each in period.people(block)
+            ]
 
         parts = [part for block in each_block(measure, period.agents) for part in block]
-        bars = self._bars(period, [stakes for _, _, stakes in parts if stakes])
+        benchmarks = self._benchmarks(period, [standing for _, _, standing in parts if standing])
         groups = [""] + [
             BY + group for group, _, _ in parts if len(period.context.belief_states) > 1
         ]
         totals: dict[str, Sums] = {suffix: {} for suffix in groups}
-        for group, sums, stakes in parts:
-            for name, (total, count) in (sums | (stakes.sums(*bars) if stakes else {})).items():
+        for group, sums, standing in parts:
+            sums |= standing.sums(*benchmarks) if standing else {}
+            for name, (total, count) in sums.items():
                 for found in (totals[""], totals.get(BY + group, {})):
                     before = found.get(name, (0.0, 0))
                     found[name] = before[0] + total, before[1] + count
@@ -56,7 +71,7 @@ class WhoPays:
             for name, (total, count) in sums.items()
         }
 
-    def _stakes(self, people: People) -> "_Stakes | None":
+    def _standing(self, people: People) -> "_Standing | None":
         responses, context, size = people.responses, people.context, len(people.responses.score)
         if (levels := context.world.allocation.levels) is None:
             return None
@@ -70,24 +85,26 @@ class WhoPays:
         if people.agents.defines("effort"):
             burden = cost_of_acceptance(people.agents, people.applied)
         honest, accepted = people.honest_score - responses.shift, people.treatment != levels[0]
-        return _Stakes(responses.part.who, worth, honest, accepted, burden)
+        return _Standing(responses.part.who, worth, honest, accepted, burden)
 
-    def _bars(self, period: Period, stakes: list["_Stakes"]) -> tuple[float, float, Clearing]:
+    def _benchmarks(
+        self, period: Period, standings: list["_Standing"]
+    ) -> tuple[float, float, Clearing]:
         """The least worth that qualifies, and the cutoff and clearing if all were honest. Under
         competition they depend on everybody, and the period's own lottery breaks ties of scores."""
         allocation = period.context.world.allocation
         least_worth, honest = -math.inf, Clearing()
-        if allocation.competitive and stakes:
-            scores = gathered([(each.who, each.honest) for each in stakes])
+        if allocation.competitive and standings:
+            scores = gathered([(each.who, each.honest) for each in standings])
             honest = allocation.cleared(BatchScores(scores, period.lottery))
             if not self.qualified:
-                seats = sum(np.count_nonzero(each.accepted) for each in stakes)
-                worths = np.concatenate([each.worth for each in stakes])
+                seats = sum(np.count_nonzero(each.accepted) for each in standings)
+                worths = np.concatenate([each.worth for each in standings])
                 least_worth = np.partition(worths, -seats)[-seats] if seats else math.inf
         return least_worth, allocation.lowest_cutoff(honest.statistics), honest
 
 
-class _Stakes(NamedTuple):
+class _Standing(NamedTuple):
     """What is kept of each agent until it is known who is qualified."""
 
     who: slice | Array

@@ -65,7 +65,7 @@ class Period:
         self._responses: dict[int, list[Responses]] = {}
         self._waiting: dict[int, list[_Scored]] = {}
 
-    # The steps, in the order in which `Simulation.step` takes them.
+    # The steps, in the order in which `Simulation._one_period` takes them.
 
     def report(self, keep: Iterable[str] = COLUMNS) -> None:
         """Agents form beliefs, report and are scored. The batch will have the columns to `keep`.

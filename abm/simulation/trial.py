@@ -56,7 +56,7 @@ def _outcome_model(scenario: Scenario) -> OutcomeModel | None:
             if scenario.selective:
                 _require_blind_to_rejected(context, treatments[0], outcomes[0])
         for world in {scenario, *(scenario.at(shock.period) for shock in scenario.shocks)}:
-            _require_solitary(PeriodContext.of(world, context.offer))
+            _require_independent(PeriodContext.of(world, context.offer))
     if scenario.selective:
         return None
     return scenario.outcome_model or (None if affected else unaffected)
@@ -85,12 +85,13 @@ def _some_treatments(context: PeriodContext, responses: Responses) -> Array:
     return np.take(allocation.levels, np.r_[responses.part.who], mode="wrap")
 
 
-def _require_solitary(context: PeriodContext) -> None:
-    """Blocks are cut and joined as is quickest, so nobody's fate may depend on who shares one."""
+def _require_independent(context: PeriodContext) -> None:
+    """Blocks are cut and joined as is quickest, so nobody's results may depend on who shares
+    one."""
     groups = context.world.population.groups
     everyone = Keyed(key("trial"), 0, _TRIAL * len(groups))
 
-    def fate(part: Part) -> list[Array]:
+    def results(part: Part) -> list[Array]:
         responses = context.respond(part)
         given = _some_treatments(context, responses)
         outcome = responses.outcome(given)
@@ -98,9 +99,9 @@ def _require_solitary(context: PeriodContext) -> None:
 
     def compare(some: Part, among: list[Array], rows: slice | Array) -> None:
         names = ("report", "score", "outcome", "objective")
-        for what, one, other in zip(names, fate(some), among, strict=True):
-            blur = 1e-4 * np.abs(np.nan_to_num(one, posinf=0, neginf=0)).max()
-            close = np.isclose(one, other[..., rows], rtol=0, atol=blur, equal_nan=True)
+        for what, one, other in zip(names, results(some), among, strict=True):
+            tolerance = 1e-4 * np.abs(np.nan_to_num(one, posinf=0, neginf=0)).max()
+            close = np.isclose(one, other[..., rows], rtol=0, atol=tolerance, equal_nan=True)
             # A fitted model's rounding can depend on the block, and tip a few who are undecided.
             if close.reshape(-1, close.shape[-1]).all(axis=0).mean() < 0.8:
                 raise InputError(
@@ -113,13 +114,13 @@ def _require_solitary(context: PeriodContext) -> None:
     for group, who in zip(groups, np.arange(everyone.agents).reshape(-1, _TRIAL), strict=True):
         source = everyone.among(who)
         parts.append(part := Part(group, group.draw(source), who, source))
-        together = fate(part)
+        together = results(part)
         for half in np.array_split(np.arange(_TRIAL), 2):
             compare(Part(group, part.agents[half], who[half], source.among(half)), together, half)
     if len(parts) > 1 and len(whole := joined(parts, everyone, slice(0, everyone.agents))) < len(
         parts
     ):
-        together = fate(whole[0])
+        together = results(whole[0])
         for part in parts:
             compare(part, together, part.who)
 

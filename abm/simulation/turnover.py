@@ -37,8 +37,7 @@ def returning(
 
     for people in before:
         part, agents, who = people.responses.part, people.responses.after, people.positions
-        if carry := getattr(agents, "carry", None):
-            agents = carry(Random(everyone.among(who - block.start), "carry"), people.treatment)
+        agents = agents.carry(Random(everyone.among(who - block.start), "carry"), people.treatment)
         for change in changes:
             agents = change(agents)
         stays = ~leaves[who - block.start]

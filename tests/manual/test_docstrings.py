@@ -35,7 +35,8 @@ def members():
     for _, owner in public():
         for name, member in vars(owner).items() if inspect.isclass(owner) else ():
             kinds = (classmethod, property, cached_property)
-            if not name.startswith("_") and (
+            is_field = name in getattr(owner, "__annotations__", ())
+            if not (name.startswith("_") or is_field) and (
                 inspect.isfunction(member) or isinstance(member, kinds)
             ):
                 yield f"{owner.__name__}.{name}", owner, name

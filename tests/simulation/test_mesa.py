@@ -89,7 +89,8 @@ def test_a_pickle_goes_on_in_another_process_with_its_shocks_and_reporters():
     model = abm.Simulation(world, abm.Auto(), agents=200, agent_reporters={"in": "treatment"})
     model.run(2)
     Path("model.pickle").write_bytes(pickle.dumps(model))
-    script = "import pandas as pd; m = pd.read_pickle('model.pickle'); m.run(4); m.table().to_pickle('t')"
+    script = "import pandas as pd; m = pd.read_pickle('model.pickle'); m.run(4)\n"
+    script += "m.table().to_pickle('t')"
     subprocess.run([sys.executable, "-c", script], check=True)
     model.run(4)
     pd.testing.assert_frame_equal(pd.read_pickle("t"), model.table(), check_exact=True)

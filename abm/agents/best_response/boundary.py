@@ -8,14 +8,14 @@ from scipy.optimize.elementwise import find_root
 
 from abm._numerics.arrays import Array
 from abm._numerics.sums import dot
-from abm.agents.best_response.closed_forms import Rates, cheapest, land, rounding
+from abm.agents.best_response.closed_forms import Rates, cheapest, push_over, rounding
 from abm.agents.best_response.decision import Decision
-from abm.agents.best_response.lines import Line, local_maximum, scatter
+from abm.agents.best_response.lines import Line, local_maximum, random_search
 
 _RUNGS = np.array([0.01, 0.03, 0.1, 0.2, 0.35, 0.6, 1, 1.5, 2.2, 3.5, 6, 15, 100, 1e4])
 
 
-def reach(decision: Decision, level: Array) -> Array:
+def cheapest_crossing(decision: Decision, level: Array) -> Array:
     """The cheapest reports whose score has just passed `level`, from whichever side it starts on.
     Those who cannot get there get some report that falls short."""
     start, weights = decision.start, decision.weights
@@ -25,7 +25,7 @@ def reach(decision: Decision, level: Array) -> Array:
     gain, blur = level - score, rounding(weights, start, score, level)
     gain = np.where(gain > 0, np.maximum(gain, blur), gain - blur)
     report = _on_plane(decision, np.broadcast_to(weights, start.shape), gain)
-    return np.where(gain > 0, land(decision, weights, report, level), report)
+    return np.where(gain > 0, push_over(decision, weights, report, level), report)
 
 
 def crossings(line: Line, level: Array) -> list[Array]:
@@ -120,24 +120,24 @@ class _Frontier:
         uphill = np.where(self.below, 1, -1) * decision.scale
         if len(free) > 1:
             slopes = gradient(decision, decision.start)
-            self.shoot(everyone, uphill * np.sign(slopes))
+            self.try_ray(everyone, uphill * np.sign(slopes))
             if len(flat := np.flatnonzero(~slopes.any(axis=0))):
                 # A tree has no slope to follow, and may want several features moved at once.
                 some = decision[flat]
-                self.shoot(flat, uphill[:, flat] * np.sign(gradient(some, some.start, 1.0)))
+                self.try_ray(flat, uphill[:, flat] * np.sign(gradient(some, some.start, 1.0)))
                 for corner in _corners(len(free)):
                     way = np.zeros(some.start.shape)
                     way[free] = corner[:, None] * some.scale[free]
-                    self.shoot(flat, way)
+                    self.try_ray(flat, way)
                 self.retreat(flat[self.worth[flat] > -np.inf])
                 self.sample(flat)
         for j, sign in itertools.product(free, (-1, 1)):
-            self.shoot(everyone, sign * decision.scale * (np.arange(len(uphill)) == j)[:, None])
+            self.try_ray(everyone, sign * decision.scale * (np.arange(len(uphill)) == j)[:, None])
         if len(free) > 1:
             self.slide(np.flatnonzero(self.worth > -np.inf))
         return self.best
 
-    def shoot(self, rows: Array, way: Array) -> None:
+    def try_ray(self, rows: Array, way: Array) -> None:
         """Try the point at which a ray from the start meets the boundary."""
         some = self.decision[rows]
         line = Line(some, _saving, some.start, way)
@@ -152,7 +152,7 @@ class _Frontier:
 
         # On its own, since a rough point may end up better than one that is already trimmed.
         other = _Frontier(self.decision[rows], self.level[rows])
-        other.best = scatter(other.decision, height, other.best)
+        other.best = random_search(other.decision, height, other.best)
         met = height(other.decision, other.best) > -np.inf
         other.retreat(np.flatnonzero(met))
         self._keep(rows, other.best, met)
@@ -182,7 +182,7 @@ class _Frontier:
             weights = gradient(some, here)
             aim = _on_plane(some, weights, dot(weights, here - some.start))
             for share in (1.0, 0.5, 0.2, 0.05):
-                self.shoot(rows, here + share * (aim - here) - some.start)
+                self.try_ray(rows, here + share * (aim - here) - some.start)
             rows = rows[self.worth[rows] - was > least * np.abs(was)]
         self.decision.fail(rows, "the search along the rule's boundary had not converged")
 

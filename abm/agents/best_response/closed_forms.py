@@ -51,24 +51,24 @@ class Rates(NamedTuple):
         return rates
 
     def straight(self, decision: Decision) -> bool:
-        """Whether the cheapest moves lie along `ease`: at a quadratic cost, with nothing free or in
-        the way."""
+        """Whether the cheapest moves lie along `direction`: at a quadratic cost, with nothing free
+        or in the way."""
         plain = self.linear is None and self.square is not None and decision.bounds is None
         return self.matrix is not None or (plain and bool(np.all(self.square)))
 
-    def ease(self, weights: Array, decision: Decision) -> Array:
+    def direction(self, weights: Array, decision: Decision) -> Array:
         """At a quadratic cost the cheapest way to gain score is along this, and a gain g costs
-        g² / (weights · ease)."""
+        g² / (weights · direction)."""
         if self.matrix is None:
-            ease = weights / self.square
+            direction = weights / self.square
             for j in decision.frozen:
-                ease[j] = 0
-            return ease
+                direction[j] = 0
+            return direction
         free = decision.free
         matrix = self.matrix[free][:, free].T
-        ease = np.zeros((len(weights), max(weights.shape[1], len(matrix))))
-        ease[free] = np.linalg.solve(matrix, weights[free].T[..., None])[..., 0].T
-        return ease
+        direction = np.zeros((len(weights), max(weights.shape[1], len(matrix))))
+        direction[free] = np.linalg.solve(matrix, weights[free].T[..., None])[..., 0].T
+        return direction
 
 
 _TERMS: dict[type, str] = {Quadratic: "square", Absolute: "linear", FixedCost: "fee"}
@@ -77,7 +77,7 @@ _TERMS: dict[type, str] = {Quadratic: "square", Absolute: "linear", FixedCost: "
 def closed_form(decision: Decision) -> Array | None:
     """None when there is no formula for this kind of agent, rule and allocation."""
     agents, belief = decision.agents, decision.belief
-    if agents.defines("utility") or decision.moves.discrete or decision.purse is not None:
+    if agents.defines("utility") or decision.moves.discrete or decision.budget_rows is not None:
         return None
     weights = decision.weights
     if weights is None or not agents.defines("truth"):
@@ -103,7 +103,7 @@ def _direct(
         return None
     truth = decision.truth
     if rates.straight(decision):
-        report = truth + rates.ease(weights, decision) / 2
+        report = truth + rates.direction(weights, decision) / 2
     else:
         pull = np.maximum(np.abs(weights) - _or_zero(rates.linear), 0)
         report = truth + np.where(pull > 0, np.sign(weights) * pull / _or_zero(rates.square) / 2, 0)
@@ -126,7 +126,7 @@ def _hard_cutoffs(decision: Decision, rates: Rates, weights: Array) -> Array:
         report = cheapest(decision, rates, weights, gain)
         won += prize * short
         surplus = won - decision.effort(report)
-        report = land(decision, weights, report, cutoff)
+        report = push_over(decision, weights, report, cutoff)
         better = (surplus >= most) & (won > 0) & (decision.score(report) >= cutoff)
         best, most = np.where(better, report, best), np.where(better, surplus, most)
     for prize in decision.prizes:
@@ -142,8 +142,8 @@ def _noisy_cutoffs(decision: Decision, rates: Rates, weights: Array) -> Array | 
     quadratic = rates.linear is None and (rates.square is not None or rates.matrix is not None)
     if not (quadratic and isinstance(noise, Gaussian)):
         return None
-    ease, score = rates.ease(weights, decision), decision.score(decision.truth)
-    reach, prizes = dot(ease, weights), decision.prizes
+    direction, score = rates.direction(weights, decision), decision.score(decision.truth)
+    reach, prizes = dot(direction, weights), decision.prizes
     if len(prizes) > 1:
         leads = np.array([score - cutoff for cutoff in belief.cutoffs])
         gain = best_gain_of_several(leads, column(prizes), reach, noise.sd)
@@ -152,7 +152,8 @@ def _noisy_cutoffs(decision: Decision, rates: Rates, weights: Array) -> Array | 
     else:
         lead = np.sign(prize) * (score - belief.cutoff)
         gain = prize * best_gain(lead, reach * abs(prize), noise.sd)
-    report = np.multiply(ease, gain, out=ease if ease.shape == decision.truth.shape else None)
+    in_place = direction if direction.shape == decision.truth.shape else None
+    report = np.multiply(direction, gain, out=in_place)
     report += decision.truth
     if decision.bounds:  # The best of all reports is also the best within bounds that allow it.
         report[(report < decision.box[0]) | (report > decision.box[1])] = np.nan
@@ -167,9 +168,9 @@ def _unless_staying_pays(decision: Decision, report: Array) -> Array:
 def cheapest(decision: Decision, rates: Rates, weights: Array, gain: Array) -> Array:
     """The cheapest report that adds `gain` to weights · start, or else comes nearest to it."""
     if rates.straight(decision):
-        ease = rates.ease(weights, decision)
-        reach = dot(ease, weights)
-        return decision.start + ease * np.where(reach > 0, gain / reach, 0)
+        direction = rates.direction(weights, decision)
+        reach = dot(direction, weights)
+        return decision.start + direction * np.where(reach > 0, gain / reach, 0)
     if len(weights) == 1 and not decision.frozen:
         movable = (weights != 0) & (_or_zero(rates.square) + _or_zero(rates.linear) < np.inf)
         report = decision.start + gain * np.where(movable, 1 / weights, 0)
@@ -179,7 +180,7 @@ def cheapest(decision: Decision, rates: Rates, weights: Array, gain: Array) -> A
     given = (np.abs(weights), _or_zero(rates.square), _or_zero(rates.linear), np.abs(room))
     # Agent by agent in memory, and in one layout so that the kernel is compiled once.
     sizes, square, linear, room = (np.broadcast_to(x, room.shape).T.copy() for x in given)
-    _fill(room, sizes, square, linear, np.abs(gain))
+    _fill_cheapest_first(room, sizes, square, linear, np.abs(gain))
     return (decision.start + np.sign(weights) * room.T).clip(*decision.box)
 
 
@@ -189,7 +190,7 @@ def rounding(weights: Array, report: Array, score: Array, level: Array) -> Array
     return 2e-15 * len(report) * size + 1e-300
 
 
-def land(decision: Decision, weights: Array, report: Array, cutoff: Any) -> Array:
+def push_over(decision: Decision, weights: Array, report: Array, cutoff: Any) -> Array:
     """`report`, pushed over the cutoff for those who have moved and miss it only by rounding."""
     move, score = report - decision.start, decision.score(report)
     short = (score < cutoff) & (cutoff - score < 1e4 * rounding(weights, report, score, cutoff))
@@ -211,7 +212,9 @@ def _or_zero(rate: Array | None) -> Any:
 
 
 @compiled(nogil=True, error_model="numpy")
-def _fill(moves: Array, weights: Array, square: Array, linear: Array, gains: Array) -> None:
+def _fill_cheapest_first(
+    moves: Array, weights: Array, square: Array, linear: Array, gains: Array
+) -> None:
     """Turn each agent's room to move into its cheapest moves. As the price of score rises, feature
     j starts to move at `prices[0, j]` and has used its room at `prices[1, j]`. The gain is linear
     between those prices, and jumps where they coincide."""

@@ -51,7 +51,7 @@ class Decision:
     start: Array
     """The truth, but for discrete features that have been chosen."""
     bounds: tuple[Array, Array] | None
-    purse: Array | None = None
+    budget_rows: Array | None = None
     """Each feature's price, then the budget."""
 
     @classmethod
@@ -84,8 +84,8 @@ class Decision:
         if bounds is not None:
             truth = truth if known else truth.clip(*bounds)
             bounds = np.minimum(bounds[0], truth), np.maximum(bounds[1], truth)
-        frozen, purse = tuple(moves.frozen(names)), moves.purse(names, shape)
-        return cls(agents, belief, truth, flat, moves, frozen, truth, bounds, purse)
+        frozen, budget_rows = tuple(moves.frozen(names)), moves.spending(names, shape)
+        return cls(agents, belief, truth, flat, moves, frozen, truth, bounds, budget_rows)
 
     def __len__(self) -> int:
         return self.truth.shape[1]
@@ -100,7 +100,7 @@ class Decision:
             truth=truth,
             start=truth if self.start is self.truth else self.start.take(rows, axis=1),
             bounds=self.bounds and (self.bounds[0][:, rows], self.bounds[1][:, rows]),
-            purse=None if self.purse is None else self.purse[:, rows],
+            budget_rows=None if self.budget_rows is None else self.budget_rows[:, rows],
         )
 
     @property
@@ -152,15 +152,15 @@ class Decision:
 
     def utility(self, report: Array, slack: float = 0.0) -> Array:
         worth = self._column(self.agents.utility(self.shown(report), self.belief), "utility")
-        if self.purse is None:
+        if self.budget_rows is None:
             return worth
         return np.where(self.unspent(report) >= -slack, worth, -np.inf)
 
     def unspent(self, report: Array) -> Array:
         """What is left of the budget, as a share of what the usual move costs."""
-        if self.purse is None:
+        if self.budget_rows is None:
             return np.full(len(self), np.inf)
-        prices, budget = self.purse[:-1], self.purse[-1]
+        prices, budget = self.budget_rows[:-1], self.budget_rows[-1]
         return (budget - dot(prices, report - self.truth)) / dot(np.abs(prices), self.scale)
 
     def effort(self, report: Array) -> Array:

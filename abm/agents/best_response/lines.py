@@ -11,13 +11,13 @@ import numpy as np
 from abm._numerics.arrays import Array
 from abm._numerics.sums import dot
 from abm.agents.best_response.decision import Decision
-from abm.agents.best_response.peaks import NOISE, highest
+from abm.agents.best_response.peaks import ROUNDING, highest
 
 type Height = Callable[[Decision, Array], Array]
 """What is maximised, at some reports."""
 
 MAX_SWEEPS = 300
-SCATTER = 600
+RANDOM_TRIES = 600
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,19 +65,19 @@ class Line:
 
     def improve(self, report: Array, worth: Array, probes: list[Array]) -> tuple[Array, Array]:
         """The line's highest point and its height, unless `report` is `worth` more."""
-        summit = highest(self, probes, *self.limits)
+        peak = highest(self, probes, *self.limits)
         self.decision.fail(
-            summit.height == np.inf,
+            peak.height == np.inf,
             "its utility rises without end. Make large moves costly, or bound them with abm.Moves",
         )
-        better = summit.height > worth - NOISE * np.abs(worth)
-        better |= (worth == -np.inf) & (summit.height > worth)
+        better = peak.height > worth - ROUNDING * np.abs(worth)
+        better |= (worth == -np.inf) & (peak.height > worth)
         self.decision.fail(
-            better & summit.cliff,
+            better & peak.at_edge,
             "its utility rises up to reports at which it is NaN. Bound them with abm.Moves",
         )
-        point = np.where(better, self.point(summit.at), report)
-        return point, np.where(better, summit.height, worth)
+        point = np.where(better, self.point(peak.at), report)
+        return point, np.where(better, peak.height, worth)
 
 
 def local_maximum(
@@ -92,11 +92,11 @@ def local_maximum(
     best, most = report.copy(), height(decision, report).copy()
     rows, worth, stride = np.arange(len(decision)), most.copy(), np.full(len(decision), 0.01)
     memory = len(decision.free) - 1 - (normal is not None)
-    valleys: list[Array] = []
+    conjugates: list[Array] = []
     for sweep in range(MAX_SWEEPS):
         before, was = report, worth
         ways = decision.free if normal is None else list(exchanges(normal, decision.free))
-        for way in (*ways, *valleys):
+        for way in (*ways, *conjugates):
             report, worth = Line(decision, height, report, way).nearby(worth, stride)
         if memory > 0:
             progress = report - before
@@ -105,9 +105,9 @@ def local_maximum(
                 progress -= np.nan_to_num(dot(moving, progress) / dot(moving, moving)) * moving
             progress *= decision.apart(before + progress, before)
             report, worth = Line(decision, height, report, progress).nearby(worth, stride)
-            valleys = [*valleys, progress][-memory:]
+            conjugates = [*conjugates, progress][-memory:]
         best[:, rows], most[rows] = report, worth
-        unsettled = (worth - was > NOISE * np.abs(worth)) & decision.apart(report, before)
+        unsettled = (worth - was > ROUNDING * np.abs(worth)) & decision.apart(report, before)
         if not unsettled.any():
             break
         fault = f"the search had not converged after {MAX_SWEEPS} sweeps"
@@ -115,7 +115,7 @@ def local_maximum(
         stride = np.fmax.reduce(np.abs(report - before) / decision.scale).clip(1e-4, 1)
         going = np.flatnonzero(unsettled)
         decision, rows, worth, stride = decision[going], rows[going], worth[going], stride[going]
-        report, valleys = report[:, going], [valley[:, going] for valley in valleys]
+        report, conjugates = report[:, going], [each[:, going] for each in conjugates]
         normal = None if normal is None else normal[:, going]
     return best, most
 
@@ -128,13 +128,13 @@ def exchanges(weights: Array, features: list[int]) -> Iterator[Array]:
         yield way
 
 
-def scatter(decision: Decision, height: Height, report: Array) -> Array:
+def random_search(decision: Decision, height: Height, report: Array) -> Array:
     """The best of `report` and a fixed cloud of others, for a rule that has no slope.
 
     Each try moves some features from the start, or from the best report so far.
     """
     random, worth = np.random.default_rng(0), height(decision, report)
-    for turn in range(SCATTER):
+    for turn in range(RANDOM_TRIES):
         step = random.normal(size=(len(report), 1)) * 0.08 * 20 ** random.random()
         moving, kept = random.random((2, len(report), 1)) < 0.6
         base = np.where(kept, report, decision.start) if turn % 3 == 2 else decision.start

@@ -121,8 +121,8 @@ def _solve_the_rest(gains: Array, leads: Array, reaches: Array, sd: float) -> No
             lower[count], upper[count] = a[count] if a[count] < -1 else np.nan, max(a[count], 1.0)
             count += 1
         if count == FEW or (count and i == len(gains) - 1):
-            _climb(lower[:count], a, r, -1.0)
-            _climb(upper[:count], a, r, 1.0)
+            _newton(lower[:count], a, r, -1.0)
+            _newton(upper[:count], a, r, 1.0)
             for k in range(count):
                 u, other = lower[k], upper[k]
                 if math.isnan(u) or (u < other and _worth(u, a[k]) < _worth(other, a[k])):
@@ -138,7 +138,7 @@ def _worth(u: float, a: float) -> float:
 
 
 @njit(error_model="numpy", fastmath={"contract"})
-def _climb(u: Array, a: Array, r: Array, side: float) -> None:
+def _newton(u: Array, a: Array, r: Array, side: float) -> None:
     """Newton's method, in place, on one `side` of −1; NaN if that has no maximum. The agents step
     together, and each stands still once it has arrived."""
     for turn in range(1000, -1, -1):

@@ -17,7 +17,7 @@ from abm._numerics.compiling import compiled
 PEAKS = 3
 UNDEFINED = float(np.finfo(float).min)
 """Stands for NaN, so that a probe may stray outside the function's domain."""
-NOISE = 1e-14
+ROUNDING = 1e-14
 """The relative difference of two heights that rounding can explain."""
 
 # A search is one row of an array: its bracket A <= X <= B, the runners-up W and V, their heights
@@ -34,15 +34,15 @@ class Curves(Protocol):
     def __getitem__(self, rows: Array) -> Self: ...
 
 
-class Summit(NamedTuple):
+class Peak(NamedTuple):
     at: Array
     height: Array
     """Infinite where the function rises without end."""
-    cliff: Array
+    at_edge: Array
     """Whether the function rises to the edge of where it is defined."""
 
 
-def highest(curves: Curves, probes: list[Array], low: Array, high: Array, unit: Array) -> Summit:
+def highest(curves: Curves, probes: list[Array], low: Array, high: Array, unit: Array) -> Peak:
     """The maximum from `low` to `high`. `unit` is the size of a typical step."""
     agents = len(unit)
     points, heights = np.empty((2, len(probes), agents))
@@ -59,7 +59,7 @@ def highest(curves: Curves, probes: list[Array], low: Array, high: Array, unit: 
         found = np.array(some(trial))
     best = np.full((3, agents), -np.inf)
     _choose(best, searches, owners[:count])
-    return Summit(best[0], best[1], best[2] > 0)
+    return Peak(best[0], best[1], best[2] > 0)
 
 
 @compiled(nogil=True)
@@ -134,7 +134,7 @@ def _defined(height: float) -> float:
 @njit(inline="always")
 def _take(s: Array, u: float, height: float) -> None:
     if s[STAGE] == POLISHING:
-        if height >= s[FX] - NOISE * abs(s[FX]):
+        if height >= s[FX] - ROUNDING * abs(s[FX]):
             s[X], s[FX] = u, height
         s[STAGE] = DONE
     elif height > s[FX]:
@@ -168,7 +168,7 @@ def _propose(s: Array) -> float:
     rise = (fx - s[FA]) / below if below > 0 else 0.0
     fall = (fx - s[FB]) / above if above > 0 else 0.0
     floor, inside = 1e-12 * (s[UNIT] + abs(x)), below > 0 and above > 0
-    close = math.sqrt(300 * NOISE * abs(fx) * (below + above) / (rise + fall))
+    close = math.sqrt(300 * ROUNDING * abs(fx) * (below + above) / (rise + fall))
     if not inside and s[STUCK] == 0:
         close = 0.0
     if math.isnan(close) or max(below, above) <= 2 * max(close, floor):

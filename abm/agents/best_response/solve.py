@@ -9,7 +9,7 @@ import numpy as np
 from abm._numerics.arrays import Array
 from abm._numerics.sums import finite
 from abm.agents.beliefs import Belief
-from abm.agents.best_response.boundary import reach
+from abm.agents.best_response.boundary import cheapest_crossing
 from abm.agents.best_response.closed_forms import closed_form
 from abm.agents.best_response.decision import Decision, Responder, block_of_one
 from abm.agents.best_response.search import search
@@ -52,7 +52,7 @@ def _accepted(decision: Decision) -> tuple[Array, Array]:
     cutoff, report = np.broadcast_to(decision.belief.cutoff, len(decision)), decision.start.copy()
     rows = np.flatnonzero(decision.score(report) < cutoff)
     if len(rows) and decision.free:
-        report[:, rows] = reach(decision[rows], cutoff[rows])
+        report[:, rows] = cheapest_crossing(decision[rows], cutoff[rows])
     passes = (decision.score(report) >= cutoff) & (decision.unspent(report) >= -1e-9)
     return report, np.where(passes, -decision.effort(report), -np.inf)
 
