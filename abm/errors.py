@@ -8,15 +8,39 @@ from numbers import Integral, Real
 
 
 class Error(Exception):
-    """The base of every error that strategic-abm raises on purpose."""
+    """The base of every error that strategic-abm raises on purpose. The message says what to change.
+
+    Example:
+        try:
+            abm.load("no such folder")
+        except abm.Error as error:
+            print(error)
+    """
 
 
 class InputError(Error, ValueError):
-    """A scenario, setting or file cannot be used as it stands."""
+    """A scenario, setting or file cannot be used as it stands. It is also a `ValueError`.
+
+    Example:
+        try:
+            abm.load_scenario("prcing")
+        except abm.InputError as error:
+            print(error)  # Unknown scenario 'prcing'. Did you mean 'pricing'? ...
+    """
 
 
 class RunError(Error, RuntimeError):
-    """A run or a solver could not go on."""
+    """A run or a solver could not go on, as when an outcome is NaN. It is also a `RuntimeError`.
+
+    Example:
+        from dataclasses import replace
+
+        broken = replace(abm.load_scenario("pricing"), objective=lambda price, sold: price * np.nan)
+        try:
+            abm.Simulation(broken, abm.Learner(), agents=100).run(1)
+        except abm.RunError as error:
+            print(error)
+    """
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:

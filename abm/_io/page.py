@@ -197,7 +197,7 @@ class Page:
         self.blocks.append({"kind": "figures", "images": images, "caption": caption, "key": key})
 
     def include(self, template: str, **values: Any) -> None:
-        """One of abm/templates, which reads `values` as attributes of `block`."""
+        """One of the files in `templates/`, which reads `values` as attributes of `block`."""
         self.blocks.append({"kind": "include", "template": template} | values)
 
     def html(self) -> str:

@@ -47,14 +47,14 @@ def _print_comparison(results: Results) -> None:
         return [show(mean, error, digits) for mean, error in pairs]
 
     columns = {"final params": [show(params, digits=4) for params in summary["params"]]}
-    judged = runs["regret"].notna()
-    if judged.any():
+    has_regret = runs["regret"].notna()
+    if has_regret.any():
         columns["final objective"] = means("objective", 6)
         columns |= {"regret": means("regret", 4), "deployed regret": means("deployed_regret", 4)}
-    if not judged.all():
+    if not has_regret.all():
         columns["realised objective"] = means("realised_objective", 6)
     _print(summary, columns | {"seconds": [f"{s:.2f}" for s in summary["seconds"]]}, title)
-    if judged.any():
+    if has_regret.any():
         print(f"\nThe final objective and the regrets are the oracle's.\n{oracle_errors(runs)}")
     else:
         why = "Agents return, so the" if runs["returning"].all() else "The"

@@ -13,6 +13,7 @@ from typing import Any
 
 from abm._io.files import cause
 from abm._io.imports import is_users
+from abm._io.neighbours import as_written
 from abm.errors import Error
 
 INTERRUPTED = 130
@@ -35,7 +36,7 @@ def explained() -> Iterator[None]:
         if os.environ.get("ABM_TRACEBACK"):
             raise
         notes = getattr(error, "__notes__", ())
-        print(f"Error: {_message(error)}", *notes, sep="\n", file=sys.stderr)
+        print(f"Error: {as_written(_message(error))}", *notes, sep="\n", file=sys.stderr)
         sys.exit(1)
 
 

@@ -23,7 +23,7 @@ def reproduce(
 ) -> None:
     """Run both papers' tables, figures and theorems, and compare with what they publish."""
     from abm.experiments import reproduction
-    from abm.results.store import new_folder
+    from abm.results.locks import new_folder
 
     with output.working() as progress:
         folder = out or new_folder("papers")

@@ -22,8 +22,8 @@ def run(
     """Run learners side by side on the same people."""
     from abm._numerics.blocks import available_cores
     from abm.cli.comparison import print_results
-    from abm.experiments.run import Options, carry_out
-    from abm.results.store import claim_folder, new_folder
+    from abm.experiments.run import Options, run_and_save
+    from abm.results.locks import claim_folder, new_folder
 
     threads = available_cores() if threads is None else threads
     chosen = Options(agents, periods, seed, replicates, threads, options.value(trace))
@@ -32,7 +32,7 @@ def run(
         output.working() as progress,
         claim_folder(out or new_folder(Path(scenario).stem)) as folder,
     ):
-        results, unsaved = carry_out(scenario, learner or None, given, chosen, folder, progress)
+        results, unsaved = run_and_save(scenario, learner or None, given, chosen, folder, progress)
     print_results(results, as_json)
     if unsaved:
         raise RunError(unsaved)

@@ -41,7 +41,7 @@ def sweep(
     """Run a grid of settings. After an interruption, the same command does what is missing."""
     from abm.cli.comparison import print_results
     from abm.experiments.run import Options
-    from abm.experiments.sweeps import Plan, carry_out
+    from abm.experiments.sweeps import Plan, run_plan
 
     assert threads is not None
     chosen = Options(agents, periods, seed, replicates, threads, options.value(trace))
@@ -49,7 +49,7 @@ def sweep(
     with output.working() as progress:
         plan = plan.checked(learner or None)
         folder = out or Path("outputs", plan.name)
-        results = carry_out(plan, folder, workers, scheduler, progress)
+        results = run_plan(plan, folder, workers, scheduler, progress)
     print_results(results, as_json)
     if not as_json:
         print(f"\nResults are in {folder}")

@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from abm._io.files import cause
 from abm._numerics.blocks import available_cores, computing
 from abm.errors import InputError, require_count
-from abm.experiments.runner import Job, Learners, Runner, named
+from abm.experiments.runner import Job, Learners, Runner, split_learners
+from abm.results.locks import claim_folder
+from abm.results.manifest import manifest_for
 from abm.results.records import SAMPLE, Keep, Record
-from abm.results.replay import require_room, store_everyone
-from abm.results.sources import manifest_for
-from abm.results.store import Results, claim_folder, write_manifest
+from abm.results.saving import require_room, try_to_write
+from abm.results.store import Results
 from abm.scenario.loading import ScenarioLike, Setup
 from abm.scenario.scenario import Scenario
 from abm.scenario.validation import check_size
@@ -76,23 +76,42 @@ def run(
     out: str | Path | None = None,
     progress: Progress | None = None,
 ) -> Results:
-    """Run `learners` (names, or a dict from names to learners) on the same people.
+    """Run learners side by side on the same people, and score them against the best possible rule.
 
-    `settings` are the scenario's keyword arguments, and learners' as in `"iterative.step"`. Results
-    are also written to the new folder `out`, if given; should that fail, they come with a warning.
-    `trace` is the number of agents to store in the first, middle and last periods, or "all".
-    `progress` is told the learner at work, the periods done and their total.
+    Args:
+        scenario: A name from `abm.catalogue()`, the path of a .py file, a function that returns an
+            `abm.Scenario`, or a scenario that is built already.
+        learners: Names, or a dict from names to learners. By default the usual ones that apply.
+        settings: The scenario's keyword arguments, and learners' as in `"iterative.step"`.
+        agents: How many a period has; by default the scenario's number.
+        periods: How many to play; by default the scenario's number.
+        seed: The same seed gives the same people.
+        replicates: How many times to run each learner, on different people.
+        threads: How many to use for large batches; by default one a core. It changes no result.
+        trace: How many agents to store in the first, middle and last periods; or "all", for
+            everybody in every period, which needs `out`.
+        out: A new or empty folder to write. Should writing fail, the results come with a warning.
+        progress: A function that is told the learner at work, the periods done and their total.
+
+    Returns:
+        `Results`, with a run for each learner and replicate.
+
+    Example:
+        results = abm.run("pricing", ["naive", "retrain"], agents=100, periods=3, replicates=2)
+        results.summary()
     """
     threads = available_cores() if threads is None else threads
     options = Options(agents, periods, seed, replicates, threads, trace)
     with claim_folder(out) as folder:
-        results, unsaved = carry_out(scenario, learners, settings or {}, options, folder, progress)
+        results, unsaved = run_and_save(
+            scenario, learners, settings or {}, options, folder, progress
+        )
     if unsaved:
         warnings.warn(f"{unsaved} `save` can write the results elsewhere.", stacklevel=2)
     return results
 
 
-def carry_out(
+def run_and_save(
     scenario: ScenarioLike,
     learners: Learners,
     settings: Mapping[str, Any],
@@ -101,7 +120,7 @@ def carry_out(
     progress: Progress | None,
 ) -> tuple[Results, str]:
     """The results, and what of them could not be written to the claimed `folder`, if anything."""
-    own, names = named(learners)
+    own, names = split_learners(learners)
     runner = Runner(Setup(scenario, settings, own))
     size = options.job(runner.scenario)
     by_default, names = names is None, runner.choose(names, size.agents)
@@ -115,43 +134,28 @@ def carry_out(
     records: list[Record] = []
     results = None
 
-    def tick(period: Period) -> None:
+    def report_progress(period: Period) -> None:
         if progress:
             done = len(records) * size.periods + period.number
             progress(names[len(records) % len(names)], done, planned * size.periods)
 
     def so_far() -> Results:
         state = "complete" if len(records) == planned else "partial"
-        return Results.gather(manifest | {"state": state}, records, lambda _: runner.setup)
+        return Results.from_records(manifest | {"state": state}, records, lambda _: runner.setup)
 
     try:
         for number in range(planned):
             replicate, place = divmod(number, len(names))
             job = replace(size, learner=names[place], replicate=replicate)
-            records.append(runner.record(number, job, options.sample, options.threads, [tick]))
+            records.append(
+                runner.record(number, job, options.sample, options.threads, [report_progress])
+            )
         results = so_far()
-        return results, _save(results, folder, options.trace == "all") if folder else ""
+        return results, try_to_write(results, folder, options.trace == "all") if folder else ""
     except BaseException as error:  # Ctrl-C too, even if it was the writing that it cut short
         if folder and records:
             results = results or so_far()
-            unsaved = "" if results.folder else _save(results, folder)
+            unsaved = "" if results.folder else try_to_write(results, folder)
             kept = f"The {len(records)} run(s) that finished are in {folder}."
             error.add_note(kept if results.folder else f"{unsaved}\n{results}")
         raise
-
-
-def _save(results: Results, folder: Path, everyone: bool = False) -> str:
-    """Says what went wrong instead of raising it, which would lose the runs."""
-    try:
-        results._write(folder)
-        if everyone:
-            assert results.setup is not None
-            store_everyone(folder, results.records, results.setup)
-            write_manifest(folder, results.manifest | {"trace": "all"})
-            results.manifest["trace"], results.records = "all", ()  # the folder has more
-    except Exception as error:
-        lacking = "every agent" if everyone else "their figure"
-        what = f"are in {folder}, but without {lacking}" if results.folder else "were not saved"
-        why = cause(error) if isinstance(error, OSError) else str(error)
-        return f"The results {what}. {why.rstrip('.')}."
-    return ""

@@ -15,6 +15,7 @@ from abm.learning import COMPARED, LEARNERS
 from abm.learning.learner import Learner
 from abm.oracle.regret import RegretEvaluator
 from abm.oracle.settling import unsettled
+from abm.results.allocations import describe_allocation
 from abm.results.metrics import MEASURES, ORACLE_ERRORS
 from abm.results.provenance import is_synthetic
 from abm.results.records import KEYS, SAMPLE, Record, Recorder, arrow
@@ -26,13 +27,13 @@ from abm.simulation.trial import public_problem
 type Learners = str | Iterable[str] | Mapping[str, Learner] | None
 
 COLUMNS = {*KEYS, *MEASURES, "agents", "periods", "returning", "settings", "params", "optimum"}
-COLUMNS |= {*ORACLE_ERRORS, "synthetic", "unresolved", "unsettled", "seconds"}
-"""Of the run table."""
+COLUMNS |= {*ORACLE_ERRORS, "synthetic", "allocation", "unresolved", "unsettled", "seconds"}
+"""The columns of the run table."""
 
 
 @dataclass(frozen=True)
 class Job:
-    """One run of a `Runner`."""
+    """Which run to do: the learner's name, the size, and the random streams."""
 
     learner: str
     agents: int
@@ -42,7 +43,8 @@ class Job:
 
 
 class Runner:
-    """A scenario with its learners and its oracle, ready for any number of runs."""
+    """Simulates a scenario's learners, one `Job` at a time. Its `evaluator` scores each run against
+    the oracle's optimum, which is found once for all of them."""
 
     def __init__(self, setup: Setup) -> None:
         self.setup, self.scenario = setup, setup.scenario
@@ -62,7 +64,7 @@ class Runner:
         return names
 
     def _applicable(self, learners: Learners) -> list[str]:
-        own, names = named(learners)
+        own, names = split_learners(learners)
         self.setup.add(own)
         known = self.setup.learners
         if names is None:
@@ -125,6 +127,7 @@ class Runner:
         row = plain(vars(job)) | {
             "returning": bool(self.scenario.turnover < 1),
             "synthetic": self._synthetic,
+            "allocation": describe_allocation(self.scenario),
             "settings": plain(self.setup.settings),
             "params": params.tolist(),
             **final,
@@ -153,7 +156,7 @@ class Runner:
         return Record({"run": number} | row, {"periods": arrow(periods)} | recorder.tables())
 
 
-def named(learners: Learners) -> tuple[Mapping[str, Learner], list[str] | None]:
+def split_learners(learners: Learners) -> tuple[Mapping[str, Learner], list[str] | None]:
     """The learners that were given as objects, and the names of all."""
     if learners is None:
         return {}, None

@@ -11,9 +11,9 @@ from typing import Any
 import pandas as pd
 
 from abm._io.page import without_folders
-from abm.results.plots.choice import Slice
+from abm.results.plots.choice import GridPoint
 from abm.results.sources import bundled_file
-from abm.results.store import Results
+from abm.results.tables import RunTables
 
 FEWEST = 10
 """No mean is shown of fewer people than this."""
@@ -22,7 +22,7 @@ LONGEST = 80
 OTHERS, LEFT_OUT = "other groups", "(left out)"
 
 
-def may_be_real(results: Results) -> bool:
+def may_be_real(results: RunTables) -> bool:
     """Whether the agents may be rows of a user's table. In doubt, they may."""
     manifest = results.manifest
     own = (it for run in results.runs["settings"] for name, it in run.items() if "." not in name)
@@ -34,7 +34,7 @@ def may_be_real(results: Results) -> bool:
     return not ("synthetic" in results.runs and results.runs["synthetic"].eq(True).all())
 
 
-def setting(value: Any, results: Results, individuals: bool) -> Any:
+def setting(value: Any, results: RunTables, individuals: bool) -> Any:
     """A setting as the page may show it. Without `individuals`, a list is taken to be data if it
     has more than a number for each of the rule's parameters."""
     if isinstance(value, str):
@@ -48,7 +48,7 @@ def setting(value: Any, results: Results, individuals: bool) -> Any:
     return LEFT_OUT if data and not individuals else value
 
 
-def relabelled(chosen: Slice, individuals: bool) -> Slice:
+def relabelled(chosen: GridPoint, individuals: bool) -> GridPoint:
     """The same runs, with the grid's values as the page may show them, and no two alike."""
     results = chosen.results
     runs, failures = results.runs.copy(), results.failures
@@ -62,10 +62,10 @@ def relabelled(chosen: Slice, individuals: bool) -> Slice:
         runs[key], failures[key] = runs[key].map(shown), failures[key].map(shown)
     manifest = results.manifest | {"failures": failures.to_dict("records")}
     point = runs.loc[chosen.runs.index[0], chosen.grid].to_dict()
-    return Slice(replace(results, runs=runs, manifest=manifest), point)
+    return GridPoint(replace(results, runs=runs, manifest=manifest), point)
 
 
-def people(chosen: Slice, agents: pd.DataFrame) -> pd.Series:
+def people(chosen: GridPoint, agents: pd.DataFrame) -> pd.Series:
     """At least how many people each group's `agents` stand for, under any learner. Rows are drawn
     with replacement, so agents with the same true features count as one."""
     truths = [column for column in agents if column.startswith("true_")]
@@ -75,7 +75,7 @@ def people(chosen: Slice, agents: pd.DataFrame) -> pd.Series:
     return counts.clip(upper=rows.reindex(counts.index))
 
 
-def large_groups(chosen: Slice, others: Iterable[str] = ()) -> list[str]:
+def large_groups(chosen: GridPoint, others: Iterable[str] = ()) -> list[str]:
     """The groups that may be shown apart, of the stored agents' and some `others`.
 
     Those left out must be many enough together, or else their mean would follow from the rest and
@@ -89,7 +89,7 @@ def large_groups(chosen: Slice, others: Iterable[str] = ()) -> list[str]:
     return list(large[1:] if len(small) and small.sum() < FEWEST else large)
 
 
-def _grid_value(text: str, results: Results, individuals: bool) -> str:
+def _grid_value(text: str, results: RunTables, individuals: bool) -> str:
     """A grid holds lists and dicts as text."""
     value = text
     if text.startswith(("[", "{")):

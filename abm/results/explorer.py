@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from abm._io.page import without_folders
-from abm.results.plots.choice import Slice, has
+from abm.results.plots.choice import GridPoint, has
 from abm.results.records import KEYS
 
 VALUES = 250_000
@@ -15,7 +15,7 @@ POINTS, FEWEST, MOST = 8, 20, 300
 """The most points of a grid, and the fewest and most agents of a period."""
 
 
-def explorer_data(chosen: Slice) -> dict[str, Any]:
+def explorer_data(chosen: GridPoint) -> dict[str, Any]:
     """A view for each point, learner and stored period, from the first replicate."""
     example = chosen.agents(chosen.best)
     row_cost = len(chosen.learners) * len(chosen.stored) * example.shape[1]
@@ -32,17 +32,18 @@ def explorer_data(chosen: Slice) -> dict[str, Any]:
                 kept = [c for c in agents if c not in (*KEYS, "period") and has(agents, c)]
                 where = {"point": point.name, "learner": learner, "period": period}
                 sample = about | {"size": len(agents), "of": size}
+                sample |= {"tiers": [_short(tier) for tier in point.tiers(agents)]}
                 views.append(where | sample | {"columns": {c: _packed(agents[c]) for c in kept}})
     return {"learner": chosen.best, "views": views}
 
 
-def _points(chosen: Slice, most: int) -> list[Slice]:
+def _points(chosen: GridPoint, most: int) -> list[GridPoint]:
     """The chosen point, and others spread over the grid."""
     if not chosen.grid:
         return [chosen]
     others = [p for p in chosen.labels.drop_duplicates().to_dict("records") if p != chosen.point]
     places = np.linspace(len(others) - 1, 0, min(len(others), most - 1)).round().astype(int)
-    return [chosen, *(Slice(chosen.results, others[place]) for place in sorted(places))]
+    return [chosen, *(GridPoint(chosen.results, others[place]) for place in sorted(places))]
 
 
 def _packed(column: pd.Series) -> Any:

@@ -1,9 +1,7 @@
 """Rebuilding the agents of a past run from its keyed streams."""
 
-import shutil
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import closing
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -11,16 +9,12 @@ import pyarrow.compute as pc
 
 from abm._numerics.arrays import Array
 from abm._numerics.blocks import blocks
-from abm.errors import InputError, RunError
-from abm.results.parquet import write_parquet
+from abm.errors import RunError
 from abm.results.records import Record, agent_rows, history, keyed, stack
-from abm.scenario.loading import Setup
 from abm.scenario.scenario import Scenario
 from abm.simulation.period import Period
 from abm.simulation.timeline import revisit
 
-ROW_BYTES = 100
-"""The least that an agent takes on disk in a period."""
 SEARCH_ACCURACY = 1e-5
 """How far two machines' best responses may differ, as a share of their standard deviation."""
 
@@ -61,32 +55,6 @@ def rebuild(
                 continue
             for table in agent_rows(period, among=_blocks_of(period, list(agents))):
                 yield keyed(table.filter(pc.field("agent").isin(list(agents))), row)
-
-
-def store_everyone(folder: Path, records: Iterable[Record], setup: Callable[[int], Setup]) -> None:
-    """Replace the sample with every agent of every period. Being rebuilt afterwards, they slow no
-    run, need no disk on a worker, and are never in memory for longer than a block."""
-    pieces = (
-        piece
-        for record in records
-        for piece in rebuild(
-            record, setup(record.row["run"]).scenario, range(1, record.row["periods"] + 1)
-        )
-    )
-    write_parquet(folder / "agents.parquet", pieces)
-
-
-def require_room(out: str | Path | None, rows: float) -> None:
-    """Refuse, before any work, to store more agents than the disk can hold."""
-    if out is None:
-        raise InputError("trace='all' streams every agent to disk, so it needs a folder: give out.")
-    folder = Path(out).resolve()
-    free = shutil.disk_usage(next(p for p in (folder, *folder.parents) if p.exists())).free
-    if rows * ROW_BYTES > free:
-        raise InputError(
-            f"Storing every agent takes at least {rows * ROW_BYTES / 1e9:,.1f} GB, and"
-            f" {free / 1e9:,.1f} GB is free. `abm trace` can show any agent without storing it."
-        )
 
 
 def _blocks_of(period: Period, ids: list[int]) -> list[slice]:

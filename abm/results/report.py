@@ -11,14 +11,17 @@ from abm._io.page import Page, claim_page, panel, show, styled
 from abm.errors import InputError
 from abm.results import disclosure, plots
 from abm.results import report_tables as tables
+from abm.results.allocations import ACCEPT_OR_REJECT
 from abm.results.explorer import explorer_data
+from abm.results.locks import new_folder
 from abm.results.plots.agents import bars_size, draw_admitted, most_gamed
-from abm.results.plots.choice import PATHS, Point, Slice, has, is_loss
+from abm.results.plots.choice import PATHS, GridPoint, GridValues, has, is_loss
 from abm.results.plots.drawing import colours, words
-from abm.results.plots.paths import moving
+from abm.results.plots.paths import most_varied, statistic_columns
 from abm.results.plots.summaries import varied
 from abm.results.records import KEYS
-from abm.results.store import Results, load, new_folder
+from abm.results.store import Results, load
+from abm.results.tables import RunTables
 from abm.simulation.burden import BY, by_group
 from abm.simulation.collectors import ESTIMATES, QUANTILES, RESERVED
 
@@ -35,16 +38,25 @@ def report(
     results: Results | str | Path,
     out: str | Path | None = None,
     *,
-    at: Point = None,
+    at: GridValues = None,
     individuals: bool | None = None,
 ) -> Path:
-    """Write the report of `results`, or of their folder, and return its path.
+    """Write the report of a run or a sweep: one HTML file that works offline.
 
-    It goes to `out`, or else to report.html in the results' folder. In a sweep, `at` picks the
-    point of the grid whose paths and agents are drawn; by default the first.
+    Args:
+        results: `Results`, or the folder of a run or a sweep.
+        out: The file to write. By default report.html in the results' folder, or in a new folder
+            under outputs/ if they have none.
+        at: The point of a sweep's grid whose paths and agents are drawn; by default the first.
+        individuals: Whether the page holds single agents. By default it does only if they are known
+            to be made up: where they may come from a table of real people, it holds aggregates.
 
-    `individuals` says whether the page holds single agents. By default it does only if they are
-    known to be made up: where they may come from a table of real people, it holds aggregates.
+    Returns:
+        The path of the file.
+
+    Example:
+        results = abm.run("pricing", "naive", agents=100, periods=3, trace=0)
+        abm.report(results, "pricing.html")
     """
     if not isinstance(results, Results):
         if (Path(results) / "study.toml").is_file():
@@ -54,14 +66,14 @@ def report(
         raise InputError(f"individuals must be True, False or None; got {individuals!r}.")
     real = disclosure.may_be_real(results)
     individuals = not real if individuals is None else individuals
-    chosen = disclosure.relabelled(Slice(results, at), individuals)
+    chosen = disclosure.relabelled(GridPoint(results, at), individuals)
     if out is None:
         out = (results.folder or new_folder(results.manifest["scenario"])) / "report.html"
     path = claim_page(out)
 
-    page = Page(results.manifest["scenario"], tables.verdict(chosen), _facts(chosen))
-    _say_who_is_shown(page, real, individuals)
-    _gaps(page, chosen.results, individuals)
+    page = Page(results.manifest["scenario"], tables.headline(chosen), _facts(chosen))
+    _privacy_notice(page, real, individuals)
+    _missing_runs(page, chosen.results, individuals)
     if chosen.grid:
         _grid(page, chosen)
     _comparison(page, chosen)
@@ -77,7 +89,7 @@ def report(
     return page.write(path)
 
 
-def _say_who_is_shown(page: Page, real: bool, individuals: bool) -> None:
+def _privacy_notice(page: Page, real: bool, individuals: bool) -> None:
     why = "The agents may come from a table of real people"
     if real and individuals:
         page.text(f"{why}, and this page holds their records. Share it with care.", warning=True)
@@ -89,7 +101,7 @@ def _say_who_is_shown(page: Page, real: bool, individuals: bool) -> None:
         )
 
 
-def _facts(chosen: Slice) -> dict[str, Any]:
+def _facts(chosen: GridPoint) -> dict[str, Any]:
     runs = chosen.results.runs
     facts: dict[str, Any] = {}
     for name, column in (("Agents a period", "agents"), ("Periods", "periods")):
@@ -101,7 +113,7 @@ def _facts(chosen: Slice) -> dict[str, Any]:
     return facts | {"Seed": str(manifest["seed"]), "Run on": manifest["created"][:10]}
 
 
-def _gaps(page: Page, results: Results, individuals: bool) -> None:
+def _missing_runs(page: Page, results: RunTables, individuals: bool) -> None:
     """What is missing comes before any figure that lacks it."""
     failures = results.failures
     planned = results.manifest["planned"]
@@ -115,13 +127,13 @@ def _gaps(page: Page, results: Results, individuals: bool) -> None:
         page.table(*tables.capped(shown), folded="The runs that failed")
 
 
-def _grid(page: Page, chosen: Slice) -> None:
+def _grid(page: Page, chosen: GridPoint) -> None:
     keys, measure = varied(chosen), chosen.measure()
     page.section("Across the grid")
-    page.table(tables.standings(chosen), "Means over replicates, then over the grid's points.")
+    page.table(tables.grid_summary(chosen), "Means over replicates, then over the grid's points.")
     held = f" Keys that a figure does not vary stay at {chosen.name}."
     page.figures(
-        *(_drawn(plots.sensitivity, chosen, key) for key in keys[:PANELS]),
+        *(_panel_of(plots.sensitivity, chosen, key) for key in keys[:PANELS]),
         key=_key(chosen, chosen.results.runs),
         caption="Means over replicates, with 95% intervals where there are several."
         + held * (len(keys) > 1),
@@ -129,13 +141,13 @@ def _grid(page: Page, chosen: Slice) -> None:
     learners = chosen.across(*keys[:2])["learner"].unique() if len(keys) > 1 else [None]
     shown = [name for name in learners if name != "oracle" or not is_loss(measure)] or learners
     page.figures(
-        *(_drawn(plots.heatmap, chosen, learner=name) for name in shown[:PANELS]),
+        *(_panel_of(plots.heatmap, chosen, learner=name) for name in shown[:PANELS]),
         caption="Darker is worse, on one scale for all learners." + held * (len(keys) > 2),
     )
     page.table(*tables.capped(tables.cells(chosen)), folded="Every point and learner")
 
 
-def _comparison(page: Page, chosen: Slice) -> None:
+def _comparison(page: Page, chosen: GridPoint) -> None:
     page.section("Comparison")
     if chosen.grid:
         page.text(
@@ -150,44 +162,47 @@ def _comparison(page: Page, chosen: Slice) -> None:
     page.table(tables.comparison(chosen), f"{caption} {tables.glossary(chosen.runs)}")
 
 
-def _paths(page: Page, chosen: Slice) -> None:
+def _paths(page: Page, chosen: GridPoint) -> None:
     periods, key = chosen.periods, _key(chosen, chosen.runs)
     page.section("Paths")
     names = chosen.results.manifest["parameters"]
-    every, shown = moving(periods, names, None), moving(periods, names, 8)
+    every, shown = most_varied(periods, names, None), most_varied(periods, names, 8)
     columns = [f"param_{name}" for name in shown]
-    columns += [c for c in ("cutoff", "regret", "deployed_regret") if has(periods, c)]
+    columns += statistic_columns(periods, chosen.statistics)
+    columns += [c for c in ("regret", "deployed_regret") if has(periods, c)]
     columns.append("realised_objective")
 
     notes = ["The rule that each learner published, and how it did."]
     if (replicates := chosen.runs["replicate"].nunique()) > 1:
         first = f"the first {PATHS}" if replicates > PATHS else replicates
         notes.append(f"Lines are means of {first} replicates, and bands hold their middle 80%.")
+    if chosen.statistics:
+        notes.append("A statistic is a number that the allocation makes of everybody's scores.")
     if len(shown) < len(every):
         notes.append(f"Of {len(every)} parameters, these {len(shown)} move most.")
     if has(periods, "regret") and periods["regret"].isna().any():
         notes.append("The oracle scored a sample of the periods.")
     page.figures(
-        *(_drawn(plots.path, chosen, c) for c in columns), key=key, caption=" ".join(notes)
+        *(_panel_of(plots.path, chosen, c) for c in columns), key=key, caption=" ".join(notes)
     )
 
 
-def _agents(page: Page, chosen: Slice) -> None:
+def _agents(page: Page, chosen: GridPoint) -> None:
     agents, period = chosen.agents(chosen.best), chosen.stored[-1]
     page.section("Manipulation")
     features = most_gamed(agents)
-    figures = [_drawn(plots.features, chosen, name, keep=True) for name in features[:8]]
+    figures = [_panel_of(plots.features, chosen, name, keep=True) for name in features[:8]]
     caption = (
         f"{len(agents):,} agents, drawn at random from period {period:,} of one run of"
         f" {chosen.best}. Those on the diagonal told the truth."
     )
     if len(figures) < len(features):
         caption += f" Of {len(features)} features, these {len(figures)} are gamed most."
-    page.figures(*figures, _drawn(plots.scores, chosen, keep=True), caption=caption)
+    page.figures(*figures, _panel_of(plots.scores, chosen, keep=True), caption=caption)
     _who_got_what(page, chosen, chosen.pooled(), individuals=True)
 
 
-def _aggregates(page: Page, chosen: Slice) -> None:
+def _aggregates(page: Page, chosen: GridPoint) -> None:
     """What `_agents` shows, in means alone."""
     agents, pooled = chosen.agents(chosen.best), chosen.pooled()
     if disclosure.people(chosen, agents).sum() < disclosure.FEWEST:
@@ -203,12 +218,12 @@ def _aggregates(page: Page, chosen: Slice) -> None:
     _who_got_what(page, chosen, merged, individuals=False)
 
 
-def _who_got_what(page: Page, chosen: Slice, pooled: pd.DataFrame, individuals: bool) -> None:
-    selects, size = has(pooled, "cutoff"), bars_size(len(chosen.learners))
-    page.section("Who got in" if selects else "Who got what")
-    figures = [draw_admitted(pooled, panel(size))] if selects else []
+def _who_got_what(page: Page, chosen: GridPoint, pooled: pd.DataFrame, individuals: bool) -> None:
+    tiers, size = chosen.tiers(pooled), bars_size(len(chosen.learners))
+    page.section("Who got in" if tiers else "Who got what")
+    figures = [draw_admitted(pooled, tiers, panel(size))] if tiers else []
     if individuals:  # each step of these curves is one agent's value
-        columns = ["manipulation"] if selects else ["treatment", "manipulation"]
+        columns = ["manipulation"] if len(tiers) == 2 else ["treatment", "manipulation"]
         figures += [plots.distribution(chosen, column, ax=panel(size)) for column in columns]
     if figures:
         page.figures(*figures)
@@ -216,12 +231,15 @@ def _who_got_what(page: Page, chosen: Slice, pooled: pd.DataFrame, individuals: 
         f"Means over the stored agents of period {chosen.stored[-1]:,}: a sample, so they are"
         " estimates."
     )
-    if selects:
-        caption += " An agent got in by manipulating if the honest score was below the cutoff."
+    if tiers and tiers != ACCEPT_OR_REJECT:
+        caption += f" To get in is to get a treatment above {show(tiers[0])}."
+    if tiers:
+        cutoff = "cutoff" if len(tiers) == 2 else "lowest cutoff"
+        caption += f" An agent got in by manipulating if the honest score was below the {cutoff}."
     page.table(*tables.capped(tables.groups(chosen, pooled), caption))
 
 
-def _explorer(page: Page, chosen: Slice) -> None:
+def _explorer(page: Page, chosen: GridPoint) -> None:
     page.section("Explorer")
     if chosen.stored:
         page.text("Choose a heading to sort the agents, and a row to read that agent's story.")
@@ -232,10 +250,10 @@ def _explorer(page: Page, chosen: Slice) -> None:
         )
 
 
-def _collectors(page: Page, chosen: Slice, individuals: bool) -> None:
+def _collectors(page: Page, chosen: GridPoint, individuals: bool) -> None:
     periods = chosen.periods
-    ours = {*RESERVED, *KEYS, *(f"score_q{share}" for share in QUANTILES)}
-    names = moving(periods, [], None)
+    ours = {*RESERVED, *KEYS, *chosen.statistics, *(f"score_q{share}" for share in QUANTILES)}
+    names = most_varied(periods, [], None)
     ours |= {f"{kind}_{name}" for kind in ("param", *ESTIMATES) for name in names}
     numbers = periods.select_dtypes(["number", "bool"])
     columns = [column for column in numbers if column not in ours and has(periods, column)]
@@ -251,13 +269,13 @@ def _collectors(page: Page, chosen: Slice, individuals: bool) -> None:
     caption = "What the scenario's own collectors recorded, period by period."
     if len(columns) > PANELS:
         caption += f" These are the first {PANELS} of {len(columns)} columns."
-    figures = (_drawn(plots.path, chosen, column) for column in columns[:PANELS])
+    figures = (_panel_of(plots.path, chosen, column) for column in columns[:PANELS])
     page.figures(*figures, key=_key(chosen, chosen.runs), caption=caption)
     page.table(*tables.capped(tables.collected(periods, columns), "Means in the last period."))
 
 
 @styled()
-def _who_pays(page: Page, chosen: Slice, paid: pd.DataFrame, columns: list[str]) -> list[str]:
+def _who_pays(page: Page, chosen: GridPoint, paid: pd.DataFrame, columns: list[str]) -> list[str]:
     """Show the columns of a `WhoPays` collector, and return the others."""
     prefixes = (c.removesuffix("gaming") for c in chosen.periods if c.endswith("_gaming"))
     prefix = next(p for p in prefixes if f"{p}manipulation" in chosen.periods)
@@ -265,7 +283,7 @@ def _who_pays(page: Page, chosen: Slice, paid: pd.DataFrame, columns: list[str])
     figures = []
     for measure in paid:
         if prefix + measure in columns and chosen.periods[prefix + measure].nunique() > 1:
-            figures.append(_drawn(plots.path, chosen, prefix + measure))
+            figures.append(_panel_of(plots.path, chosen, prefix + measure))
             figures[-1].set_title(words(measure))
     caption = "Means over the agents to whom each measure applies."
     page.figures(*figures, key=_key(chosen, chosen.runs), caption=caption)
@@ -273,7 +291,7 @@ def _who_pays(page: Page, chosen: Slice, paid: pd.DataFrame, columns: list[str])
     return [c for c in columns if c.removeprefix(prefix).partition(BY)[0] not in paid]
 
 
-def _method(page: Page, chosen: Slice, individuals: bool) -> None:
+def _method(page: Page, chosen: GridPoint, individuals: bool) -> None:
     manifest = chosen.results.manifest
 
     def shown(value: Any) -> str:
@@ -298,7 +316,9 @@ def _method(page: Page, chosen: Slice, individuals: bool) -> None:
     page.table(pd.DataFrame(rows, columns=["Setting", "Value"]))
 
 
-def _drawn(plot: Callable[..., Axes], *arguments: Any, keep: bool = False, **options: Any) -> Axes:
+def _panel_of(
+    plot: Callable[..., Axes], *arguments: Any, keep: bool = False, **options: Any
+) -> Axes:
     """A panel of the page. Unless `keep`, its legend gives way to the key above the panels."""
     axes = plot(*arguments, **options, ax=panel())
     if not keep and (own := axes.get_legend()):
@@ -306,6 +326,6 @@ def _drawn(plot: Callable[..., Axes], *arguments: Any, keep: bool = False, **opt
     return axes
 
 
-def _key(chosen: Slice, runs: pd.DataFrame) -> dict[str, str]:
+def _key(chosen: GridPoint, runs: pd.DataFrame) -> dict[str, str]:
     palette = colours(chosen.results.runs["learner"])
     return {name: palette[name] for name in runs["learner"].unique()}

@@ -7,8 +7,9 @@ import pandas as pd
 
 from abm._io.page import Cell, show
 from abm.results import metrics
-from abm.results.plots.agents import gamed_in, most_gamed
-from abm.results.plots.choice import Slice, has, intervals, is_loss
+from abm.results.allocations import ACCEPT_OR_REJECT
+from abm.results.plots.agents import gamed_in, got_in, most_gamed
+from abm.results.plots.choice import GridPoint, has, intervals, is_loss
 from abm.results.plots.drawing import colours, words
 
 ROWS = 1000
@@ -22,7 +23,7 @@ MEANINGS = {
 }
 
 
-def verdict(chosen: Slice) -> str:
+def headline(chosen: GridPoint) -> str:
     """Which learner did best, and whether the replicates can tell."""
     measure = chosen.measure()
     most = f"the {'lowest' if is_loss(measure) else 'highest'} {words(measure).lower()}"
@@ -53,7 +54,7 @@ def glossary(runs: pd.DataFrame) -> str:
     return " ".join([*MEANINGS.values(), metrics.oracle_errors(runs)])
 
 
-def comparison(chosen: Slice) -> pd.DataFrame:
+def comparison(chosen: GridPoint) -> pd.DataFrame:
     """A row for each learner, best first."""
     order = [name for name in chosen.learners if name == "oracle"] + chosen.ranking
     columns: dict[str, list[Any]] = {"Learner": _named(chosen, order)}
@@ -71,11 +72,11 @@ def comparison(chosen: Slice) -> pd.DataFrame:
                 for name, gap, high in gaps[["difference", "high"]].itertuples()
             ]
     summary = metrics.summarise(chosen.runs).loc[order]
-    columns["Final parameters"] = [_some(params) for params in summary["params"]]
+    columns["Final parameters"] = [_first_params(params) for params in summary["params"]]
     return pd.DataFrame(columns)
 
 
-def standings(chosen: Slice) -> pd.DataFrame:
+def grid_summary(chosen: GridPoint) -> pd.DataFrame:
     """A row for each learner, over the whole grid."""
     measure, wins = chosen.measure(), _wins(chosen)
     grouped = _by_point(chosen, measure)["mean"].groupby("learner", sort=False)
@@ -89,7 +90,7 @@ def standings(chosen: Slice) -> pd.DataFrame:
     return pd.DataFrame(columns)
 
 
-def cells(chosen: Slice) -> pd.DataFrame:
+def cells(chosen: GridPoint) -> pd.DataFrame:
     """A row for each point of the grid and learner."""
     columns = {}
     for measure in MEANINGS:
@@ -99,12 +100,15 @@ def cells(chosen: Slice) -> pd.DataFrame:
     return pd.DataFrame(columns, means.index).reset_index(allow_duplicates=True)
 
 
-def groups(chosen: Slice, agents: pd.DataFrame) -> pd.DataFrame:
+def groups(chosen: GridPoint, agents: pd.DataFrame) -> pd.DataFrame:
     """A row for each learner and group of stored agents."""
     shares = {"Manipulated": agents["manipulation"] > 0}
     means = {"Distance moved": "manipulation", "Treatment": "treatment", "Outcome": "outcome"}
-    if has(agents, "cutoff"):
-        shares |= {"Got in": agents["treatment"] > 0, "By manipulating": gamed_in(agents)}
+    if tiers := chosen.tiers(agents):
+        shares |= {"Got in": got_in(agents, tiers), "By manipulating": gamed_in(agents, tiers)}
+    if len(tiers) > 2:
+        shares |= {f"Got {show(tier, 10)}": agents["treatment"] == tier for tier in tiers[1:]}
+    if tiers == ACCEPT_OR_REJECT:  # the mean treatment would repeat the share who got in
         del means["Treatment"]
     means |= {"Cost": "cost", "Gain": "gain"}
     values = shares | {name: agents[c] for name, c in means.items() if has(agents, c)}
@@ -125,7 +129,7 @@ def features(agents: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["Feature", "Changed it", "Mean truth", "Mean report"])
 
 
-def by_learner(chosen: Slice, table: pd.DataFrame) -> pd.DataFrame:
+def by_learner(chosen: GridPoint, table: pd.DataFrame) -> pd.DataFrame:
     """`table`, with its index of learners and groups as columns. A sole group goes unsaid."""
     learners, names = (table.index.get_level_values(level) for level in (0, 1))
     keys = {"Learner": _named(chosen, learners)} | ({"Group": names} if names.nunique() > 1 else {})
@@ -146,12 +150,12 @@ def capped(table: pd.DataFrame, caption: str = "") -> tuple[pd.DataFrame, str]:
     return table.head(ROWS), caption
 
 
-def _by_point(chosen: Slice, measure: str) -> pd.DataFrame:
+def _by_point(chosen: GridPoint, measure: str) -> pd.DataFrame:
     runs = chosen.results.runs.assign(**chosen.labels)
     return intervals(runs, [*chosen.grid, "learner"], measure)
 
 
-def _wins(chosen: Slice) -> pd.Series:
+def _wins(chosen: GridPoint) -> pd.Series:
     """At how many points each learner but the oracle was best. A tie counts for both."""
     means = _by_point(chosen, chosen.measure())["mean"]
     means = means[means.index.get_level_values("learner") != "oracle"]
@@ -159,7 +163,7 @@ def _wins(chosen: Slice) -> pd.Series:
     return (means == best).groupby("learner", sort=False).sum()
 
 
-def _paired(chosen: Slice) -> pd.DataFrame:
+def _paired(chosen: GridPoint) -> pd.DataFrame:
     return metrics.compare(chosen.runs, against=chosen.best, measure=chosen.measure())
 
 
@@ -183,12 +187,12 @@ def _heading(measure: str) -> str:
     return "Final objective" if measure == "objective" else words(measure)
 
 
-def _named(chosen: Slice, learners: Any) -> list[Cell]:
+def _named(chosen: GridPoint, learners: Any) -> list[Cell]:
     palette = colours(chosen.results.runs["learner"])
     return [Cell(name, colour=palette[name]) for name in learners]
 
 
-def _some(params: list[float], most: int = 6) -> Cell:
+def _first_params(params: list[float], most: int = 6) -> Cell:
     values = np.array(params)
     values[np.abs(values) < 1e-12 * np.abs(values).max()] = 0  # a solver's rounding
     more = f"and {len(params) - most} more" if len(params) > most else ""

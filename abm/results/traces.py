@@ -10,18 +10,22 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from abm.errors import InputError, require_count, unknown
+from abm.results.allocations import statistics_of
 from abm.results.cells import matches
 from abm.results.records import SAMPLE, Record, stack
 from abm.results.replay import rebuild
 from abm.results.sources import scenario_of
-from abm.results.store import Results, load
+from abm.results.tables import RunTables
 from abm.scenario.loading import ScenarioLike
 
 type Some[T] = T | Iterable[T] | None
 
+STATISTIC = "_statistic"
+"""Ends the name of a statistic's column, if agents have a column of that name, such as `cost`."""
+
 
 def trace(
-    results: Results | str | Path,
+    results: RunTables | str | Path,
     learner: Some[str] = None,
     *,
     period: Some[int] = None,
@@ -36,17 +40,35 @@ def trace(
     run: int | None = None,
     scenario: ScenarioLike | None = None,
 ) -> pd.DataFrame:
-    """A row for each chosen agent, learner and period.
+    """Show what single agents did: their types, beliefs, reports, scores and outcomes.
 
-    The run is that of `learner` (by default the last) in the first `replicate` and `cell` of the
-    grid, unless those are given; or the one numbered `run`. The `period` is by default the last,
-    but for a returning `agent` it is all of them.
+    Agents are the stored sample, unless `agent`, `top`, `group`, `where` or `everyone` chooses among
+    all of them. Those who were not stored are rebuilt, which runs the scenario's file.
 
-    Agents are the sample, unless chosen among all: by id (`agent`), `group`, a pandas query
-    (`where`), the `top` few of each period `by` a column, or `everyone`. What was not stored is
-    rebuilt, from the scenario's file or from `scenario`.
+    Args:
+        results: `Results`, or the folder of a run or a sweep.
+        learner: A name, or several. By default the last learner.
+        period: A number from 1, or several. By default the last, or all for a returning `agent`.
+        agent: An id from 0, or several.
+        top: Keep only so many of each period, with the largest values of `by`.
+        by: The column by which `top` ranks.
+        group: The name of a group of the population, or several.
+        where: A pandas query, such as "gain > 0".
+        everyone: Whether to take all agents.
+        replicate: Which one, from 0. By default the first.
+        cell: The values of a sweep's keys. By default the first cell.
+        run: A run's number, in place of `learner`, `replicate` and `cell`.
+        scenario: What to rebuild agents from, if the file has moved or the scenario was not a file.
+
+    Returns:
+        A row for each chosen agent, learner and period, with the columns of `Results.agents` and
+        the allocation's statistics in that period.
+
+    Example:
+        results = abm.run("pricing", "naive", agents=100, periods=3)
+        abm.trace(results, top=5)[["agent", "manipulation", "gain"]]
     """
-    results = results if isinstance(results, Results) else load(results)
+    results = results if isinstance(results, RunTables) else RunTables.from_folder(results)
     agents, periods = _counts("agent", agent, 0), _counts("period", period, 1)
     groups: list[str] | None = _listed(group)
     if top is not None:
@@ -61,12 +83,15 @@ def trace(
         kept: dict[int, list[pd.DataFrame]] = {}
         seen: dict[str, None] = {}
         met: set[int] = set()
+        statistics = _statistics(results, row)
         for table in _tables(results, row, wanted, agents, among_all, scenario):
             frame = table.to_pandas()
             seen |= dict.fromkeys(frame["group"].unique())
             met.update(frame["agent"] if agents else ())
             if frame.empty:
                 continue
+            if statistics is not None:
+                frame = frame.join(statistics, on="period", rsuffix=STATISTIC)
             pieces = kept.setdefault(frame["period"].iloc[0], [])
             pieces.append(_matching(frame, groups, where))
             if top:
@@ -83,7 +108,7 @@ def trace(
 
 
 def _runs(
-    results: Results,
+    results: RunTables,
     learners: list[str] | None,
     replicate: int | None,
     cell: Mapping[str, Any],
@@ -115,8 +140,15 @@ def _runs(
     raise InputError(f"No cell and replicate has a finished run of each of {', '.join(names)}.")
 
 
+def _statistics(results: RunTables, row: dict[str, Any]) -> pd.DataFrame | None:
+    """The statistics of a run's allocation by period, if it has others than a cutoff."""
+    if not (names := statistics_of(row)):
+        return None
+    return results.read("periods", run=row["run"]).to_pandas().set_index("period")[names]
+
+
 def _tables(
-    results: Results,
+    results: RunTables,
     row: dict[str, Any],
     periods: Iterable[int],
     agents: list[int] | None,

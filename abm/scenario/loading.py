@@ -1,118 +1,32 @@
-"""Finding scenario files, and building scenarios and learners from names and settings."""
+"""Scenarios by name: building one with its learners, listing them, and writing a new one."""
 
 import ast
 import dataclasses
-import hashlib
-import importlib.util
 import inspect
 import keyword
-import linecache
-import sys
-import types
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
-import cloudpickle
-import numpy as np
 import pandas as pd
 
-from abm._io.files import atomically, digest
-from abm._io.imports import own_modules
+from abm._io.files import atomically
 from abm._io.signatures import check_methods
 from abm.errors import InputError, unknown
 from abm.learning import LEARNERS
 from abm.learning.learner import Learner
+from abm.scenario.file import BUNDLED, ScenarioFile, scenario_paths
 from abm.scenario.scenario import Scenario
+from abm.scenario.settings import resolve_settings
 from abm.scenario.validation import check_functions
 
 type ScenarioLike = str | Path | Scenario | Callable[..., Scenario] | ScenarioFile
 """A bundled name, the path of a file, a `scenario` function, or what it returns."""
 
-_PACKAGE = Path(__file__).parents[1]
-# A wheel carries the checkout's `scenarios/` inside the package.
-BUNDLED = _PACKAGE / "bundled" if (_PACKAGE / "bundled").is_dir() else _PACKAGE.parent / "scenarios"
-_imported: dict[str, str] = {}
-"""The digest of each of the user's modules when a scenario last imported it."""
-
-
-@dataclass(frozen=True)
-class ScenarioFile:
-    """A scenario file's text as it was read, which can travel to a worker with no such file."""
-
-    path: Path
-    text: str
-    modules: dict[str, str]
-    """The digest of each module of the user's own that it imports."""
-
-    @classmethod
-    def find(cls, name: str | Path) -> "ScenarioFile":
-        """A path, a bundled name, or a name in `./scenarios`. It will be run afresh."""
-        if str(name).endswith(".py"):
-            path = Path(name)
-            if not path.is_file():
-                raise InputError(f"There is no scenario file '{path}'.")
-        else:
-            known = _scenario_paths()
-            if name not in known:
-                raise unknown("scenario", str(name), known)
-            path = known[str(name)]
-        try:
-            text = importlib.util.decode_source(path.read_bytes())
-        except (SyntaxError, UnicodeDecodeError):
-            text = None
-        if text is None or "\0" in text:
-            raise InputError(f"{path} is not UTF-8 text: save it as that.")
-        modules = {name: digest(file) for name, file in own_modules(text).items()}
-        found = cls(path.resolve(), text, modules)
-        found.forget()
-        return found
-
-    @property
-    def digest(self) -> str:
-        return hashlib.sha256(self.text.encode()).hexdigest()
-
-    @property
-    def _module_name(self) -> str:
-        return f"abm_scenario_{hashlib.sha256(repr(self).encode()).hexdigest()[:16]}"
-
-    def forget(self) -> None:
-        """Have `function` run the file again, since what it reads or imports may have changed; and
-        import its modules again, if one of their files was edited."""
-        sys.modules.pop(self._module_name, None)
-        if any(_imported.get(own, now) != now for own, now in self.modules.items()):
-            for own in self.modules:
-                sys.modules.pop(own, None)
-        _imported.update(self.modules)
-
-    def function(self) -> Callable[..., Scenario]:
-        """The file's `scenario`. The file is run on the first call."""
-        name = self._module_name
-        if name not in sys.modules:
-            for own, file in own_modules(self.text).items():  # a worker may start after an edit
-                if own in self.modules and digest(file) != self.modules[own]:
-                    raise InputError(f"{file} has changed since the run began.")
-            module = sys.modules[name] = types.ModuleType(name)
-            cloudpickle.register_pickle_by_value(module)  # no other process can import it
-            module.__file__ = path = str(self.path)
-            linecache.cache[path] = (len(self.text), None, self.text.splitlines(True), path)
-            try:
-                exec(compile(self.text, path, "exec"), vars(module))
-            except BaseException as error:
-                del sys.modules[name]
-                missing = isinstance(error, ModuleNotFoundError) and error.name
-                if missing and (self.path.parent / f"{missing}.py").is_file():
-                    error.add_note(f"To import {missing}.py, put {self.path.parent} on PYTHONPATH.")
-                raise
-        function = getattr(sys.modules[name], "scenario", None)
-        if not callable(function):
-            raise InputError(f"{self.path} needs a function `scenario()`; `abm new` writes one.")
-        return function
-
 
 class Setup:
-    """A scenario built from its settings. A setting `iterative.step` belongs to that learner."""
+    """A scenario and its learners, built from settings such as `seats` or `iterative.step`."""
 
     def __init__(
         self,
@@ -132,8 +46,9 @@ class Setup:
             scenario = source
         else:
             function = source.function() if isinstance(source, ScenarioFile) else source
-            own = _settle("setting", function, {}, own)
-            scenario = function(**own)
+            own = resolve_settings("setting", function, {}, own)
+            with self.file.running() if self.file else nullcontext():
+                scenario = function(**own)
             if not isinstance(scenario, Scenario):
                 raise InputError(f"scenario() must return an abm.Scenario, not {scenario!r}.")
         check_functions(scenario)
@@ -158,19 +73,40 @@ class Setup:
         if name not in self.learners:
             raise unknown("learner", name, self.learners)
         learner = self.learners[name]
-        settings = _settle(f"{name} setting", type(learner), vars(learner), {setting: value})
+        settings = resolve_settings(
+            f"{name} setting", type(learner), vars(learner), {setting: value}
+        )
         self.learners[name] = dataclasses.replace(learner, **settings)
         return settings[setting]
 
 
 def load_scenario(scenario: ScenarioLike, /, **settings: Any) -> Scenario:
-    """The scenario of a bundled name or a file, with some settings changed."""
+    """Build a scenario from its name or file.
+
+    Args:
+        scenario: A name from `abm.catalogue()`, or the path of a .py file with a function
+            `scenario`. The file is run, and can import the modules that lie beside it.
+        **settings: Arguments of that function, to use in place of its defaults.
+
+    Returns:
+        The `Scenario`.
+
+    Example:
+        abm.load_scenario("admissions", seats=0.2).allocation
+    """
     return Setup(scenario, settings).scenario
 
 
 def catalogue() -> pd.DataFrame:
-    """The scenarios, bundled and in `./scenarios`, and the learners, with their settings."""
-    rows = [("scenario", name, *_describe(path)) for name, path in _scenario_paths().items()]
+    """List the scenarios, bundled and in `./scenarios`, and the learners. No file is run.
+
+    Returns:
+        A row for each: its `kind`, `name`, a line `about` it, and its default `settings`.
+
+    Example:
+        abm.catalogue().query("kind == 'scenario'")[["name", "about"]]
+    """
+    rows = [("scenario", name, *_describe(path)) for name, path in scenario_paths().items()]
     rows.append(("learner", "oracle", "The best policy, from the private types: a benchmark.", {}))
     for name, kind in LEARNERS.items():
         about = (inspect.getdoc(kind) or "").partition("\n")[0]
@@ -179,7 +115,18 @@ def catalogue() -> pd.DataFrame:
 
 
 def new(name: str) -> Path:
-    """Write a working scenario to edit, as `scenarios/NAME.py` or at a path that ends in `.py`."""
+    """Write a working scenario file to edit. An existing file is never overwritten.
+
+    Args:
+        name: A name, which makes `scenarios/NAME.py`, or a path that ends in `.py`.
+
+    Returns:
+        The path of the file.
+
+    Example:
+        abm.new("hiring")
+        abm.load_scenario("hiring")
+    """
     path = Path(name) if name.endswith(".py") else Path("scenarios", f"{name}.py")
     if path.name == ".py":
         raise InputError("Give the file a name, as in hiring.py.")
@@ -194,11 +141,6 @@ def new(name: str) -> Path:
     with atomically(path) as draft:
         draft.write_bytes(Path(__file__).with_name("template.txt").read_bytes())
     return path
-
-
-def _scenario_paths() -> dict[str, Path]:
-    paths = [*Path("scenarios").glob("*.py"), *BUNDLED.glob("*.py")]
-    return dict(sorted({path.stem: path for path in paths if path.is_file()}.items()))
 
 
 def _describe(path: Path) -> tuple[str, dict[str, Any]]:
@@ -218,65 +160,3 @@ def _describe(path: Path) -> tuple[str, dict[str, Any]]:
                 constant = isinstance(value, ast.Constant)
                 settings[name.arg] = value.value if constant else value and ast.unparse(value)  # type: ignore[union-attr]
     return (ast.get_docstring(tree) or "").partition("\n")[0], settings
-
-
-def _settle(
-    kind: str, maker: Callable[..., Any], current: Mapping[str, Any], given: Mapping[str, Any]
-) -> dict[str, Any]:
-    """The keyword arguments of `maker`: its defaults, then the `current` ones, then the `given`."""
-    parameters = {
-        name: parameter
-        for name, parameter in inspect.signature(maker).parameters.items()
-        if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
-    }
-    settings = {
-        name: current.get(name, parameter.default) for name, parameter in parameters.items()
-    }
-    for name, value in given.items():
-        if name not in parameters:
-            if kind == "setting" and name in ("agents", "periods", "seed", "replicates"):
-                raise InputError(f"'{name}' is not a setting of the scenario: use --{name}.")
-            raise unknown(kind, name, parameters)
-        settings[name] = _conform(parameters[name], value)
-    for name, value in settings.items():
-        if value is inspect.Parameter.empty:
-            raise InputError(f"The {kind} '{name}' has no default: give it a value.")
-    return settings
-
-
-def _conform(parameter: inspect.Parameter, value: Any) -> Any:
-    """`value`, if it is of the sort that the parameter's annotation or default asks for."""
-    default, annotation = parameter.default, parameter.annotation
-    sort = type(default) if annotation is parameter.empty else annotation
-    sort = getattr(sort, "__name__", str(sort))  # the same whether or not annotations are text
-    if sort == "str" and isinstance(value, int | float):
-        return str(value)
-    if (
-        sort == "str"
-        and isinstance(value, list | tuple | dict | set)
-        and annotation in (str, "str")
-    ):
-        fits, wanted = False, "text"
-    elif sort == "bool":
-        fits, wanted = value in (True, False), "true or false"
-    elif sort in ("int", "float"):
-        fits, wanted = _numeric(value) and not isinstance(value, list | tuple | None), "a number"
-        if fits and annotation in (int, "int") and isinstance(value, float):
-            fits, wanted = value.is_integer(), "a whole number"
-            value = int(value) if fits else value
-    else:
-        fits = _numeric(value) or not (
-            isinstance(default, int | float | tuple) and _numeric(default)
-        )
-        wanted = "a number, or a list of them"
-    if not fits:
-        raise InputError(f"{parameter.name} must be {wanted}; got {value!r}.")
-    return value
-
-
-def _numeric(value: Any) -> bool:
-    """False for text and NaN and the like. Objects, such as a distribution for `noise`, pass."""
-    if isinstance(value, list | tuple):
-        return all(_numeric(item) for item in value)
-    wrong = isinstance(value, str | bytes | complex | dict | set)
-    return not wrong and not (isinstance(value, float) and np.isnan(value))

@@ -16,7 +16,20 @@ _TRUTHS = pa.array(["false", "true", "no", "yes"], pa.large_string())
 
 
 def numbers(table: pd.DataFrame, name: str, *, missing: bool = False) -> Array:
-    """The column `name` as finite floats. With `missing`, a blank or NA is allowed, and is NaN."""
+    """Take a column of numbers, or refuse with the row and the cell that is not one.
+
+    Args:
+        table: As `read_table` gives it.
+        name: The column's name.
+        missing: Whether a blank or NA is allowed, and becomes NaN.
+
+    Returns:
+        An array of finite floats. Yes and no, and true and false, are 1 and 0.
+
+    Example:
+        table = abm.tables.read_table(pd.DataFrame({"Repaid": ["yes", "no", None]}))
+        abm.tables.numbers(table, "repaid", missing=True)  # 1, 0, nan
+    """
     column = _column(table, name)
     if column.dtype.kind in "biuf":
         values = column.to_numpy(dtype=float, na_value=np.nan)
@@ -34,7 +47,19 @@ def numbers(table: pd.DataFrame, name: str, *, missing: bool = False) -> Array:
 
 
 def labels(table: pd.DataFrame, name: str) -> pa.Array:
-    """The column `name` as text, with no blanks."""
+    """Take a column as text, or refuse with the first row that is blank.
+
+    Args:
+        table: As `read_table` gives it.
+        name: The column's name.
+
+    Returns:
+        An Arrow array of strings.
+
+    Example:
+        table = abm.tables.read_table(pd.DataFrame({"Region": [7, 12]}))
+        abm.tables.labels(table, "region").to_pylist()  # ["7", "12"]
+    """
     cells = as_text(_column(table, name))
     if cells.null_count:
         row = pc.index(cells.is_null(), True).as_py()
@@ -43,7 +68,20 @@ def labels(table: pd.DataFrame, name: str) -> pa.Array:
 
 
 def place(table: pd.DataFrame, position: int, name: str) -> str:
-    """Where a user finds the cell at `position` in the column `name`."""
+    """Say where a user finds a cell, for an error message.
+
+    Args:
+        table: As `read_table` gives it.
+        name: The column's name.
+        position: The row's position in `table`, from 0.
+
+    Returns:
+        The file, the row as a spreadsheet numbers it, and the column.
+
+    Example:
+        table = abm.tables.read_table(pd.DataFrame({"Income": [10, -3]}))
+        abm.tables.place(table, 1, "income")  # "The table, row 2, column 'income'"
+    """
     row = table.index[position] if table.index.name == "row" else position + 1
     return f"{_source(table)}, row {row}, column '{name}'"
 

@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from abm.errors import InputError, unknown
 from abm.tables import numerals
-from abm.tables.text import as_text, spell, tidy
+from abm.tables.text import as_text, cell_text, tidy
 
 MAX_BYTES = 1 << 30
 MAX_COLUMNS = 16_384
@@ -150,7 +150,7 @@ def workbook(path: Path, sheet: str | None, fit: Callable[[Rows], tuple[int, ...
         def rows(name: str, most: int | None = None) -> Rows:
             page = book.get_sheet_by_name(name, load_merged_cells=False)
             found = page.to_python(skip_empty_area=False, nrows=most)
-            return [[spell(cell) for cell in row] for row in found]
+            return [[cell_text(cell) for cell in row] for row in found]
 
         if sheet is not None and sheet not in book.sheet_names:
             raise unknown("sheet", sheet, book.sheet_names)

@@ -69,7 +69,7 @@ def readings(cells: pa.Array) -> dict[str, Array]:
     return found
 
 
-def settle(cells: pa.Array, separator: str | None, shown: set[str]) -> str | None:
+def infer_mark(cells: pa.Array, separator: str | None, shown: set[str]) -> str | None:
     """The decimal mark of a column that reads both ways, from the file's separator and the marks
     that its other columns have `shown`. None if they do not tell."""
     hints = shown | ({"."} if separator == "," else set())

@@ -23,7 +23,7 @@ from abm.errors import InputError
 from abm.tables import grids, numerals
 from abm.tables.columns import place
 from abm.tables.grids import Grid, Rows
-from abm.tables.text import as_text, exact_below, spell, tidy
+from abm.tables.text import as_text, cell_text, exact_below, tidy
 
 type Source = str | Path | pd.DataFrame
 
@@ -43,23 +43,35 @@ def read_table(
     expect: str | Collection[str] = (),
     decimal: str | None = None,
 ) -> pd.DataFrame:
-    """A DataFrame, or a CSV, workbook, Parquet or JSON file, with trimmed, lower-case headers.
+    """Read a table of people, finding its header and telling numbers from text.
 
-    The index is each row's number as a spreadsheet shows it. Columns named in `text` stay text, as
-    do those with any cell that is not a number: `numbers` says which. `expect` names columns that
-    help to find the header and the sheet, and matches `Skill 1` to `skill_1`. `decimal` is "." or
-    ",", for files that leave it open.
+    Args:
+        source: A DataFrame, or a CSV, workbook, Parquet or JSON file. "book.xlsx#2024" is a sheet.
+        text: Columns that stay text. So does any with a cell that is not a number: `numbers` says
+            which cell.
+        expect: Columns that help to find the header and the sheet. `Skill 1` matches `skill_1`.
+        decimal: "." or ",", for files that leave the decimal mark open.
+
+    Returns:
+        A DataFrame with trimmed, lower-case headers. Its index is each row's number as a
+        spreadsheet shows it.
+
+    Example:
+        from pathlib import Path
+
+        Path("people.csv").write_text("ID;Income\\n007;1,5\\n008;2,25\\n")
+        abm.tables.read_table("people.csv")["income"].sum()  # 3.75
     """
     numerals.require_mark(decimal)
     text, expect = ([names] if isinstance(names, str) else list(names) for names in (text, expect))
-    spellings = {_loose(name): header(name) for name in (*text, *expect)}
-    wanted = set(map(_loose, expect))
+    spellings = {_match_key(name): header(name) for name in (*text, *expect)}
+    wanted = set(map(_match_key, expect))
     name, found = _open(source, wanted)
     if isinstance(found, Grid):
         given, columns, rows = _body(found, name, wanted)
     else:
         given, columns, rows = _typed(found)
-    given = [spellings.get(_loose(each), header(each)) for each in given]
+    given = [spellings.get(_match_key(each), header(each)) for each in given]
     repeated = [each for each, count in Counter(given).items() if count > 1]
     if clash := [each for each in repeated if not expect or each in spellings.values()]:
         raise InputError(f"{name} has two columns named '{clash[0]}'. Rename or delete one.")
@@ -77,11 +89,21 @@ def read_table(
 
 
 def header(name: object) -> str:
-    """A column's name as `read_table` spells it."""
+    """Spell a column's name as `read_table` does.
+
+    Args:
+        name: The name as a file or a user has it.
+
+    Returns:
+        The name, trimmed and in lower case.
+
+    Example:
+        abm.tables.header(" Income ")  # "income"
+    """
     return unicodedata.normalize("NFC", str(name)).replace("\ufeff", "").strip().lower()
 
 
-def _loose(name: object) -> str:
+def _match_key(name: object) -> str:
     return re.sub(r"[\s_-]+", "_", header(name))
 
 
@@ -104,7 +126,7 @@ def _open(source: Source, expect: set[str]) -> tuple[str, Grid | pd.DataFrame]:
         if path.suffix.lower() in (".json", ".jsonl"):
             return str(source), _json(path)
         if path.suffix.lower() in _WORKBOOKS:
-            return str(source), grids.workbook(path, sheet, partial(_fit, expect))
+            return str(source), grids.workbook(path, sheet, partial(_table_likeness, expect))
         return str(source), grids.delimited(path)
     except (pa.ArrowException, CalamineError, zipfile.BadZipFile, csv.Error, UnicodeError) as error:
         raise InputError(f"{path} is damaged, or not what its name says: {error}") from None
@@ -131,9 +153,9 @@ def _filled(row: list[str]) -> list[str]:
     return [cell.strip() for cell in row if cell.strip()]
 
 
-def _fit(expect: set[str], head: Rows) -> tuple[int, ...]:
+def _table_likeness(expect: set[str], head: Rows) -> tuple[int, ...]:
     """How much a sheet looks like the table that is wanted, and not like notes."""
-    named = max((len(expect & set(map(_loose, row))) for row in head), default=0)
+    named = max((len(expect & set(map(_match_key, row))) for row in head), default=0)
     numeric = any(_NUMBER.fullmatch(cell) for row in head for cell in row)
     return named, sum(len(_filled(row)) > 1 for row in head) > 1, numeric, any(map(_filled, head))
 
@@ -146,7 +168,7 @@ def _header_row(head: Rows, expect: set[str]) -> int:
         cells = _filled(head[number])
         remark = not cells or cells[0].startswith(("# ", "sep="))
         words = 2 * len(cells) > widest and not any(map(_NUMBER.fullmatch, cells))
-        return len(expect & set(map(_loose, cells))), not remark, words, len(cells)
+        return len(expect & set(map(_match_key, cells))), not remark, words, len(cells)
 
     return max(range(len(head)), key=likeness)
 
@@ -184,7 +206,7 @@ def _typed(frame: pd.DataFrame) -> tuple[list[str], list[pa.Array | pd.Series], 
 
 def _cells(values: pd.Series) -> pa.Array:
     if pd.api.types.infer_dtype(values) != "string":
-        values = values.astype(object).map(spell, na_action="ignore")
+        values = values.astype(object).map(cell_text, na_action="ignore")
     return tidy(as_text(values))
 
 
@@ -200,22 +222,24 @@ def _convert(
     columns: dict[str, Array | pd.Series] = {}
     for name, column in cells.items():
         if isinstance(column, pd.Series):
-            columns[name] = _words(as_text(column)) if name in text else column
+            columns[name] = _text_series(as_text(column)) if name in text else column
             continue
         found = readings.get(name, {})
         if len(found) == 2 and not np.array_equal(found["."], found[","], equal_nan=True):
-            values = found.get(mark or numerals.settle(column, separator, shown) or "")
+            values = found.get(mark or numerals.infer_mark(column, separator, shown) or "")
         else:
             values = next(iter(found.values()), None)
-        columns[name] = _words(column) if values is None else _narrow(values, column)
+        columns[name] = (
+            _text_series(column) if values is None else _as_integers_if_whole(values, column)
+        )
     return columns
 
 
-def _words(cells: pa.Array) -> pd.Series:
+def _text_series(cells: pa.Array) -> pd.Series:
     return pd.Series(pd.arrays.ArrowStringArray(cells))
 
 
-def _narrow(values: Array, cells: pa.Array) -> Array | pd.Series:
+def _as_integers_if_whole(values: Array, cells: pa.Array) -> Array | pd.Series:
     """Whole numbers as integers. `cells` is the text from which the `values` were read."""
     if not (np.abs(values) >= exact_below(float)).any():
         return values.astype(np.int64) if (values == values.round()).all() else values.copy()
@@ -228,7 +252,7 @@ def _narrow(values: Array, cells: pa.Array) -> Array | pd.Series:
     for integers in _NULLABLE:
         with suppress(pa.ArrowInvalid):
             return digits.cast(integers).to_pandas(types_mapper=_NULLABLE.get)
-    return _words(cells)
+    return _text_series(cells)
 
 
 def _refuse_other_scripts(table: pd.DataFrame) -> None:

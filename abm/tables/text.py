@@ -23,7 +23,17 @@ def exact_below(dtype: Any) -> int:
 
 
 def write_csv(frame: pd.DataFrame, path: str | Path) -> None:
-    """Write UTF-8 without the index, atomically. Floats are read back exactly."""
+    """Write a CSV file in UTF-8, whole or not at all. Floats are read back exactly.
+
+    Text that a spreadsheet would run as a formula gets a leading apostrophe.
+
+    Args:
+        frame: The table. Its index is left out.
+        path: The file to write, or to replace.
+
+    Example:
+        abm.tables.write_csv(pd.DataFrame({"id": ["=1+1"], "price": [0.1]}), "offers.csv")
+    """
     columns = [_guard(_arrow(values)) for _, values in frame.items()]
     names = _guard(pa.array(map(str, frame.columns), pa.string())).to_pylist()
     with atomically(Path(path)) as draft:
@@ -49,7 +59,7 @@ def as_text(values: pd.Series) -> pa.Array:
     return pa.table({"cells": values.astype("string[pyarrow]")})["cells"].combine_chunks()
 
 
-def spell(cell: object) -> str:
+def cell_text(cell: object) -> str:
     """A cell that has a type of its own, in a workbook or a column of mixed types. A fourth decimal
     keeps one that is known to be 1.234 from ever being read as 1234."""
     if isinstance(cell, bytes):

@@ -20,14 +20,14 @@ from abm.experiments.reproduction import (
     survey,
     theorems,
 )
+from abm.experiments.reproduction.context import Context
 from abm.experiments.reproduction.findings import Estimate
-from abm.experiments.reproduction.work import Work
 
 
 def results(item, *arguments):
-    work = Work(None, quick=True)
-    item(work, *arguments)
-    return work.finish().set_index("result")
+    context = Context(None, quick=True)
+    item(context, *arguments)
+    return context.finish().set_index("result")
 
 
 def test_an_exact_figure_agrees_only_within_its_rounding():
@@ -109,7 +109,7 @@ def test_a_survey_that_is_not_the_papers_disagrees():
 
 
 def test_the_command_writes_figures_data_and_the_table(cli, monkeypatch):
-    monkeypatch.setattr(reproduction, "ITEMS", (cutoffs.best_response,))
+    monkeypatch.setattr(reproduction, "EXPERIMENTS", (cutoffs.best_response,))
     rows = cli("reproduce", "--quick", "--out", "papers", "--json").json()
     assert [row["agrees"] for row in rows] == [True, True]
     written = json.loads(Path("papers/results.json").read_text())
@@ -122,10 +122,10 @@ def test_the_command_writes_figures_data_and_the_table(cli, monkeypatch):
 
 
 def test_an_interrupted_run_keeps_what_is_finished_and_says_so(cli, monkeypatch):
-    def interrupted(work):
+    def interrupted(context):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(reproduction, "ITEMS", (cutoffs.best_response, interrupted))
+    monkeypatch.setattr(reproduction, "EXPERIMENTS", (cutoffs.best_response, interrupted))
     printed = cli("reproduce", "--out", "papers")
     assert printed.code == 130
     assert "2 result(s) and 1 figure(s) that were finished are in papers" in printed.err

@@ -13,7 +13,7 @@ from sweeping import GRID, SMALL, assert_same, sweep, write_model
 import abm
 from abm.cli import options
 from abm.experiments.runner import COLUMNS
-from abm.experiments.sweeps.dispatch import Shares
+from abm.experiments.sweeps.dispatch import RunQueues
 from abm.oracle import oracle
 
 
@@ -129,7 +129,7 @@ def test_commas_within_a_value_stay_there():
 
 
 @given(st.integers(1, 60), st.lists(st.integers(0, 4), min_size=60, max_size=60))
-def test_every_run_is_handed_out_once_whichever_lanes_ask(count, lanes):
-    shares = Shares(range(count))
-    assert sorted(shares.take(lane) for lane in lanes[:count]) == list(range(count))
-    assert shares.take(0) is None
+def test_every_run_is_handed_out_once_whichever_lanes_ask(count, slots):
+    queues = RunQueues(range(count))
+    assert sorted(queues.take(slot) for slot in slots[:count]) == list(range(count))
+    assert queues.take(0) is None

@@ -12,7 +12,7 @@ from sweeping import TYPES, assert_same, sweep, write_model
 
 import abm
 from abm.experiments.runner import Runner
-from abm.scenario.loading import ScenarioFile
+from abm.scenario.file import ScenarioFile
 
 
 @pytest.fixture(autouse=True)

@@ -93,7 +93,7 @@ def helper(monkeypatch):
     Path("helper.py").write_text(HELPER)
     Path("model.py").write_text(MODEL)
     monkeypatch.setattr(sys, "path", ["", *sys.path])
-    monkeypatch.setattr("abm.scenario.loading._imported", {})
+    monkeypatch.setattr("abm.scenario.file._imported", {})
     importlib.invalidate_caches()
     yield importlib.import_module("helper")
     del sys.modules["helper"]

@@ -15,7 +15,7 @@ from sweeping import SMALL, TYPES, assert_same, local_cluster, write_model
 import abm
 from abm.experiments.sweeps.cluster import Cluster
 from abm.experiments.sweeps.dispatch import outcomes
-from abm.experiments.sweeps.pools import Here, Lost
+from abm.experiments.sweeps.pools import InProcess, Lost
 
 KILLS = int(os.environ.get("ABM_TEST_KILLS", "2"))
 
@@ -99,7 +99,7 @@ def test_a_run_kills_three_dask_workers_and_a_sweep_without_any_ends(monkeypatch
 
 
 def test_a_worker_that_is_shut_down_costs_its_run_nothing():
-    class Flaky(Here):
+    class Flaky(InProcess):
         losses = iter([Lost.LEFT] * 5 + [Lost.DIED] * 2)
 
         def __init__(self):
@@ -114,9 +114,10 @@ def test_a_worker_that_is_shut_down_costs_its_run_nothing():
 def test_a_worker_ends_with_its_parent_though_getppid_never_changes():
     """As on Windows. The parent is killed and not reaped."""
     code = (
-        "import os, sys, time; from abm.experiments.sweeps.pools import _begin\n"
+        "import os, sys, time; from abm.experiments.sweeps.pools import _start_worker\n"
         "parent = int(sys.argv[1]); os.getppid = lambda: parent\n"
-        "_begin(b'', parent, '.', list(sys.path)); print('begun', flush=True); time.sleep(60)"
+        "_start_worker(b'', parent, '.', list(sys.path))\n"
+        "print('begun', flush=True); time.sleep(60)"
     )
     with subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE) as parent:
         command = [sys.executable, "-c", code, str(parent.pid)]

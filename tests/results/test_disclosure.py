@@ -14,7 +14,7 @@ from pages import drawn_texts
 import abm
 from abm._io.page import Page, without_folders
 from abm.results.disclosure import large_groups, may_be_real
-from abm.results.plots.choice import Slice
+from abm.results.plots.choice import GridPoint
 from abm.results.provenance import is_synthetic
 from abm.scenario.loading import BUNDLED
 
@@ -157,7 +157,7 @@ def test_no_small_group_can_be_worked_out_from_the_rest(sizes, shown):
         for name, size in sizes.items()
     }
     results = abm.run(lender(abm.Mixture(**groups)), "naive")
-    assert set(large_groups(Slice(results))) == shown
+    assert set(large_groups(GridPoint(results))) == shown
 
 
 def test_only_what_is_known_to_be_made_up_is_shown():

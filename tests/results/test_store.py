@@ -17,8 +17,8 @@ from scipy import stats
 from sweeping import SMALL, assert_same, write_model
 
 import abm
-from abm.results import metrics, parquet, store
-from abm.results.sources import FORMAT
+from abm.results import metrics, parquet
+from abm.results.manifest import COPY, FORMAT
 
 
 def test_a_comparison_is_a_paired_t_interval():
@@ -73,7 +73,7 @@ def fill_disk(monkeypatch, name):
     monkeypatch.setattr(Path, "replace", full)
 
 
-@pytest.mark.parametrize("name", ["runs.parquet", "manifest.json", store.COPY])
+@pytest.mark.parametrize("name", ["runs.parquet", "manifest.json", COPY])
 def test_a_full_disk_loses_no_run(name, monkeypatch):
     with monkeypatch.context() as patch, pytest.warns(match=f"not saved. No space left.*{name}"):
         fill_disk(patch, name)

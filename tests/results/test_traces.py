@@ -90,7 +90,7 @@ def test_lags_shocks_lotteries_and_random_arrivals_are_rebuilt():
     )
     runner = Runner(Setup(scenario))
     runner.evaluator.available = False  # only the agents matter here
-    results = abm.Results.gather(
+    results = abm.Results.from_records(
         {"grid": {}, "trace": 0}, [runner.record(0, Job("wander", 300, 6, 0, 0), sample=0)]
     )
     assert any(record.clearing.ties for record in history(results.read("replay"), False))

@@ -13,7 +13,7 @@ import pytest
 
 import abm
 from abm.cli import output
-from abm.results import store
+from abm.results import table_files
 
 SMALL = ("--agents", 50, "--periods", 3)
 TEMPLATE = (Path(abm.__file__).parent / "scenario" / "template.txt").read_text()
@@ -54,7 +54,7 @@ def with_learner(method):
 
 BROKEN = {
     "No module named 'absent'": "import absent",
-    "on PYTHONPATH": "import beside",
+    "module 'beside' has no attribute 'nope'": "import beside; beside.nope",
     "needs a function `scenario()`": "x = 1",
     "called exit(0)": "raise SystemExit(0)",
     "not UTF-8": "a\0b",
@@ -268,11 +268,11 @@ def test_ctrl_c_during_the_simulation_keeps_finished_runs(cli):
 @pytest.mark.parametrize("command", [["run"], ["sweep", "--workers", 0]])
 def test_ctrl_c_during_the_writing_loses_nothing(command, cli, monkeypatch):
     def press_once(path, pieces):
-        monkeypatch.setattr(store, "write_parquet", write)
+        monkeypatch.setattr(table_files, "write_parquet", write)
         write(path, pieces)
         signal.raise_signal(signal.SIGINT)
 
-    write = store.write_parquet
-    monkeypatch.setattr(store, "write_parquet", press_once)
+    write = table_files.write_parquet
+    monkeypatch.setattr(table_files, "write_parquet", press_once)
     interrupted(cli(*command, "pricing", "-l", "naive", *SMALL, "--out", "out"), "are in out")
     assert len(abm.load("out").periods) == 3

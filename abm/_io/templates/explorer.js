@@ -34,11 +34,13 @@
     return text.replaceAll("-", "−");
   }
 
-  const heading = (name, view) => (name === "treatment" && "cutoff" in view.columns ? "Got in" : LISTED[name]);
+  // A view's tiers are its possible treatments, lowest first. To get in is to get any but the first.
+  const yesOrNo = (view) => view.tiers.join() === "0,1";
+  const heading = (name, view) => (name === "treatment" && yesOrNo(view) ? "Got in" : LISTED[name]);
 
-  function cell(agent, name) {
+  function cell(agent, name, view) {
     if (name === "agent") return String(agent.agent);
-    if (name === "treatment" && "cutoff" in agent) return agent.treatment ? "yes" : "no";
+    if (name === "treatment" && yesOrNo(view)) return agent.treatment ? "yes" : "no";
     return show(agent[name]);
   }
 
@@ -105,7 +107,7 @@
 
     const rows = agents.map((agent) => {
       const cells = names.map((name) => {
-        const text = cell(agent, name);
+        const text = cell(agent, name, view);
         const content = name === "agent" ? html("button", { type: "button" }, text) : text;
         return html("td", { class: name === "group" ? "" : "number" }, content);
       });
@@ -126,7 +128,7 @@
     open(agents.find((agent) => agent.agent === state.agent) ?? agents[0]);
   }
 
-  function narrate(agent) {
+  function narrate(agent, view) {
     const { score, honest_score: honest, cutoff, treatment, cost, gain } = agent;
     const said = [];
     if (agent.manipulation > 0) {
@@ -134,16 +136,18 @@
       said.push(`Moved a distance of ${show(agent.manipulation)} from the truth${price}.`);
       said.push(`That took the score from ${show(honest)} to ${show(score)}.`);
     } else said.push(`Reported the truth, and scored ${show(score)}.`);
-    if (cutoff != null) {
-      let verdict = treatment ? "got in" : "did not get in";
+    if (view.tiers.length) {
+      const gotIn = treatment > view.tiers[0];
+      let verdict = gotIn ? "got in" : "did not get in";
       if (agent.manipulation > 0) {
-        if (treatment && honest < cutoff) verdict += ", which the truth would not have done";
-        if (honest > cutoff) verdict += `, ${treatment ? "as" : "though"} the truth would have`;
+        if (gotIn && honest < cutoff) verdict += ", which the truth would not have done";
+        if (honest > cutoff) verdict += `, ${gotIn ? "as" : "though"} the truth would have`;
       }
-      said.push(`Against a cutoff of ${show(cutoff)}, ${verdict}.`);
+      said.push(`Against a ${view.tiers.length > 2 ? "lowest " : ""}cutoff of ${show(cutoff)}, ${verdict}.`);
       const expected = agent.expected_cutoff ?? cutoff;
       if (expected !== cutoff) said.push(`Had expected a cutoff of ${show(expected)}.`);
-    } else said.push(`The treatment was ${show(treatment)}.`);
+    }
+    if (!yesOrNo(view)) said.push(`The treatment was ${show(treatment)}.`);
     said.push(agent.outcome == null ? "No outcome was seen." : `The outcome was ${show(agent.outcome)}.`);
     if (gain != null && agent.manipulation > 0) {
       said.push(`Expected utility ${gain < 0 ? "fell" : "rose"} by ${show(Math.abs(gain))}, net of the cost.`);
@@ -192,7 +196,7 @@
       .filter((other) => same.every((name) => other[name] === view[name]))
       .map((other) => [other[key], agentsOf(other).find((each) => each.agent === agent.agent)])
       .filter(([, found]) => found)
-      .map(([label, found]) => [label, ...names.map((name) => cell(found, name))]);
+      .map(([label, found]) => [label, ...names.map((name) => cell(found, name, view))]);
     return rows.length > 1 ? table(title, [key, ...names.map((name) => heading(name, view).toLowerCase())], rows) : [];
   }
 
@@ -203,7 +207,7 @@
     const type = after("type_").map((name) => `${name} = ${show(agent[`type_${name}`])}`).join(", ");
     return [
       html("h3", {}, `Agent ${agent.agent}${$("group").parentNode.hidden ? "" : ` · ${agent.group}`}`),
-      html("p", {}, narrate(agent)),
+      html("p", {}, narrate(agent, view)),
       scoreLine(agent, agentsOf(view)),
       html("p", { class: "caption" }, `Private type: ${type || "none"}.`),
       ...table("Features", ["feature", "true", "reported"], pairs("true_", "report_")),

@@ -9,10 +9,10 @@ from abm._io.page import styled
 from abm._numerics.blocks import available_cores, computing
 from abm.errors import require_count
 from abm.experiments.reproduction import cutoffs, gradients, munro, populations, survey, theorems
-from abm.experiments.reproduction.work import Work
-from abm.results.store import claim_folder
+from abm.experiments.reproduction.context import Context
+from abm.results.locks import claim_folder
 
-ITEMS: tuple[Callable[[Work], None], ...] = (
+EXPERIMENTS: tuple[Callable[[Context], None], ...] = (
     munro.classification,
     munro.pricing,
     theorems.consistency,
@@ -36,30 +36,43 @@ def reproduce(
     threads: int | None = None,
     progress: Callable[[str, int, int], None] | None = None,
 ) -> pd.DataFrame:
-    """A row for each result: what was `published`, `ours` with its `se`, and whether it `agrees`.
+    """Run the experiments of Munro, and of Sahoo and Wager, and compare with what they publish.
 
-    Figures, their data and the table are written to the new folder `out`, if given. `quick` uses
-    fewer agents and replicates. `survey_folder` holds Munro's survey, for his Table 3 and Figure 3.
+    Args:
+        out: A new or empty folder for the figures, their data and the table.
+        quick: Whether to use fewer agents and replicates, which takes under a minute.
+        survey_folder: The files of Munro's survey, for his Table 3 and Figure 3.
+        seed: The same seed gives the same people.
+        threads: How many to use; by default one a core. It changes no result.
+        progress: A function that is told the experiment at work, how many are done and their total.
+
+    Returns:
+        A row for each result: what was `published`, `ours` with its `se`, and whether it `agrees`.
+
+    Example:
+        def disagreements():  # takes about a minute when called
+            table = abm.reproduce("papers", quick=True)
+            return table[~table["agrees"]]
     """
     with claim_folder(out) as folder, computing(), styled():
         threads = available_cores() if threads is None else threads
         require_count("seed", seed, least=0)
         require_count("threads", threads)
-        work = Work(folder, quick, seed, threads)
+        context = Context(folder, quick, seed, threads)
         try:
             if survey_folder is not None:  # first, so that a wrong folder costs nothing
-                survey.income(work, Path(survey_folder))
-            for done, item in enumerate(ITEMS):
+                survey.income(context, Path(survey_folder))
+            for done, experiment in enumerate(EXPERIMENTS):
                 if progress:
-                    progress(item.__name__.replace("_", " "), done, len(ITEMS))
-                item(work)
-            work.complete = True
-            return work.finish()
+                    progress(experiment.__name__.replace("_", " "), done, len(EXPERIMENTS))
+                experiment(context)
+            context.complete = True
+            return context.finish()
         except BaseException as error:
-            if folder and work.rows:
-                work.finish()
+            if folder and context.rows:
+                context.finish()
                 error.add_note(
-                    f"The {len(work.rows)} result(s) and {len(work.figures)} figure(s) that were"
-                    f" finished are in {folder}."
+                    f"The {len(context.rows)} result(s) and {len(context.figures)} figure(s) that"
+                    f" were finished are in {folder}."
                 )
             raise

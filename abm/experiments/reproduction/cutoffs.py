@@ -11,9 +11,9 @@ from abm._numerics.arrays import Array
 from abm.core.batch import Batch
 from abm.core.noise import Gaussian
 from abm.core.policy import Linear
+from abm.experiments.reproduction.context import Context, panels
 from abm.experiments.reproduction.findings import Estimate, above, below, mean, near, power
 from abm.experiments.reproduction.populations import population
-from abm.experiments.reproduction.work import Work, panels
 from abm.learning.learner import State
 from abm.oracle.competition import CutoffMap
 from abm.oracle.cutoffs import Hold, cutoff_path, sample_size_bound
@@ -25,7 +25,7 @@ from abm.scenario.loading import load_scenario
 NAIVE = np.array([1.0, 0.0])
 
 
-def best_response(work: Work) -> None:
+def best_response(context: Context) -> None:
     agent = pd.DataFrame({"skill_1": [4.0], "cost_1": [0.05], "merit": [4.0]})
 
     def under(noise: float) -> CutoffMap:
@@ -56,16 +56,16 @@ def best_response(work: Work) -> None:
     both[0].set_ylabel(r"Score, $\beta^\top x(\beta, s, \nu)$")
     both[0].legend(loc="upper left")
     caption = f"One agent's score. With noise below {least:.2f} it gives up all at once."
-    work.save("sahoo-wager-best-response", both[0], data, caption)
+    context.save("sahoo-wager-best-response", both[0], data, caption)
     smooth, sudden = map(Estimate, jumps)
-    work.report(
+    context.report(
         "Sahoo and Wager, best response",
         near("jump in the score, high noise", "continuous", smooth, 0.0, 1e-6),
         above("jump in the score, low noise", "smooth only if noise is high", sudden, 1e-6),
     )
 
 
-def paths(work: Work) -> None:
+def paths(context: Context) -> None:
     world, sizes = population(2, 0), (100, 1_000, 10_000)
     quiet = replace(world, policy=Linear(NAIVE, sphere=True, noise=1.0))
     assert isinstance(world.policy.noise, Gaussian)
@@ -73,7 +73,7 @@ def paths(work: Work) -> None:
     both, tables = panels(2, sharey=True), {}
     for axes, name, each, title in zip(both, ("high", "low"), (world, quiet), titles, strict=True):
         shown = sizes if each is world else sizes[-1:]
-        tables[name] = table = cutoff_path(each, at=NAIVE, start=5, agents=shown, seed=work.seed)
+        tables[name] = table = cutoff_path(each, at=NAIVE, start=5, agents=shown, seed=context.seed)
         for size in shown:
             colour = COLOURS[(5, 1, 2)[sizes.index(size)]]
             axes.plot(table[f"agents_{size}"], color=colour, linewidth=1.1, label=f"n = {size:,}")
@@ -82,22 +82,22 @@ def paths(work: Work) -> None:
     both[0].set_ylabel("Cutoff, $s^t$")
     both[0].legend(loc="lower right", ncols=2)
     data = pd.concat(tables, names=["noise"]).reset_index()
-    work.save("sahoo-wager-cutoff-paths", both[0], data, "The cutoff under the rule (1, 0).")
+    context.save("sahoo-wager-cutoff-paths", both[0], data, "The cutoff under the rule (1, 0).")
 
     rest = solve(world, at=NAIVE)["cutoff"]
     left = Estimate(abs(tables["high"]["mean_field"].iloc[-1] - rest))
-    errors = [_errors(work, rest, size, 10, work.size(40, 300)) for size in sizes]
-    work.report(
+    errors = [_errors(context, rest, size, 10, context.size(40, 300)) for size in sizes]
+    context.report(
         "Sahoo and Wager, cutoff paths",
         near("mean-field path's distance at t = 30", "converges", left, 0.0, 1e-6),
         below("finite path's distance ∝ n^a: a", "below 0", power(sizes, errors)),
     )
 
 
-def sample_size(work: Work) -> None:
+def sample_size(context: Context) -> None:
     world, delta, start = population(2, 0), 0.1, 8.0
     left, right = panels(2)
-    tolerances = np.geomspace(0.05, 1, work.size(5, 9))
+    tolerances = np.geomspace(0.05, 1, context.size(5, 9))
     bounds = [
         sample_size_bound(world, epsilon=epsilon, delta=delta, at=NAIVE, start=start)
         for epsilon in (*tolerances, 0.3)
@@ -106,9 +106,9 @@ def sample_size(work: Work) -> None:
     right.loglog(tolerances, [each["agents"] for each in bounds], "o-", markersize=4)
     right.set(xlabel="Tolerance, ε", ylabel="Agents, $n$", title="The bound at δ = 0.1")
 
-    sizes, trials = [30, 100, 300, 1_000, 3_000, bound["agents"]], work.size(60, 500)
+    sizes, trials = [30, 100, 300, 1_000, 3_000, bound["agents"]], context.size(60, 500)
     misses = [
-        np.abs(_errors(work, bound["cutoff"], size, bound["periods"], trials, start)) >= 0.3
+        np.abs(_errors(context, bound["cutoff"], size, bound["periods"], trials, start)) >= 0.3
         for size in sizes
     ]
     rates = [mean(each) for each in misses]
@@ -120,9 +120,9 @@ def sample_size(work: Work) -> None:
     left.set_ylabel("Share of trials off by ε or more")
     left.legend(loc="upper right", bbox_to_anchor=(0.95, 1))
     caption = "The stochastic-equilibrium bound holds, with room to spare."
-    work.save("sahoo-wager-sample-size", left, data[["agents", "failure_rate", "se"]], caption)
+    context.save("sahoo-wager-sample-size", left, data[["agents", "failure_rate", "se"]], caption)
     finding = below(f"failure rate at n = {sizes[-1]:,}", "at most δ = 0.1", rates[-1], delta)
-    work.report("Sahoo and Wager, sample size", finding)
+    context.report("Sahoo and Wager, sample size", finding)
 
 
 class Restart(Hold):
@@ -136,9 +136,9 @@ class Restart(Hold):
 
 
 def _errors(
-    work: Work, rest: float, agents: int, periods: int, trials: int, start: float = 5.0
+    context: Context, rest: float, agents: int, periods: int, trials: int, start: float = 5.0
 ) -> Array:
     """The cutoff's distance from `rest` after `periods`, in independent trials."""
     learner = Restart(params=NAIVE, start=start, every=periods)
-    model = work.simulate(population(2, 0), learner, agents, periods * trials, agents)
+    model = context.simulate(population(2, 0), learner, agents, periods * trials, agents)
     return model.table()["cutoff"].to_numpy()[periods - 1 :: periods] - rest

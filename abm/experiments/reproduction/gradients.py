@@ -10,9 +10,9 @@ from abm._io.page import COLOURS, INK, MUTED
 from abm._numerics.arrays import Array
 from abm.core.offer import Offer
 from abm.core.policy import Linear
+from abm.experiments.reproduction.context import Context, objectives, panels
 from abm.experiments.reproduction.findings import above, below, mean, near, power
 from abm.experiments.reproduction.populations import population
-from abm.experiments.reproduction.work import Work, objectives, panels
 from abm.learning import Equilibrium
 from abm.learning.equilibrium import ESTIMATORS
 from abm.oracle.oracle import Oracle
@@ -23,19 +23,19 @@ WARM_UP = 4
 """Periods in which the cutoff reaches its equilibrium."""
 
 
-def estimates(work: Work, world: Scenario, estimator: str, agents: int, count: int) -> Array:
+def estimates(context: Context, world: Scenario, estimator: str, agents: int, count: int) -> Array:
     """Independent estimates at a starting rule of two weights, as derivatives in its angle."""
     size = 0.07 * (agents / 100_000) ** (-1 / 6)
     learner = Equilibrium(
         perturbation=size, cutoff_perturbation=5 * size, step=0, estimator=estimator
     )
-    table = work.simulate(world, learner, agents, WARM_UP + count, agents).table()
+    table = context.simulate(world, learner, agents, WARM_UP + count, agents).table()
     return table.filter(regex="^gradient_(?!se_)").to_numpy()[WARM_UP:] @ _turn(world)
 
 
-def estimators(work: Work) -> None:
+def estimators(context: Context) -> None:
     base, source = population(2, 0), "Sahoo and Wager, consistency"
-    sizes = np.array(work.size([3_000, 10_000, 100_000], [3_000, 10**4, 10**5, 10**6]))
+    sizes = np.array(context.size([3_000, 10_000, 100_000], [3_000, 10**4, 10**5, 10**6]))
     left, *others = panels(3)
     rows = []
     for axes, angle in zip(others, (0.3, 0.9), strict=True):
@@ -45,7 +45,7 @@ def estimators(work: Work) -> None:
         gradient, model = (truth[name] @ _turn(world) for name in ("gradient", "model_effect"))
         for j, name in enumerate(ESTIMATORS):
             found = np.array(
-                [estimates(work, world, name, int(n), work.size(40, 100)) for n in sizes]
+                [estimates(context, world, name, int(n), context.size(40, 100)) for n in sizes]
             )
             errors = np.sqrt(((found - gradient) ** 2).mean(axis=1))
             table = {"mean": found.mean(axis=1), "sd": found.std(axis=1, ddof=1), "error": errors}
@@ -58,24 +58,28 @@ def estimators(work: Work) -> None:
             }
             axes.errorbar(sizes * 1.12**j, table["mean"], table["sd"], fmt="o", **look)
             claim = f"the true gradient, {gradient:.4f}"
-            work.report(source, near(f"{name} at angle {angle}", claim, mean(found[-1]), gradient))
+            context.report(
+                source, near(f"{name} at angle {angle}", claim, mean(found[-1]), gradient)
+            )
             if angle == 0.3:
                 left.loglog(sizes, errors, "o-", **look)
                 rate = power(sizes, found - gradient)
-                work.report(source, below(f"{name}'s error ∝ n^a: a", "below 0", rate))
+                context.report(source, below(f"{name}'s error ∝ n^a: a", "below 0", rate))
         axes.axhline(gradient, color=INK, linestyle="--", linewidth=1, label="True gradient")
         title = f"Angle {angle}: the model effect is {model:.2f}".replace("-", "−")
         axes.set(xscale="log", xlabel="Agents, $n$", title=title, ylabel="Estimate, mean ± sd")
     left.set(xlabel="Agents, $n$", ylabel="Root mean squared error", title="Error at angle 0.3")
     left.figure.legend(*others[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
     caption = "Both estimators converge to the gradient at equilibrium, as perturbations shrink."
-    work.save("sahoo-wager-estimators", left, pd.concat(rows), caption)
+    context.save("sahoo-wager-estimators", left, pd.concat(rows), caption)
 
 
-def naturals_and_gamers(work: Work) -> None:
+def naturals_and_gamers(context: Context) -> None:
     world = population(2, 0)
-    oracle, agents = Oracle(world), work.size(20_000, 200_000)
-    runs = (work.simulate(world, Equilibrium(), agents, 60, k) for k in range(work.size(6, 10)))
+    oracle, agents = Oracle(world), context.size(20_000, 200_000)
+    runs = (
+        context.simulate(world, Equilibrium(), agents, 60, k) for k in range(context.size(6, 10))
+    )
     learned = np.array([model.planner.state["params"] for model in runs])
     field, naive = oracle.field(), world.policy.start
     noise, scores = world.policy.noise, np.linspace(-6, 20, 261)
@@ -109,13 +113,13 @@ def naturals_and_gamers(work: Work) -> None:
     both[0].set_ylabel("Density")
     both[1].legend(loc="upper right")
     caption = "Scores at equilibrium. The shaded applicants get in."
-    work.save("sahoo-wager-naturals-and-gamers", both[0], data, caption)
+    context.save("sahoo-wager-naturals-and-gamers", both[0], data, caption)
 
     fewer = mean([gamed(naive) - gamed(params) for params in learned])
     start = objectives(field, naive[None])[0]
     closed = mean((objectives(field, learned) - start) / (oracle.best - start))
     # The poster says these in words. "The optimum" is taken as nine tenths of the way there.
-    work.report(
+    context.report(
         "Sahoo and Wager, simulation",
         above("gamers' share of seats, naive less learned", "naive accepts more", fewer),
         above("share of the naive rule's gap closed", "learns the optimum", closed, 0.9),

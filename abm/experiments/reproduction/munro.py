@@ -11,8 +11,8 @@ from matplotlib.axes import Axes
 from abm._io.page import COLOURS, INK
 from abm._numerics.arrays import Array
 from abm.core.policy import Linear
+from abm.experiments.reproduction.context import Context, objectives, panels, steps
 from abm.experiments.reproduction.findings import Estimate, above, mean, near, printed
-from abm.experiments.reproduction.work import Work, objectives, panels, steps
 from abm.learning import Iterative, Learner, Naive, Retrain
 from abm.oracle.oracle import Oracle
 from abm.oracle.sample import SMALL
@@ -30,21 +30,21 @@ LINES = {
 }
 
 
-class Contest:
+class Comparison:
     """The four approaches on one scenario: `rules` after each step, as (replicates, periods,
     parameters), and their `regrets`, as (replicates, periods)."""
 
-    def __init__(self, work: Work, world: Scenario, iterative: Learner, periods: int) -> None:
+    def __init__(self, context: Context, world: Scenario, iterative: Learner, periods: int) -> None:
         def runs(learner: Learner, count: int, periods: int) -> Array:
-            models = (work.simulate(world, learner, AGENTS, periods, k) for k in range(count))
+            models = (context.simulate(world, learner, AGENTS, periods, k) for k in range(count))
             return np.array([steps(model) for model in models])
 
         self.oracle, self.periods = Oracle(world), periods
         self.rules = {
             "oracle": self.oracle.optimum[None, None],
-            "iterative": runs(iterative, work.size(8, 30), periods),
-            "retrain": runs(Retrain(), work.size(1, 5), periods),
-            "naive": runs(Naive(), work.size(30, 100), 0),  # its rule never changes
+            "iterative": runs(iterative, context.size(8, 30), periods),
+            "retrain": runs(Retrain(), context.size(1, 5), periods),
+            "naive": runs(Naive(), context.size(30, 100), 0),  # its rule never changes
         }
         field = self.oracle.field(SMALL)
         best = objectives(field, self.oracle.optimum[None])[0]
@@ -69,49 +69,53 @@ class Contest:
         return pd.DataFrame({"period": np.arange(1, self.periods + 1)} | found)
 
 
-def classification(work: Work) -> None:
+def classification(context: Context) -> None:
     start = Linear(intercept=-0.5, weights=[0.87])
     world = replace(load_scenario("classification"), policy=start)
     learner = Iterative(
         perturbation=[0, 0.075], step=0.0015, schedule="constant", refit_intercept=True
     )
-    contest = Contest(work, world, learner, 1_000)
+    comparison = Comparison(context, world, learner, 1_000)
     # The paper averages realised errors, whose sampling noise our expected ones lack.
     table = {"oracle": "1.1176", "iterative": "1.1180", "retrain": "1.1261", "naive": "1.7448"}
     for name, figure in table.items():
-        regret, runs = contest.regret(name)
-        error = regret._replace(value=regret.value - contest.oracle.best)
-        noise = error.value * math.sqrt(2 / (AGENTS * contest.periods))  # as for a χ²
-        work.report("Munro, Table 1", printed(f"MSE, {name}", figure, error, runs, noise))
+        regret, runs = comparison.regret(name)
+        error = regret._replace(value=regret.value - comparison.oracle.best)
+        noise = error.value * math.sqrt(2 / (AGENTS * comparison.periods))  # as for a χ²
+        context.report("Munro, Table 1", printed(f"MSE, {name}", figure, error, runs, noise))
 
-    slopes = contest.slopes()
+    slopes = comparison.slopes()
     (axes,) = panels(1)
     _draw(axes, slopes, ("naive", "retrain", "iterative", "oracle"))
     axes.set(ylabel=r"Weight on clicks, $\beta_1$", title="Strategic classification")
     axes.figure.legend(loc="outside lower center", ncols=2)
     caption = "Munro's Figure 1: only the experiment approaches the best prediction rule."
-    work.save("munro-figure-1", axes, slopes, caption)
+    context.save("munro-figure-1", axes, slopes, caption)
     claim = "the experiment ends nearer the optimum"
-    best = contest.oracle.optimum[1]
-    nearer = abs(contest.rules["retrain"][:, 10:, 1].mean() - best) - abs(
-        contest.rules["iterative"][:, -1, 1] - best
+    best = comparison.oracle.optimum[1]
+    nearer = abs(comparison.rules["retrain"][:, 10:, 1].mean() - best) - abs(
+        comparison.rules["iterative"][:, -1, 1] - best
     )
-    work.report("Munro, Figure 1", above("β₁'s error, retrain less iterative", claim, mean(nearer)))
+    context.report(
+        "Munro, Figure 1", above("β₁'s error, retrain less iterative", claim, mean(nearer))
+    )
 
-    rests = contest.rules["retrain"].reshape(-1, contest.periods // STRETCHES, 2).mean(axis=1)
-    loss = mean(contest.oracle.best - objectives(contest.oracle.field(), rests))
-    work.report("Munro, Theorem 3", above("regret of retraining's fixed point", "above 0", loss))
+    rests = comparison.rules["retrain"].reshape(-1, comparison.periods // STRETCHES, 2).mean(axis=1)
+    loss = mean(comparison.oracle.best - objectives(comparison.oracle.field(), rests))
+    context.report("Munro, Theorem 3", above("regret of retraining's fixed point", "above 0", loss))
 
 
-def pricing(work: Work) -> None:
+def pricing(context: Context) -> None:
     world = load_scenario("pricing")
     learner = Iterative(perturbation=0.2, step=[0.08, 5e-4], schedule="log")
-    contest = Contest(work, world, learner, 500)
+    comparison = Comparison(context, world, learner, 500)
     table = {"oracle": "0.00", "iterative": "0.25", "retrain": "24.45", "naive": "48.21"}
     for name, figure in table.items():
-        work.report("Munro, Table 2", printed(f"regret, {name}", figure, *contest.regret(name)))
+        context.report(
+            "Munro, Table 2", printed(f"regret, {name}", figure, *comparison.regret(name))
+        )
 
-    slopes = contest.slopes()
+    slopes = comparison.slopes()
     left, right = panels(2, sharey=True)
     _draw(left, slopes, ("naive", "iterative", "oracle"))
     left.set(ylabel="Price per search, $p_1$", title="Price discrimination")
@@ -120,14 +124,14 @@ def pricing(work: Work) -> None:
     right.set(title="Retraining's two-cycle", xticks=[1, 5, 10, 15, 20])
     left.figure.legend(handles=[*left.lines, right.lines[1]], loc="outside lower center", ncols=4)
     caption = "Munro's Figure 2, and the cycle of retraining that the paper leaves out of it."
-    work.save("munro-figure-2", left, slopes, caption)
+    context.save("munro-figure-2", left, slopes, caption)
 
-    best, naive = contest.oracle.optimum[1], contest.rules["naive"][..., 1].mean()
-    final = mean(contest.rules["iterative"][:, -1, 1])
-    low, high = np.sort(contest.rules["retrain"][:, 10:, 1].reshape(-1, 2)).T
+    best, naive = comparison.oracle.optimum[1], comparison.rules["naive"][..., 1].mean()
+    final = mean(comparison.rules["iterative"][:, -1, 1])
+    low, high = np.sort(comparison.rules["retrain"][:, 10:, 1].reshape(-1, 2)).T
     # The paper says these in words. "Close" is taken as a twentieth of the naive slope.
     close = naive / 20
-    work.report(
+    context.report(
         "Munro, Figure 2",
         near("final p₁, iterative", f"close to the optimum, {best:.3f}", final, best, close),
         near("high p₁ of the cycle", f"close to naive, {naive:.3f}", mean(high), naive, close),

@@ -11,8 +11,8 @@ from abm._numerics.arrays import Array
 from abm.core.batch import Batch, Problem
 from abm.core.offer import Offer
 from abm.core.policy import Linear
+from abm.experiments.reproduction.context import Context, objectives, panels
 from abm.experiments.reproduction.findings import Estimate, printed
-from abm.experiments.reproduction.work import Work, objectives, panels
 from abm.learning import EWM, Equilibrium, Learner, ModelOnly
 from abm.learning.learner import State
 from abm.oracle.mean_field import MeanField
@@ -90,30 +90,34 @@ class AsPublished(Learner):
         return state | {"params": (params + move) / np.linalg.norm(params + move)}
 
 
-def two_features(work: Work) -> None:
+def two_features(context: Context) -> None:
     worlds = [population(2, seed) for seed in range(10)]
     best = np.array([Oracle(world).best for world in worlds])
-    gaps = {name: best[:, None] - found for name, found in _compare(work, worlds, 100).items()}
-    _report(work, "2 features, gap to the optimum", ("0.001", "0.037", "0.189"), gaps)
-    _draw(work, "two-features", gaps, "Two features", "Gap to the optimum")
+    gaps = {name: best[:, None] - found for name, found in _compare(context, worlds, 100).items()}
+    _report(context, "2 features, gap to the optimum", ("0.001", "0.037", "0.189"), gaps)
+    _draw(context, "two-features", gaps, "Two features", "Gap to the optimum")
 
 
-def ten_features(work: Work) -> None:
-    found = _compare(work, [population(10, seed) for seed in range(10)], 50)
-    _report(work, "10 features, objective", ("6.153", "6.116", "5.832"), found)
-    _draw(work, "ten-features", found, "Ten features", "Objective at equilibrium")
+def ten_features(context: Context) -> None:
+    found = _compare(context, [population(10, seed) for seed in range(10)], 50)
+    _report(context, "10 features, objective", ("6.153", "6.116", "5.832"), found)
+    _draw(context, "ten-features", found, "Ten features", "Objective at equilibrium")
 
 
-def _report(work: Work, measure: str, figures: tuple[str, ...], paths: dict[str, Array]) -> None:
+def _report(
+    context: Context, measure: str, figures: tuple[str, ...], paths: dict[str, Array]
+) -> None:
     for name, figure in zip(LABELS, figures, strict=True):
         note = NOTES.get(figure, "")
-        work.report(SOURCE, printed(f"{measure}, {name}", figure, _final(paths[name]), note=note))
+        context.report(
+            SOURCE, printed(f"{measure}, {name}", figure, _final(paths[name]), note=note)
+        )
 
 
-def _compare(work: Work, worlds: list[Scenario], periods: int) -> dict[str, Array]:
+def _compare(context: Context, worlds: list[Scenario], periods: int) -> dict[str, Array]:
     """Each learner's objective: (populations, periods), but for EWM (populations, trials)."""
     # With fewer agents, larger perturbations keep the gradient's noise near the authors'.
-    agents, wider = work.size((40_000, 3.0), (1_000_000, 1.0))
+    agents, wider = context.size((40_000, 3.0), (1_000_000, 1.0))
     inner = {
         "equilibrium": Equilibrium(perturbation=0.025 * wider, cutoff_perturbation=0.2 * wider),
         "model-only": ModelOnly(perturbation=0.025 * wider),
@@ -125,9 +129,11 @@ def _compare(work: Work, worlds: list[Scenario], periods: int) -> dict[str, Arra
         free = replace(world, policy=Linear(policy.start, noise=policy.noise or 0.0))
         for name, learner in inner.items():
             stepper = AsPublished(inner=learner, field=field)
-            model = work.simulate(world if policy.size == 2 else free, stepper, agents, periods, k)
+            model = context.simulate(
+                world if policy.size == 2 else free, stepper, agents, periods, k
+            )
             found[name].append(objectives(field, np.array([each.params for each in model.offers])))
-        trials = (work.simulate(world, EWM(), agents, 0, 10 * j + k) for j in range(3))
+        trials = (context.simulate(world, EWM(), agents, 0, 10 * j + k) for j in range(3))
         found["ewm"].append(
             objectives(field, np.array([t.planner.state["params"] for t in trials]))
         )
@@ -142,7 +148,7 @@ def _final(paths: Array) -> Estimate:
     return Estimate(paths[:, -1].mean(), round(error, 9))  # an exact fit has only rounding error
 
 
-def _draw(work: Work, file: str, paths: dict[str, Array], title: str, measure: str) -> None:
+def _draw(context: Context, file: str, paths: dict[str, Array], title: str, measure: str) -> None:
     periods = np.arange(1, paths["equilibrium"].shape[1] + 1)
     data = pd.DataFrame({"period": periods})
     (axes,) = panels(1)
@@ -152,4 +158,6 @@ def _draw(work: Work, file: str, paths: dict[str, Array], title: str, measure: s
         axes.plot(periods, data[name], style, color=colour, label=label, markersize=4)
     axes.set(xlabel="Period", ylabel=measure, title=f"{title}: mean of ten populations")
     axes.figure.legend(loc="outside lower center", ncols=3)
-    work.save(f"sahoo-wager-{file}", axes, data, f"{title}: the authors' comparison of learners.")
+    context.save(
+        f"sahoo-wager-{file}", axes, data, f"{title}: the authors' comparison of learners."
+    )

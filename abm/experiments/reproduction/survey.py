@@ -7,8 +7,8 @@ from pathlib import Path
 import pandas as pd
 
 from abm._io.page import COLOURS
+from abm.experiments.reproduction.context import Context, panels
 from abm.experiments.reproduction.findings import Estimate, above, printed
-from abm.experiments.reproduction.work import Work, panels
 from abm.learning import Iterative
 from abm.study import Study
 
@@ -31,7 +31,7 @@ TESTS = {
 """Each test sample: the number of waves behind the rule that is scored on it, and its label."""
 
 
-def income(work: Work, folder: Path) -> None:
+def income(context: Context, folder: Path) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         study = Study.init(
             scratch,
@@ -55,7 +55,7 @@ def income(work: Work, folder: Path) -> None:
             finding = printed(
                 f"{column}, {name}", figure, Estimate(value), note=NOTES.get(figure, "")
             )
-            work.report("Munro, Table 3", finding._replace(se=error))
+            context.report("Munro, Table 3", finding._replace(se=error))
 
     rows = [(name, -found.objective, found.objective_se) for name, found in tests.items()]
     data = pd.DataFrame(rows, columns=["sample", "mse", "se"])
@@ -64,11 +64,11 @@ def income(work: Work, folder: Path) -> None:
     axes.bar(labels, data["mse"], 0.55, yerr=data["se"], color=colours, capsize=3)
     axes.set(ylabel="Mean squared error ± standard error", title="Predicting income out of sample")
     axes.grid(axis="x", visible=False)
-    work.save("munro-figure-3", axes, data, "Munro's Figure 3, with standard errors added.")
+    context.save("munro-figure-3", axes, data, "Munro's Figure 3, with standard errors added.")
     for high, low, result in (
         (1, 2, "naive less iterative"),
         (2, 0, "iterative less no incentive"),
     ):
         finding = above(f"MSE, {result}", "above 0", Estimate(data["mse"][high] - data["mse"][low]))
         error = (data["se"][high] ** 2 + data["se"][low] ** 2) ** 0.5
-        work.report("Munro, Figure 3", finding._replace(se=error))
+        context.report("Munro, Figure 3", finding._replace(se=error))

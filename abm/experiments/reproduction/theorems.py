@@ -8,8 +8,8 @@ import pandas as pd
 from abm._io.page import MUTED
 from abm._numerics.arrays import Array
 from abm.core.policy import Linear
+from abm.experiments.reproduction.context import Context, objectives, panels, steps
 from abm.experiments.reproduction.findings import below, mean, near, power
-from abm.experiments.reproduction.work import Work, objectives, panels, steps
 from abm.learning import Iterative
 from abm.oracle.mean_field import MeanField
 from abm.oracle.oracle import Oracle
@@ -19,17 +19,17 @@ from abm.scenario.loading import load_scenario
 SHRINK = 0.25
 
 
-def consistency(work: Work) -> None:
+def consistency(context: Context) -> None:
     world = load_scenario("classification")
     truth = _gradient(Oracle(world).field(), world.policy.start)
     learner = Iterative(perturbation=0.5, step=0, shrink=SHRINK)
-    sizes = np.array(work.size([100, 1_000, 10_000, 100_000], [100, 1_000, 10**4, 10**5, 10**6]))
+    sizes = np.array(context.size([100, 1_000, 10_000, 100_000], [100, 1_000, 10**4, 10**5, 10**6]))
     errors = []
     for k, size in enumerate(sizes):
-        table = work.simulate(world, learner, int(size), work.size(60, 200), k).table()
+        table = context.simulate(world, learner, int(size), context.size(60, 200), k).table()
         errors.append(np.linalg.norm(table.filter(regex="^gradient_(?!se_)") - truth, axis=1))
     finding = below("gradient's error ∝ n^a: a", "below 0", power(sizes, errors))
-    work.report("Munro, Theorem 1", finding)
+    context.report("Munro, Theorem 1", finding)
 
     data = pd.DataFrame({"agents": sizes, "error": np.sqrt(np.square(errors).mean(axis=1))})
     (axes,) = panels(1)
@@ -38,10 +38,10 @@ def consistency(work: Work) -> None:
     axes.loglog(sizes, guide, "--", color=MUTED, linewidth=1, label="Slope −1/4")
     axes.set(xlabel="Agents, $n$", ylabel="Root mean squared error", title="The gradient's error")
     axes.legend()
-    work.save("munro-theorem-1", axes, data, "Theorem 1: the estimated gradient is consistent.")
+    context.save("munro-theorem-1", axes, data, "Theorem 1: the estimated gradient is consistent.")
 
 
-def regret(work: Work) -> None:
+def regret(context: Context) -> None:
     # The objective is quartic. It is strongly concave, with a bounded gradient, only in a box.
     policy = Linear(intercept=-0.2, weights=[1.0], low=[-0.7, 0.65], high=[-0.2, 1.0])
     world = replace(load_scenario("classification"), policy=policy)
@@ -49,8 +49,10 @@ def regret(work: Work) -> None:
     field = oracle.field(SMALL)
     concavity, steepest = _constants(field)
     step = 1.1 / concavity
-    learner, periods = Iterative(perturbation=0.03, step=step), work.size(400, 2_000)
-    runs = (work.simulate(world, learner, 20_000, periods, k) for k in range(work.size(8, 30)))
+    learner, periods = Iterative(perturbation=0.03, step=step), context.size(400, 2_000)
+    runs = (
+        context.simulate(world, learner, 20_000, periods, k) for k in range(context.size(8, 30))
+    )
     rules = np.array([steps(model) for model in runs])
 
     t = np.arange(1, periods + 1)
@@ -61,8 +63,8 @@ def regret(work: Work) -> None:
     late = np.unique(np.geomspace(10, periods, 60).astype(int))
     worst, rate = mean(weighted.max(axis=1)), power(late, distance[:, late - 1].T)
     claim = f"at most ηM²/2 = {bound:.3g}"
-    work.report("Munro, Theorem 2", below("largest weighted regret", claim, worst, bound))
-    work.report("Munro, Corollary 1", near("squared distance ∝ T^a: a", "−1", rate, -1.0))
+    context.report("Munro, Theorem 2", below("largest weighted regret", claim, worst, bound))
+    context.report("Munro, Corollary 1", near("squared distance ∝ T^a: a", "−1", rate, -1.0))
 
     data = pd.DataFrame({"period": t, "weighted_regret": weighted.mean(axis=0)})
     data["squared_distance"] = distance.mean(axis=0)
@@ -78,7 +80,7 @@ def regret(work: Work) -> None:
     for axes in (left, right):
         axes.set_xlabel("Periods, $T$")
         axes.legend()
-    work.save("munro-theorem-2", left, data, "Theorem 2 and its corollary, as means over runs.")
+    context.save("munro-theorem-2", left, data, "Theorem 2 and its corollary, as means over runs.")
 
 
 def _gradient(field: MeanField, params: Array) -> Array:

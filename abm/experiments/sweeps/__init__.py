@@ -15,18 +15,18 @@ from abm.experiments.run import Options, Progress
 from abm.experiments.runner import Learners
 from abm.experiments.sweeps.cluster import Cluster
 from abm.experiments.sweeps.dispatch import outcomes
-from abm.experiments.sweeps.folder import opened
+from abm.experiments.sweeps.folder import open_folder
 from abm.experiments.sweeps.plan import SAMPLE, Plan
-from abm.experiments.sweeps.pools import Here, NoWorkers, Pool, Processes
+from abm.experiments.sweeps.pools import InProcess, NoWorkers, Pool, Processes
 from abm.experiments.sweeps.reads import Reads, changed
 from abm.experiments.sweeps.worker import Failure, Finished
 from abm.results.records import Keep, Record
-from abm.results.replay import require_room
+from abm.results.saving import require_room
 from abm.results.store import Results, load
 from abm.scenario.loading import ScenarioLike
 
 
-class _OtherAgents(InputError):
+class _AgentsDiffer(InputError):
     """The workers do not simulate what this process would."""
 
 
@@ -47,16 +47,37 @@ def sweep(
     out: str | Path | None = None,
     progress: Progress | None = None,
 ) -> Results:
-    """`run` for every combination of the values in `grid`, whose keys are settings, `"agents"` or
-    `"periods"`.
+    """Do what `abm.run` does for every combination of some settings, on several processes.
 
-    `workers` is a number of processes, by default one a core; 0 means this process. `scheduler` is
-    the address of a dask cluster to use instead. With `out`, each run is stored as it ends, and the
-    same call again does only what is missing. Runs that fail are in the result's `failures`.
+    Args:
+        scenario: A name from `abm.catalogue()`, the path of a .py file, a function that returns an
+            `abm.Scenario`, or a scenario that is built already.
+        grid: The values of each key, which is a setting, "agents" or "periods".
+        learners: Names, or a dict from names to learners. By default the usual ones that apply.
+        settings: Those that are the same in every run.
+        agents: How many a period has; by default the scenario's number.
+        periods: How many to play; by default the scenario's number.
+        seed: The same seed gives the same people.
+        replicates: How many times to run each learner in each cell, on different people.
+        threads: How many each run uses. It changes no result.
+        trace: How many agents to store in the first, middle and last periods, or "all".
+        workers: How many processes to use; by default one a core. 0 means this process.
+        scheduler: The address of a dask cluster, to use in place of `workers`.
+        out: A folder in which each run is stored as it ends. The same call again does only what is
+            missing there.
+        progress: A function that is told a label, the runs done and their total.
+
+    Returns:
+        `Results`. Runs that failed are in its `failures`, and cause a warning.
+
+    Example:
+        grid = {"agents": [100, 200]}
+        results = abm.sweep("pricing", grid, "naive", periods=3, workers=0)
+        results.summary()
     """
     options = Options(agents, periods, seed, replicates, threads, trace)
     plan = Plan(scenario, grid or {}, settings or {}, options).checked(learners)
-    results = carry_out(plan, out, workers, scheduler, progress)
+    results = run_plan(plan, out, workers, scheduler, progress)
     if failures := results.manifest["failures"]:
         warnings.warn(
             f"{len(failures)} run(s) failed: see `failures`. The first: {failures[0]['error']}",
@@ -65,13 +86,14 @@ def sweep(
     return results
 
 
-def carry_out(
+def run_plan(
     plan: Plan,
     out: str | Path | None,
     workers: int | None = None,
     scheduler: str | None = None,
     progress: Progress | None = None,
 ) -> Results:
+    """Do the runs of a checked `plan` that `out` lacks. The other arguments are `sweep`'s."""
     if scheduler is not None and workers is not None:
         raise InputError("Give workers or a scheduler, not both: a cluster has its own workers.")
     workers = max(loky.cpu_count() // plan.options.threads, 1) if workers is None else workers
@@ -79,28 +101,28 @@ def carry_out(
     if plan.options.trace == "all":
         require_room(out, plan.agent_periods)
 
-    def do(
+    def do_runs(
         runs: list[int], keep: Callable[[int, bytes], None], reads: Reads
     ) -> list[dict[str, Any]]:
         if not runs:
             return []
         with closing(_pool(plan, min(workers, len(runs)), scheduler)) as pool:
-            return _collect(plan, pool, sorted(runs, key=plan.world), keep, reads, progress)
+            return _collect(plan, pool, sorted(runs, key=plan.scenario_key), keep, reads, progress)
 
     if out is None:
         packed: dict[int, bytes] = {}
-        failures = do(list(range(plan.size)), packed.__setitem__, plan.manifest["reads"])
+        failures = do_runs(list(range(plan.size)), packed.__setitem__, plan.manifest["reads"])
         _require_some(plan, failures)
         records = [Record.unpack(io.BytesIO(packed.pop(run))) for run in sorted(packed)]
         outcome = {"state": "partial" if failures else "complete", "failures": failures}
-        return Results.gather(plan.manifest | outcome, records, plan.setup)
+        return Results.from_records(plan.manifest | outcome, records, plan.setup)
 
-    with opened(Path(out), plan) as folder:
+    with open_folder(Path(out), plan) as folder:
         missing = folder.missing()
         try:
-            failures = do(missing, folder.add, folder.reads)
+            failures = do_runs(missing, folder.add, folder.reads)
             folder.finish(failures)
-        except _OtherAgents:
+        except _AgentsDiffer:
             folder.discard(missing)  # those that ended sooner are no more to be trusted
             raise
         except (KeyboardInterrupt, RunError, OSError) as error:
@@ -118,7 +140,7 @@ def _require_some(plan: Plan, failures: list[dict[str, Any]]) -> None:
 def _pool(plan: Plan, workers: int, scheduler: str | None) -> Pool:
     if scheduler is not None:
         return Cluster(plan, scheduler)
-    return Processes(plan, workers) if workers else Here(plan)
+    return Processes(plan, workers) if workers else InProcess(plan)
 
 
 def _collect(
@@ -133,9 +155,9 @@ def _collect(
     failed."""
     failures, left = [], set(runs)
     try:
-        for news in outcomes(pool, runs):
-            if news:
-                run, outcome = news
+        for ended in outcomes(pool, runs):
+            if ended:
+                run, outcome = ended
                 left.remove(run)
                 if isinstance(outcome, Failure):
                     failures.append(plan.keys(run) | outcome._asdict())
@@ -147,7 +169,7 @@ def _collect(
             if progress:
                 label = f"{plan.size - len(left):,} of {plan.size:,} runs"
                 label += f", {len(failures):,} failed" if failures else ""
-                label = label if pool.lanes() else "waiting for a worker"
+                label = label if pool.slots() else "waiting for a worker"
                 progress(label, len(runs) - len(left), len(runs))
     except NoWorkers as error:
         failures += [plan.keys(run) | Failure(str(error))._asdict() for run in left]
@@ -156,8 +178,8 @@ def _collect(
 
 def _require_same_files(finished: Finished, known: Reads) -> None:
     """Every run must read the same under one name, and the same as this process would."""
-    new = {name: mark for name, mark in finished.reads.items() if name not in known}
-    other = [name for name, mark in finished.reads.items() if known.get(name, mark) != mark]
+    new = {name: sha256 for name, sha256 in finished.reads.items() if name not in known}
+    other = [name for name, sha256 in finished.reads.items() if known.get(name, sha256) != sha256]
     if names := other or changed(new):
         raise RunError(
             f"A run read another '{names[0]}' than the sweep has: the file has changed, or a worker"
@@ -167,11 +189,11 @@ def _require_same_files(finished: Finished, known: Reads) -> None:
 
 
 def _require_same_agents(plan: Plan, run: int, finished: Finished) -> None:
-    assert plan.trial is not None
-    if run == plan.trial.run and not plan.trial.agrees_with(
+    assert plan.first_cell is not None
+    if run == plan.first_cell.run and not plan.first_cell.agrees_with(
         Record.unpack(io.BytesIO(finished.record))
     ):
-        raise _OtherAgents(
+        raise _AgentsDiffer(
             "A worker's agents differ from those of this process. Something that the scenario uses"
             " is not the same there, such as a variable of the environment or a library. Make it a"
             " setting, or use workers=0."

@@ -17,7 +17,7 @@ WARN_AFTER, GIVE_UP_AFTER = 10.0, 60.0
 
 
 class Cluster:
-    """Each worker is one lane, so that a death has one run to blame. A run is tied to its worker
+    """Each worker is one slot, so that a death has one run to blame. A run is tied to its worker
     and cancelled when that goes: dask would try it on the others, and kill those too."""
 
     parallel = True
@@ -27,7 +27,7 @@ class Cluster:
             import distributed
         except ImportError:
             raise InputError("A scheduler needs dask: pip install distributed.") from None
-        parcel = worker.parcel(plan, ship=True)
+        payload = worker.pack_plan(plan, ship=True)
         try:
             self._client = distributed.Client(address, timeout=10, set_as_default=False)
         except (OSError, ValueError) as error:
@@ -35,7 +35,7 @@ class Cluster:
         self._address, self._killed = address, distributed.KilledWorker
         self._workers: list[str] = []
         self._asked = -float("inf")
-        self._last_staffed = time.monotonic()
+        self._last_had_worker = time.monotonic()
         self._had_workers = self._warned = False
         self._latest: dict[str, Any] = {}
         """Each worker's latest future."""
@@ -44,21 +44,21 @@ class Cluster:
         """The keys of the tasks whose workers died before handing over a result."""
         self._client.subscribe_topic("all", self._on_event)
         # As a task's result it travels once, and the scheduler makes it again if it is lost.
-        self._parcel = self._client.submit(bytes, parcel, pure=False)
+        self._payload = self._client.submit(bytes, payload, pure=False)
 
-    def lanes(self) -> Sequence[Hashable]:
+    def slots(self) -> Sequence[Hashable]:
         if time.monotonic() - self._asked > 1:
             self._require_scheduler()
             self._workers, self._asked = list(self._client.nthreads()), time.monotonic()
             self._watch_for_none()
         return [address for address in self._workers if address not in self._gone]
 
-    def submit(self, lane: str, run: int) -> Any:
+    def submit(self, slot: str, run: int) -> Any:
         self._require_scheduler()
-        future = self._latest[lane] = self._client.submit(
-            worker.execute, self._parcel, run, workers=lane, pure=False
+        future = self._latest[slot] = self._client.submit(
+            worker.execute, self._payload, run, workers=slot, pure=False
         )
-        if lane in self._gone:  # it went just now, too early for `_on_event` to see this run
+        if slot in self._gone:  # it went just now, too early for `_on_event` to see this run
             future.cancel()
         return future
 
@@ -85,22 +85,22 @@ class Cluster:
 
     async def _on_event(self, event: tuple[float, Any]) -> None:
         """Called in the client's own thread."""
-        _, news = event
-        action = news.get("action") if isinstance(news, dict) else None
+        _, details = event
+        action = details.get("action") if isinstance(details, dict) else None
         if action == "add-worker":
-            self._gone.discard(news["worker"])
+            self._gone.discard(details["worker"])
         elif action == "remove-worker":
-            self._gone.add(news["worker"])
-            if not news.get("expected"):
-                self._fatal.update(news["processing-tasks"], news["lost-computed-tasks"])
-            if (future := self._latest.pop(news["worker"], None)) is not None:
+            self._gone.add(details["worker"])
+            if not details.get("expected"):
+                self._fatal.update(details["processing-tasks"], details["lost-computed-tasks"])
+            if (future := self._latest.pop(details["worker"], None)) is not None:
                 await self._client.cancel(future, asynchronous=True)
 
     def _watch_for_none(self) -> None:
         if self._workers:
-            self._last_staffed, self._had_workers, self._warned = self._asked, True, False
+            self._last_had_worker, self._had_workers, self._warned = self._asked, True, False
             return
-        waited = self._asked - self._last_staffed
+        waited = self._asked - self._last_had_worker
         if self._had_workers and waited > GIVE_UP_AFTER:
             raise NoWorkers(f"The cluster had no worker left for {GIVE_UP_AFTER:g} seconds.")
         if waited > WARN_AFTER and not self._warned:

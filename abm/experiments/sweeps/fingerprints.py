@@ -16,12 +16,11 @@ from typing import Any, NamedTuple
 import cloudpickle
 import numpy as np
 
-from abm._io.imports import is_users
+from abm._io.imports import is_installed
+from abm._io.neighbours import as_written
 
 ABSENT = object()
 _ATOMS = (type(None), bool, int, float, complex, str, bytes, np.generic, np.dtype)
-_INSTALLED = {"site-packages", "dist-packages", "DLLs"}
-"""Folders of libraries, also where a cluster puts them on PYTHONPATH."""
 _LOOKUPS = {"getattr", "vars", "globals", "eval", "__dict__", "import_module", "attrgetter"}
 """Code that uses one of these may read a variable without spelling out its name."""
 
@@ -49,34 +48,31 @@ class Variable(NamedTuple):
         )
 
     def fingerprint(self) -> str:
-        return _Walk().fingerprint(self.get(), self)
+        return _Inspector().fingerprint(self.get(), self)
 
     def __str__(self) -> str:
-        return f"{self.module}.{self.name}"
+        return as_written(f"{self.module}.{self.name}")
 
 
 def fingerprint(value: Any) -> str:
     """A digest of `value`. What can be imported counts by name: see `dependencies`."""
-    return _Walk().fingerprint(value)
+    return _Inspector().fingerprint(value)
 
 
 def dependencies(value: Any) -> dict[Variable, str]:
     """The fingerprint of each variable of the user's modules that `value` or its code may read."""
-    walk = _Walk()
-    walk.fingerprint(value)
+    inspector = _Inspector()
+    inspector.fingerprint(value)
     found: dict[Variable, str] = {}
-    while new := walk.variables() - found.keys():
-        found |= {variable: walk.fingerprint(variable.get(), variable) for variable in new}
+    while new := inspector.variables() - found.keys():
+        found |= {variable: inspector.fingerprint(variable.get(), variable) for variable in new}
     return dict(sorted(found.items()))
 
 
 def is_library(name: str | None) -> bool:
     """Whether the module `name` is installed, or is Python's own."""
     spec = getattr(sys.modules.get(name or ""), "__spec__", None)
-    if spec is None or name == "__main__":
-        return False
-    places = map(Path, [spec.origin] if spec.origin else spec.submodule_search_locations or [])
-    return not any(is_users(place) and _INSTALLED.isdisjoint(place.parts) for place in places)
+    return spec is not None and name != "__main__" and is_installed(spec)
 
 
 def _is_imported(name: str | None) -> bool:
@@ -89,7 +85,7 @@ def _is_imported(name: str | None) -> bool:
     )
 
 
-class _Walk:
+class _Inspector:
     """Takes objects apart, and notes the modules and names that their code mentions."""
 
     def __init__(self) -> None:
@@ -108,8 +104,8 @@ class _Walk:
         for module in self._modules:
             for name, value in _contents(sys.modules[module]).items():
                 variable = Variable(module, name)
-                as_written = isinstance(value, FunctionType) and _home(value) == variable
-                if name in self._names or (computed and not as_written):
+                unpatched = isinstance(value, FunctionType) and _home(value) == variable
+                if name in self._names or (computed and not unpatched):
                     found.add(variable)
         return found
 
@@ -126,7 +122,8 @@ class _Walk:
                     seen[id(item)] = len(seen), item
                 what, made_of = self._describe(item, variable)
                 parts = list(made_of)
-            digest.update(ascii((what, len(parts))).encode())
+            # Without the folder's path, so that a project can be moved.
+            digest.update(ascii((as_written(what), len(parts))).encode())
             waiting += parts
         return digest.hexdigest()
 

@@ -1,4 +1,4 @@
-"""A sweep's folder. It is sound at every moment, so a sweep can be killed at any.
+"""A sweep's folder. It is consistent at every moment, so a sweep can be killed at any time.
 
 The manifest is written first. Each finished run then becomes one file under `parts/`. At the end
 the parts are joined into tables, the manifest says so, and only then are the parts removed.
@@ -18,14 +18,15 @@ from abm.errors import InputError
 from abm.experiments.sweeps.plan import SAMPLE, Plan
 from abm.experiments.sweeps.reads import changed
 from abm.results.locks import is_vacant, locked
+from abm.results.manifest import differences, read_manifest, write_manifest
 from abm.results.records import TABLES, Record
-from abm.results.replay import store_everyone
-from abm.results.sources import differences
-from abm.results.store import PARTS, load, read_manifest, write_manifest, write_tables
+from abm.results.saving import store_everyone
+from abm.results.store import load
+from abm.results.table_files import PARTS, write_tables
 
 
-class Folder:
-    """Use `opened`."""
+class SweepFolder:
+    """The folder of one sweep while it runs. Make it with `open_folder`."""
 
     def __init__(self, path: Path, plan: Plan) -> None:
         self.path, self._plan, self._parts = path, plan, path / PARTS
@@ -40,18 +41,18 @@ class Folder:
         if self._manifest["state"] == "complete":
             self._clear()
         else:
-            self._note(state="running", failures=[], trace=plan.manifest["trace"])
+            self._update_manifest(state="running", failures=[], trace=plan.manifest["trace"])
             self._parts.mkdir(exist_ok=True)
 
     def missing(self) -> list[int]:
         if self._manifest["state"] == "complete":
             return []
-        done = {int(part.stem) for part in self._parts.glob("*.zip") if _sound(part)}
+        done = {int(part.stem) for part in self._parts.glob("*.zip") if _is_intact(part)}
         return [run for run in range(self._plan.size) if run not in done]
 
     def add(self, run: int, packed: bytes) -> None:
         if self.reads != self._manifest.get("reads"):
-            self._note(reads=dict(self.reads))
+            self._update_manifest(reads=dict(self.reads))
         with atomically(self._part(run)) as draft:
             draft.write_bytes(packed)
 
@@ -64,7 +65,7 @@ class Folder:
         if self._manifest["state"] == "complete":
             return
         failed = {failure["run"] for failure in failures}
-        self._note(failures=failures)
+        self._update_manifest(failures=failures)
         if len(failed) == self._plan.size:
             return
 
@@ -75,35 +76,37 @@ class Folder:
         runs, trace = pd.DataFrame(record.row for record in records()), self._plan.options.trace
         write_tables(self.path, runs, lambda name: (it.table(name) for it in records(name)))
         if trace == "all":
-            self._note(state="partial")
+            self._update_manifest(state="partial")
             store_everyone(self.path, records(*TABLES), self._plan.setup)
             self._manifest["trace"] = trace
-        self._note(state="partial" if failed else "complete")
+        self._update_manifest(state="partial" if failed else "complete")
         if not failed:
             self._clear()
 
     def _require_same_agents(self) -> None:
-        trial = self._plan.trial
-        assert trial is not None
+        first_cell = self._plan.first_cell
+        assert first_cell is not None
         if self._manifest["state"] == "complete":
             results = load(self.path)
-            row = results.runs.iloc[trial.run].to_dict()
-            agents = results.read("agents", run=trial.run, period=1)[:SAMPLE]
+            row = results.runs.iloc[first_cell.run].to_dict()
+            agents = results.read("agents", run=first_cell.run, period=1)[:SAMPLE]
             record = Record(
-                row, {"agents": agents, "replay": results.read("replay", run=trial.run)}
+                row, {"agents": agents, "replay": results.read("replay", run=first_cell.run)}
             )
-        elif (part := self._part(trial.run)).is_file() and _sound(part):
+        elif (part := self._part(first_cell.run)).is_file() and _is_intact(part):
             record = Record.unpack(part)
         else:
             return
-        if not trial.agrees_with(record):
-            raise _another(self.path, ["the agents, through something that the scenario reads"])
+        if not first_cell.agrees_with(record):
+            raise _different_sweep(
+                self.path, ["the agents, through something that the scenario reads"]
+            )
 
     def _part(self, run: int) -> Path:
         return self._parts / f"{run:07}.zip"
 
-    def _note(self, **news: Any) -> None:
-        self._manifest |= news
+    def _update_manifest(self, **changes: Any) -> None:
+        self._manifest |= changes
         write_manifest(self.path, self._manifest, self._plan.text)
 
     def _clear(self) -> None:
@@ -111,12 +114,12 @@ class Folder:
 
 
 @contextmanager
-def opened(path: Path, plan: Plan) -> Iterator[Folder]:
+def open_folder(path: Path, plan: Plan) -> Iterator[SweepFolder]:
     """A new folder or this plan's own, held against other sweeps and runs."""
     _earlier(path, plan)  # so that no lock is left in a folder that is not ours
     path.mkdir(parents=True, exist_ok=True)
     with locked(path):
-        yield Folder(path, plan)
+        yield SweepFolder(path, plan)
 
 
 def _earlier(path: Path, plan: Plan) -> dict[str, Any] | None:
@@ -128,21 +131,21 @@ def _earlier(path: Path, plan: Plan) -> dict[str, Any] | None:
         raise InputError(f"'{path}' is neither empty nor a sweep's, and is never overwritten.")
     if then["state"] == "running" and not any((path / PARTS).glob("*.zip")):
         return None  # it finished nothing, so a scenario that is mended may start here afresh
-    if news := differences(then["plan"], plan.manifest["plan"]):
-        raise _another(path, news)
+    if changes := differences(then["plan"], plan.manifest["plan"]):
+        raise _different_sweep(path, changes)
     if files := changed(then.get("reads", {})):
-        raise _another(path, [f"data file {name}" for name in files])
+        raise _different_sweep(path, [f"data file {name}" for name in files])
     return then
 
 
-def _another(path: Path, changes: list[str]) -> InputError:
+def _different_sweep(path: Path, changes: list[str]) -> InputError:
     return InputError(
         f"'{path}' holds another sweep, and results are never mixed. What has changed:"
         f" {', '.join(changes)}. Choose a new folder with --out."
     )
 
 
-def _sound(part: Path) -> bool:
+def _is_intact(part: Path) -> bool:
     try:
         with zipfile.ZipFile(part) as archive:
             return archive.testzip() is None

@@ -18,21 +18,23 @@ from abm._io.imports import own_modules
 from abm._numerics.arrays import plain
 from abm.errors import InputError, RunError, require_count
 from abm.experiments.run import Options
-from abm.experiments.runner import COLUMNS, Job, Learners, Runner, named
+from abm.experiments.runner import COLUMNS, Job, Learners, Runner, split_learners
 from abm.experiments.sweeps.fingerprints import fingerprint
 from abm.experiments.sweeps.reads import Reads, recording
 from abm.experiments.sweeps.snapshots import Snapshot
 from abm.learning.learner import Learner
+from abm.results.data_files import data_files, relocated, unchanged_data
+from abm.results.manifest import versions
 from abm.results.records import Record
 from abm.results.replay import rebuild
-from abm.results.sources import data_files, relocated, unchanged_data, versions
-from abm.scenario.loading import ScenarioFile, ScenarioLike, Setup
+from abm.scenario.file import ScenarioFile
+from abm.scenario.loading import ScenarioLike, Setup
 
 SAMPLE = 100
 SIZES = ("agents", "periods")
 
 
-class Trial(NamedTuple):
+class FirstCell(NamedTuple):
     """The first cell that works, as this process built it."""
 
     run: int
@@ -64,13 +66,13 @@ class Plan:
     manifest: dict[str, Any] = field(default_factory=dict)
     agent_periods: float = 0
     """About how many rows it takes to store everybody."""
-    trial: Trial | None = None
+    first_cell: FirstCell | None = None
 
     def checked(self, learners: Learners) -> "Plan":
         """Refuses what no run could survive. A fault of some cells is left for their runs."""
         if not isinstance(self.grid, Mapping):
             raise InputError(f"A grid is a dict from names to lists of values; got {self.grid!r}.")
-        source, (own, names) = self.source, named(learners)
+        source, (own, names) = self.source, split_learners(learners)
         plan = replace(
             self,
             source=ScenarioFile.find(source) if isinstance(source, str | Path) else source,
@@ -84,16 +86,20 @@ class Plan:
                 plan.source.function()
         cell, setup, names = plan._first_working_cell(names, reads)
         plan = replace(plan, learners=tuple(names))
-        trial = Trial(cell * plan.per_cell, setup, before, Snapshot(plan._code))
+        first_cell = FirstCell(cell * plan.per_cell, setup, before, Snapshot(plan._code))
         manifest = plan.options.manifest(setup, [*plan.settings, *plan.grid], plan.size)
         manifest["data"] |= data_files(plan.grid.values())
         for name in plan.grid:
             manifest["settings"].pop(name, None)
-        manifest |= {"grid": plan._labels, "plan": plan._identity(manifest, trial), "reads": reads}
+        manifest |= {
+            "grid": plan._labels,
+            "plan": plan._identity(manifest, first_cell),
+            "reads": reads,
+        }
         given = vars(plan.options) | dict(plan.grid)
         sizes = [given[name] or getattr(setup.scenario, name) for name in SIZES]
         rows = plan.size * math.prod(float(np.mean(size)) for size in sizes)
-        return replace(plan, manifest=manifest, agent_periods=rows, trial=trial)
+        return replace(plan, manifest=manifest, agent_periods=rows, first_cell=first_cell)
 
     @property
     def text(self) -> str | None:
@@ -115,10 +121,10 @@ class Plan:
     @property
     def name(self) -> str:
         """The same for the same sweep, and different once anything in it has changed."""
-        mark = hashlib.sha256(json.dumps(self.manifest["plan"]).encode()).hexdigest()
-        return f"{self.manifest['scenario']}-sweep-{mark[:10]}"
+        sha256 = hashlib.sha256(json.dumps(self.manifest["plan"]).encode()).hexdigest()
+        return f"{self.manifest['scenario']}-sweep-{sha256[:10]}"
 
-    def world(self, run: int) -> tuple[int, ...]:
+    def scenario_key(self, run: int) -> tuple[int, ...]:
         """Equal for the runs that have the same scenario, and so can share its oracle."""
         places = self.places(run).items()
         return tuple(place for name, place in places if name not in SIZES and "." not in name)
@@ -165,7 +171,7 @@ class Plan:
         """Everything of the user's through which a run may reach the user's modules."""
         source: Any = self.source
         if isinstance(source, ScenarioFile):
-            source = compile(source.text, source.path, "exec")
+            source = source.code()
         return [source, dict(self.settings), self.grid, dict(self.own_learners)]
 
     def _cell(self, run: int) -> dict[str, Any]:
@@ -211,19 +217,23 @@ class Plan:
             for name, values in self.grid.items()
         }
 
-    def _identity(self, manifest: Mapping[str, Any], trial: Trial) -> dict[str, Any]:
+    def _identity(self, manifest: Mapping[str, Any], first_cell: FirstCell) -> dict[str, Any]:
         """What must be the same for two runs to belong in one table."""
         source = self.source
         return {
-            "scenario": source.digest if isinstance(source, ScenarioFile) else _mark(source),
-            "settings": _mark(dict(sorted(self.settings.items()))),
-            "grid": _mark(list(self.grid.items())),
-            "learners": _mark([self.learners, self.own_learners]),
+            "scenario": source.digest if isinstance(source, ScenarioFile) else _comparable(source),
+            "settings": _comparable(dict(sorted(self.settings.items()))),
+            "grid": _comparable(list(self.grid.items())),
+            "learners": _comparable([self.learners, self.own_learners]),
             "version of strategic-abm": versions()["strategic-abm"],
-            **{name: _mark(it) for name, it in vars(self.options).items() if name != "threads"},
-            **{f"module {name}": mark for name, mark in manifest["modules"].items()},
+            **{
+                name: _comparable(it)
+                for name, it in vars(self.options).items()
+                if name != "threads"
+            },
+            **{f"module {name}": sha256 for name, sha256 in manifest["modules"].items()},
             **{f"data file {name}": it["sha256"] for name, it in sorted(manifest["data"].items())},
-            **{str(variable): mark for variable, mark in trial.after.fingerprints.items()},
+            **{str(variable): sha256 for variable, sha256 in first_cell.after.fingerprints.items()},
         }
 
 
@@ -236,24 +246,25 @@ def _labels(values: list[Any]) -> list[Any]:
     if len(kinds) == 1 and kinds <= {bool, int, float}:
         return shown
     return [
-        str(label) if label == _mark(value) else f"{label} {place}"
+        str(label) if label == _comparable(value) else f"{label} {place}"
         for place, (label, value) in enumerate(zip(shown, values, strict=True), start=1)
     ]
 
 
-def _mark(value: Any) -> Any:
+def _comparable(value: Any) -> Any:
     """`value` as JSON, with a digest in place of whatever JSON cannot hold."""
     if isinstance(value, Mapping):
-        return {str(name): _mark(item) for name, item in value.items()}
+        return {str(name): _comparable(item) for name, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_mark(item) for item in value]
+        return [_comparable(item) for item in value]
     if isinstance(value, str | int | float | Path | np.generic | np.ndarray | None):
         return plain(value)
-    marks = [fingerprint(value)]
+    digests = [fingerprint(value)]
     # Its code may import a module that has not been loaded yet.
     module = inspect.getmodule(value)
     file = Path(getattr(module, "__file__", None) or "")
     if module and file.suffix == ".py" and file.is_file():
-        marks += map(digest, own_modules(file.read_bytes(), module.__package__).values())
-        marks += [digest(file)] if module.__name__ != "__main__" else []
-    return hashlib.sha256("".join(marks).encode()).hexdigest()
+        imported = own_modules(file.read_bytes(), file, file.parent, module.__package__)
+        digests += map(digest, imported.values())
+        digests += [digest(file)] if module.__name__ != "__main__" else []
+    return hashlib.sha256("".join(digests).encode()).hexdigest()

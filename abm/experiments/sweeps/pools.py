@@ -1,13 +1,13 @@
-"""Where runs are done. A pool has lanes, each of which takes one run at a time."""
+"""Where runs are done. A pool has a slot for each worker, which takes one run at a time."""
 
 import os
 import signal
 import sys
 import threading
 import time
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from concurrent.futures import Future
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from enum import Enum, auto
 from pathlib import Path
 from typing import Any, Protocol
@@ -31,24 +31,24 @@ class Lost(Enum):
 
 
 class NoWorkers(RunError):
-    """A pool has stopped waiting for a lane to open."""
+    """A pool has stopped waiting for a worker."""
 
 
 class Pool(Protocol):
     parallel: bool
     """Whether `submit` returns before the run is done."""
 
-    def lanes(self) -> Sequence[Hashable]:
-        """Those that are open now."""
+    def slots(self) -> Sequence[Hashable]:
+        """The slots whose workers are there now."""
 
-    def submit(self, lane: Any, run: int) -> Future[Outcome]: ...
+    def submit(self, slot: Any, run: int) -> Future[Outcome]: ...
 
     def result(self, future: Future[Outcome]) -> Outcome | Lost: ...
 
     def close(self) -> None: ...
 
 
-class Here:
+class InProcess:
     """This process, where a debugger works."""
 
     parallel = False
@@ -56,10 +56,10 @@ class Here:
     def __init__(self, plan: Plan) -> None:
         self._worker = worker.Worker(plan)
 
-    def lanes(self) -> Sequence[Hashable]:
+    def slots(self) -> Sequence[Hashable]:
         return [0]
 
-    def submit(self, lane: int, run: int) -> Future[Outcome]:
+    def submit(self, slot: int, run: int) -> Future[Outcome]:
         future: Future[Outcome] = Future()
         future.set_result(self._worker(run))
         return future
@@ -77,24 +77,28 @@ class Processes:
     parallel = True
 
     def __init__(self, plan: Plan, workers: int) -> None:
-        self._parcel, self._workers = worker.parcel(plan, ship=False), workers
+        self._payload, self._workers = worker.pack_plan(plan, ship=False), workers
         # Left to loky, a worker would take "" on the path for the folder where Python started.
-        self._place = Path.cwd(), [str(Path(entry).absolute()) for entry in sys.path]
+        self._folder_and_path = Path.cwd(), [str(Path(entry).absolute()) for entry in sys.path]
         self._executors: dict[int, loky.ProcessPoolExecutor] = {}
 
-    def lanes(self) -> Sequence[Hashable]:
+    def slots(self) -> Sequence[Hashable]:
         return range(self._workers)
 
-    def submit(self, lane: int, run: int) -> Future[Outcome]:
-        if lane not in self._executors:
-            self._executors[lane] = loky.ProcessPoolExecutor(
-                1, initializer=_begin, initargs=(self._parcel, os.getpid(), *self._place)
-            )
+    def submit(self, slot: int, run: int) -> Future[Outcome]:
+        if slot not in self._executors:
+            with _safe_import_path():
+                self._executors[slot] = loky.ProcessPoolExecutor(
+                    1,
+                    initializer=_start_worker,
+                    initargs=(self._payload, os.getpid(), *self._folder_and_path),
+                )
+                return self._executors[slot].submit(_execute, run)  # which starts the process
         try:
-            return self._executors[lane].submit(_execute, run)
+            return self._executors[slot].submit(_execute, run)
         except loky.BrokenProcessPool:  # its process died, at work or idle
-            self._executors.pop(lane).shutdown(kill_workers=True)
-            return self.submit(lane, run)
+            self._executors.pop(slot).shutdown(kill_workers=True)
+            return self.submit(slot, run)
 
     def result(self, future: Future[Outcome]) -> Outcome | Lost:
         died = isinstance(future.exception(), loky.BrokenProcessPool)
@@ -105,13 +109,27 @@ class Processes:
             executor.shutdown(kill_workers=True)
 
 
-_parcel = b""
+@contextmanager
+def _safe_import_path() -> Iterator[None]:
+    """A Python that starts in this block does not import from the working directory, where a file
+    such as random.py would hide the module that loky needs."""
+    if "PYTHONSAFEPATH" in os.environ:
+        yield
+        return
+    os.environ["PYTHONSAFEPATH"] = "1"
+    try:
+        yield
+    finally:
+        del os.environ["PYTHONSAFEPATH"]
 
 
-def _begin(parcel: bytes, parent: int, folder: Path, path: list[str]) -> None:
+_payload = b""
+
+
+def _start_worker(payload: bytes, parent: int, folder: Path, path: list[str]) -> None:
     """The parent alone prints results and answers Ctrl-C, and no worker outlives it."""
-    global _parcel
-    _parcel, sys.path[:] = parcel, path
+    global _payload
+    _payload, sys.path[:] = payload, path
     os.chdir(folder)
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
     sys.stdout = sys.stderr
@@ -120,7 +138,7 @@ def _begin(parcel: bytes, parent: int, folder: Path, path: list[str]) -> None:
 
 
 def _end_with(parent: int) -> None:
-    """Asks after the process itself: on Windows, `os.getppid` still names a parent that is dead."""
+    """Exit when the parent does. On Windows, `os.getppid` still names a dead parent."""
     with suppress(psutil.NoSuchProcess):
         process = psutil.Process(parent)
         while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
@@ -129,4 +147,4 @@ def _end_with(parent: int) -> None:
 
 
 def _execute(run: int) -> Outcome:
-    return worker.execute(_parcel, run)
+    return worker.execute(_payload, run)

@@ -7,7 +7,8 @@ import threading
 import traceback
 import uuid
 from collections import OrderedDict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -15,15 +16,18 @@ from typing import NamedTuple
 
 import cloudpickle
 
+from abm._io.imports import is_users
+from abm._io.neighbours import as_written
 from abm.errors import Error, InputError, RunError
 from abm.experiments.runner import Runner
 from abm.experiments.sweeps.plan import Plan
 from abm.experiments.sweeps.reads import Reads, recording
 from abm.experiments.sweeps.snapshots import Snapshot
 from abm.oracle.regret import RegretEvaluator
+from abm.results.data_files import require_unchanged, with_sheet
+from abm.results.manifest import versions
 from abm.results.records import Record
-from abm.results.sources import require_unchanged, versions, with_sheet
-from abm.scenario.loading import ScenarioFile
+from abm.scenario.file import ScenarioFile
 
 ORACLES_KEPT = 3
 
@@ -44,7 +48,8 @@ type Outcome = Finished | Failure
 
 
 class Worker:
-    """Keeps the latest cell's bench, and the last few oracles, which are costly."""
+    """Does runs. It keeps the latest cell's `Runner`, and the last few `RegretEvaluator`s, whose
+    optima are costly to find."""
 
     def __init__(self, plan: Plan, shipped: Mapping[str, bytes] | None = None) -> None:
         self._plan = plan
@@ -66,7 +71,7 @@ class Worker:
         plan, reads = self._plan, dict(self.reads)
         try:
             with recording(reads):
-                runner = self._bench(run)
+                runner = self._runner(run)
                 job = plan.job(run, runner.setup)
                 runner.choose(job.learner, job.agents)
                 record = runner.record(run, job, plan.options.sample, plan.options.threads)
@@ -81,12 +86,12 @@ class Worker:
     def _is_copy(self, name: str) -> bool:
         return self._paths is not None and name.startswith(self._copies.name)
 
-    def _bench(self, run: int) -> Runner:
-        cell, world = run // self._plan.per_cell, self._plan.world(run)
+    def _runner(self, run: int) -> Runner:
+        cell, scenario_key = run // self._plan.per_cell, self._plan.scenario_key(run)
         if self._latest is None or self._latest[0] != cell:
             runner = Runner(self._plan.setup(run, self._paths))
-            runner.evaluator = self._evaluators[world] = self._evaluators.pop(
-                world, runner.evaluator
+            runner.evaluator = self._evaluators[scenario_key] = self._evaluators.pop(
+                scenario_key, runner.evaluator
             )
             if len(self._evaluators) > ORACLES_KEPT:
                 self._evaluators.popitem(last=False)
@@ -96,14 +101,14 @@ class Worker:
     def _cause(self, error: BaseException) -> str:
         """The message, and the line of the user's file if it was there."""
         cause = str(error) if isinstance(error, Error) else f"{type(error).__name__}: {error}"
-        source = self._plan.source
+        cause, source = as_written(cause), self._plan.source
         for frame in reversed(traceback.extract_tb(error.__traceback__)):
             if isinstance(source, ScenarioFile) and frame.filename == str(source.path):
                 return f"{cause} ({source.path.name}, line {frame.lineno}: {frame.line})"
         return cause
 
 
-class _Parcel(NamedTuple):
+class _Payload(NamedTuple):
     version: str
     sender: tuple[str, int]
     file: ScenarioFile | None
@@ -112,6 +117,8 @@ class _Parcel(NamedTuple):
     plan: bytes
     """Opened last, because it may refer to the user's modules."""
     shipped: dict[str, bytes] | None
+    import_path: list[str]
+    """The user's own folders on the sender's import path."""
 
 
 _SESSION = uuid.uuid4().hex
@@ -121,16 +128,16 @@ def _this_process() -> tuple[str, int]:
     return _SESSION, os.getpid()
 
 
-def parcel(plan: Plan, ship: bool) -> bytes:
+def pack_plan(plan: Plan, ship: bool) -> bytes:
     """All that another process needs; with `ship`, even if it has none of the user's files."""
     files = {n: file for n, file in plan.manifest["data"].items() if "in_scenario" not in file}
     shipped = None
     if ship:
         shipped = {name: Path(require_unchanged(file)).read_bytes() for name, file in files.items()}
-    assert plan.trial is not None
-    before, after = plan.trial.before, plan.trial.after
+    assert plan.first_cell is not None
+    before, after = plan.first_cell.before, plan.first_cell.after
     try:
-        pickled = after.dumps(replace(plan, trial=None))
+        pickled = after.dumps(replace(plan, first_cell=None))
     except Exception as error:  # each class refuses in its own way
         raise InputError(
             f"The scenario, its settings or a learner cannot be sent to a worker: {error}."
@@ -138,8 +145,9 @@ def parcel(plan: Plan, ship: bool) -> bytes:
         ) from error
     file = plan.source if isinstance(plan.source, ScenarioFile) else None
     version = versions()["strategic-abm"]
+    folders = [str(it) for entry in sys.path if is_users(it := Path(entry).absolute())]
     return cloudpickle.dumps(
-        _Parcel(version, _this_process(), file, before, after, pickled, shipped)
+        _Payload(version, _this_process(), file, before, after, pickled, shipped, folders)
     )
 
 
@@ -147,32 +155,49 @@ _one_at_a_time = threading.Lock()
 """An oracle, and the limit on BLAS's threads, cannot be shared by a worker's threads."""
 
 
-def execute(parcel: bytes, run: int) -> Outcome:
-    with _one_at_a_time:
-        return _opened(parcel)(run)
+def execute(packed: bytes, run: int) -> Outcome:
+    """Do one run of the plan that `pack_plan` packed."""
+    with _one_at_a_time, _also_importing_from(_unpacked(packed).import_path):
+        return _worker_for(packed)(run)
+
+
+@contextmanager
+def _also_importing_from(folders: list[str]) -> Iterator[None]:
+    """A dask worker that shares the sender's disk finds the sender's modules, after its own."""
+    added = [folder for folder in folders if folder not in sys.path]
+    sys.path += added
+    try:
+        yield
+    finally:
+        sys.path[:] = [entry for entry in sys.path if entry not in added]
+
+
+@lru_cache(maxsize=1)
+def _unpacked(packed: bytes) -> _Payload:
+    return cloudpickle.loads(packed)
 
 
 @lru_cache(maxsize=1)  # the user's modules can be in the state of one sweep only
-def _opened(packed: bytes) -> Worker:
-    parcel: _Parcel = cloudpickle.loads(packed)
-    if (ours := versions()["strategic-abm"]) != parcel.version:
-        raise RunError(f"a worker has strategic-abm {ours}, and the sweep {parcel.version}")
+def _worker_for(packed: bytes) -> Worker:
+    payload = _unpacked(packed)
+    if (ours := versions()["strategic-abm"]) != payload.version:
+        raise RunError(f"a worker has strategic-abm {ours}, and the sweep {payload.version}")
     reads: Reads = {}
-    if parcel.sender != _this_process():  # dask's workers may be threads of the sender
+    if payload.sender != _this_process():  # dask's workers may be threads of the sender
         with recording(reads):
-            _load_users_code(parcel)
-    worker = Worker(parcel.after.loads(parcel.plan), parcel.shipped)
+            _load_users_code(payload)
+    worker = Worker(payload.after.loads(payload.plan), payload.shipped)
     worker.reads |= reads
     return worker
 
 
-def _load_users_code(parcel: _Parcel) -> None:
+def _load_users_code(payload: _Payload) -> None:
     """Repeat the steps of the sweep's own process, whatever an earlier sweep has left here."""
-    imported = parcel.file.modules if parcel.file else ()
-    for module in {*parcel.before.modules, *parcel.after.modules, *imported}:
+    imported = payload.file.imported_as().values() if payload.file else ()
+    for module in {*payload.before.modules, *payload.after.modules, *imported}:
         sys.modules.pop(module, None)
-    if parcel.file:
-        parcel.file.forget()
-        parcel.before.restore()
-        parcel.file.function()
-    parcel.after.restore()
+    if payload.file:
+        payload.file.forget()
+        payload.before.restore()
+        payload.file.function()
+    payload.after.restore()

@@ -9,7 +9,7 @@ from matplotlib.ticker import PercentFormatter
 
 from abm._io.page import INK, MUTED, PANEL, legend, literal, styled
 from abm.errors import InputError, unknown
-from abm.results.plots.choice import Point, Source, choose, has
+from abm.results.plots.choice import GridValues, Source, choose, has
 from abm.results.plots.drawing import axes_for, colours, group_colours, line_style
 
 _TAILS = {
@@ -25,10 +25,26 @@ def features(
     *,
     learner: str | None = None,
     period: int | None = None,
-    at: Point = None,
+    at: GridValues = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """A feature's true value against its reported one, by group; by default the most gamed."""
+    """Plot each stored agent's true value of a feature against the reported one, by group.
+
+    Args:
+        results: What `abm.run`, `abm.sweep` or `abm.load` gave.
+        feature: Its name; by default the one that is gamed most.
+        learner: Whose run to show; by default the best learner's.
+        period: One whose agents are stored; by default the last.
+        at: The point of a sweep's grid. A key that is left out takes its first value.
+        ax: The axes to draw on; by default those of a new pyplot figure.
+
+    Returns:
+        The axes.
+
+    Example:
+        results = abm.run("pricing", "naive", agents=100, periods=3)
+        abm.plots.features(results, "searches")
+    """
     chosen = choose(results, at)
     agents = chosen.agents(learner or chosen.best, period)
     known = most_gamed(agents)
@@ -46,10 +62,25 @@ def scores(
     *,
     learner: str | None = None,
     period: int | None = None,
-    at: Point = None,
+    at: GridValues = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """The score that the truth would have earned against the real one, and any cutoff."""
+    """Plot each stored agent's honest score against the real one, with the lowest cutoff if any.
+
+    Args:
+        results: What `abm.run`, `abm.sweep` or `abm.load` gave.
+        learner: Whose run to show; by default the best learner's.
+        period: One whose agents are stored; by default the last.
+        at: The point of a sweep's grid. A key that is left out takes its first value.
+        ax: The axes to draw on; by default those of a new pyplot figure.
+
+    Returns:
+        The axes.
+
+    Example:
+        results = abm.run("pricing", "naive", agents=100, periods=3)
+        abm.plots.scores(results)
+    """
     chosen = choose(results, at)
     agents = chosen.agents(learner or chosen.best, period)
     axes = _scatter(axes_for(ax), agents, "honest_score", "score")
@@ -59,7 +90,8 @@ def scores(
         for line in (axes.axhline, axes.axvline):
             line(cutoff, color=INK, linewidth=0.8, linestyle=(0, (4, 2)))
         place = axes.get_yaxis_transform()
-        axes.text(0.99, cutoff, "cutoff", transform=place, ha="right", va="bottom", size="small")
+        label = "lowest cutoff" if len(chosen.tiers(agents)) > 2 else "cutoff"
+        axes.text(0.99, cutoff, label, transform=place, ha="right", va="bottom", size="small")
     return axes
 
 
@@ -69,10 +101,25 @@ def distribution(
     column: str = "manipulation",
     *,
     period: int | None = None,
-    at: Point = None,
+    at: GridValues = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """Under each learner, the share of agents whose value in `column` was at least x."""
+    """Plot, for each learner, the share of stored agents with at least each value of a column.
+
+    Args:
+        results: What `abm.run`, `abm.sweep` or `abm.load` gave.
+        column: Any column of numbers in `results.agents`.
+        period: One whose agents are stored; by default the last.
+        at: The point of a sweep's grid. A key that is left out takes its first value.
+        ax: The axes to draw on; by default those of a new pyplot figure.
+
+    Returns:
+        The axes.
+
+    Example:
+        results = abm.run("pricing", "naive", agents=100, periods=3)
+        abm.plots.distribution(results, "treatment")
+    """
     chosen = choose(results, at)
     pooled, palette = chosen.pooled(period), colours(chosen.results.runs["learner"])
     if column not in (known := pooled.select_dtypes("number").columns):
@@ -90,25 +137,46 @@ def distribution(
 
 @styled()
 def admitted(
-    results: Source, *, period: int | None = None, at: Point = None, ax: Axes | None = None
+    results: Source, *, period: int | None = None, at: GridValues = None, ax: Axes | None = None
 ) -> Axes:
-    """Under each learner, the share of agents who got in, split by group. The pale part of a bar
-    are those whose honest score was below the cutoff."""
-    agents = choose(results, at).pooled(period)
-    if not has(agents, "cutoff"):
-        raise InputError("Nobody gets in or stays out here: the scenario has no cutoff.")
-    return draw_admitted(agents, ax)
+    """Plot, for each learner, the share of agents who got in, split by group.
+
+    To get in is to get any treatment above the lowest. The pale part of a bar are those whose
+    honest score was below the lowest cutoff.
+
+    Args:
+        results: What `abm.run`, `abm.sweep` or `abm.load` gave.
+        period: One whose agents are stored; by default the last.
+        at: The point of a sweep's grid. A key that is left out takes its first value.
+        ax: The axes to draw on; by default those of a new pyplot figure.
+
+    Returns:
+        The axes.
+
+    Example:
+        results = abm.run("hard_threshold", "naive", agents=100, periods=3)
+        abm.plots.admitted(results)
+    """
+    chosen = choose(results, at)
+    agents = chosen.pooled(period)
+    if not (tiers := chosen.tiers(agents)):
+        raise InputError(
+            "Nobody gets in or stays out here: the scenario has no cutoff that leads to a higher"
+            " tier. Draw distribution(results, 'treatment') instead."
+        )
+    return draw_admitted(agents, tiers, ax)
 
 
 @styled()
-def draw_admitted(agents: pd.DataFrame, ax: Axes | None) -> Axes:
+def draw_admitted(agents: pd.DataFrame, tiers: tuple[float, ...], ax: Axes | None) -> Axes:
     """The figure of `admitted`, from a table of agents."""
     learners, palette = agents["learner"].unique(), group_colours(agents)
     axes = axes_for(ax, bars_size(len(learners)))
-    got_in, left = agents["treatment"] > 0, np.zeros(len(learners))
+    admitted, gamed = got_in(agents, tiers), gamed_in(agents, tiers)
+    left = np.zeros(len(learners))
     for group, colour in palette.items():
-        for part, alpha in ((~gamed_in(agents), 1), (gamed_in(agents), 0.4)):
-            counted = got_in & part & (agents["group"] == group)
+        for part, alpha in ((~gamed, 1), (gamed, 0.4)):
+            counted = admitted & part & (agents["group"] == group)
             share = counted.groupby(agents["learner"]).mean()[learners].to_numpy()
             axes.barh(range(len(learners)), share, 0.62, left, color=colour, alpha=alpha, lw=0)
             left = left + share
@@ -128,9 +196,14 @@ def bars_size(bars: int) -> tuple[float, float]:
     return PANEL[0], max(PANEL[1], 1.2 + 0.25 * bars)
 
 
-def gamed_in(agents: pd.DataFrame) -> pd.Series:
-    """Who got in with an honest score below the cutoff."""
-    moved_in = (agents["treatment"] > 0) & (agents["manipulation"] > 0)
+def got_in(agents: pd.DataFrame, tiers: tuple[float, ...]) -> pd.Series:
+    """Who got any of the `tiers` but the lowest."""
+    return agents["treatment"] > tiers[0]
+
+
+def gamed_in(agents: pd.DataFrame, tiers: tuple[float, ...]) -> pd.Series:
+    """Who got in with an honest score below the lowest cutoff."""
+    moved_in = got_in(agents, tiers) & (agents["manipulation"] > 0)
     return moved_in & (agents["honest_score"] < agents["cutoff"])
 
 

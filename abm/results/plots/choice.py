@@ -11,22 +11,24 @@ from pyarrow import dataset
 
 from abm._numerics.arrays import plain
 from abm.errors import InputError, unknown
+from abm.results.allocations import statistics_of, tiers_of
 from abm.results.cells import matches
 from abm.results.metrics import chosen_measure, margin
 from abm.results.records import sampled
-from abm.results.store import Results, table_file
+from abm.results.table_files import table_file
+from abm.results.tables import RunTables
 
-type Point = Mapping[str, Any] | None
-type Source = Results | Slice
+type GridValues = Mapping[str, Any] | None
+type Source = RunTables | GridPoint
 
 PATHS, POOLED, AGENTS = 100, 10, 2000
 """The most replicates in a path, replicates whose agents are pooled, and agents from each."""
 
 
-class Slice:
+class GridPoint:
     """The runs at one point of the grid. A key that `at` leaves out takes its first value."""
 
-    def __init__(self, results: Results, at: Point = None) -> None:
+    def __init__(self, results: RunTables, at: GridValues = None) -> None:
         if results.runs.empty:
             raise InputError("No run finished, so there is nothing to show.")
         self.results, self.grid = results, list(results.manifest["grid"])
@@ -79,6 +81,15 @@ class Slice:
         runs = self.runs.groupby("learner").head(PATHS)["run"]
         return self.results.read("periods", run=runs).to_pandas()
 
+    @property
+    def statistics(self) -> list[str]:
+        """The names of the allocation's statistics, but for `cutoff`."""
+        return statistics_of(self.runs.iloc[0])
+
+    def tiers(self, agents: pd.DataFrame) -> tuple[float, ...]:
+        """The treatments open to some `agents` of one period, as `tiers_of` gives them."""
+        return tiers_of(self.runs.iloc[0], agents["period"].iloc[0], has(agents, "cutoff"))
+
     @cached_property
     def stored(self) -> list[int]:
         """Periods whose agents are stored, if any are; a spread of them if all are."""
@@ -126,9 +137,9 @@ class Slice:
         return dataset.dataset(table_file(self.results.folder, "agents"))
 
 
-def choose(results: Source, at: Point) -> Slice:
-    """A report passes its own slice to every plot, so that the tables are read once."""
-    return results if isinstance(results, Slice) else Slice(results, at)
+def choose(results: Source, at: GridValues) -> GridPoint:
+    """A report passes its own `GridPoint` to every plot, so that the tables are read once."""
+    return results if isinstance(results, GridPoint) else GridPoint(results, at)
 
 
 def label(value: Any) -> str:

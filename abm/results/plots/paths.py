@@ -13,7 +13,7 @@ from matplotlib.ticker import MaxNLocator
 from abm._io.page import MUTED, PANEL, legend, literal, styled
 from abm._numerics.arrays import Array
 from abm.errors import InputError, unknown
-from abm.results.plots.choice import Point, Source, choose, has
+from abm.results.plots.choice import GridValues, Source, choose, has
 from abm.results.plots.drawing import (
     axes_for,
     colours,
@@ -30,51 +30,122 @@ STRETCHES = 400
 
 
 @styled()
-def path(results: Source, column: str, *, at: Point = None, ax: Axes | None = None) -> Axes:
-    """Any column of `results.periods`, such as a collector's."""
+def path(results: Source, column: str, *, at: GridValues = None, ax: Axes | None = None) -> Axes:
+    """Plot a column by period: a line for each learner, in a band of its replicates.
+
+    Args:
+        results: What `abm.run`, `abm.sweep` or `abm.load` gave.
+        column: Any column of `results.periods`, such as a statistic's or a collector's.
+        at: The point of a sweep's grid. A key that is left out takes its first value.
+        ax: The axes to draw on; by default those of a new pyplot figure.
+
+    Returns:
+        The axes.
+
+    Example:
+        results = abm.run("pricing", "naive", agents=100, periods=3)
+        abm.plots.path(results, "realised_objective")
+    """
     chosen = choose(results, at)
     periods = chosen.periods
     known = list(periods.select_dtypes(["number", "bool"]))
     if column not in known:
         raise unknown("column", column, known)
     axes, palette = axes_for(ax), colours(chosen.results.runs["learner"])
-    draw(axes, periods, column, palette)
+    draw(axes, periods, column, palette, chosen.statistics)
     legend(axes, _handles(periods, palette), **legend_place(ax))
     return axes
 
 
 def parameter(
-    results: Source, name: str | None = None, *, at: Point = None, ax: Axes | None = None
+    results: Source, name: str | None = None, *, at: GridValues = None, ax: Axes | None = None
 ) -> Axes:
-    """One parameter of the published rule; by default the one that moves most."""
+    """Plot one parameter of the published rule by period.
+
+    Args:
+        results: What `abm.run`, `abm.sweep` or `abm.load` gave.
+        name: The parameter; by default the one that moves most.
+        at: The point of a sweep's grid. A key that is left out takes its first value.
+        ax: The axes to draw on; by default those of a new pyplot figure.
+
+    Returns:
+        The axes.
+
+    Example:
+        results = abm.run("pricing", "naive", agents=100, periods=3)
+        abm.plots.parameter(results)
+    """
     chosen = choose(results, at)
     names = chosen.results.manifest["parameters"]
-    known = moving(chosen.periods, names, 1 if name is None else None)
+    known = most_varied(chosen.periods, names, 1 if name is None else None)
     if name is not None and name not in known:
         raise unknown("parameter", name, known)
     return path(chosen, f"param_{name or known[0]}", ax=ax)
 
 
 def regret(
-    results: Source, *, deployed: bool = False, at: Point = None, ax: Axes | None = None
+    results: Source, *, deployed: bool = False, at: GridValues = None, ax: Axes | None = None
 ) -> Axes:
-    """The oracle's regret of the published rule or, if `deployed`, of the offers really made."""
+    """Plot the regret by period: the best possible objective less that of the published rule.
+
+    Args:
+        results: What `abm.run`, `abm.sweep` or `abm.load` gave.
+        deployed: Whether to score the offers really made instead, experiments included.
+        at: The point of a sweep's grid. A key that is left out takes its first value.
+        ax: The axes to draw on; by default those of a new pyplot figure.
+
+    Returns:
+        The axes.
+
+    Example:
+        results = abm.run("pricing", "naive", agents=100, periods=3)
+        abm.plots.regret(results, deployed=True)
+    """
     return path(results, "deployed_regret" if deployed else "regret", at=at, ax=ax)
 
 
-def cutoff(results: Source, *, at: Point = None, ax: Axes | None = None) -> Axes:
-    """The score that filled the seats."""
+def cutoff(results: Source, *, at: GridValues = None, ax: Axes | None = None) -> Axes:
+    """Plot the cutoff that cleared in each period; of several, the lowest.
+
+    Args:
+        results: What `abm.run`, `abm.sweep` or `abm.load` gave.
+        at: The point of a sweep's grid. A key that is left out takes its first value.
+        ax: The axes to draw on; by default those of a new pyplot figure.
+
+    Returns:
+        The axes.
+
+    Example:
+        results = abm.run("admissions", "naive", agents=100, periods=3)
+        abm.plots.cutoff(results)
+    """
     chosen = choose(results, at)
     if not has(chosen.periods, "cutoff"):
-        raise InputError("These results have no cutoff: seats are not limited in this scenario.")
+        own = ", ".join(chosen.statistics)
+        hint = f" `path` draws the allocation's statistics: {own}." if own else ""
+        raise InputError(f"These results have no cutoff that clears: seats are not limited.{hint}")
     return path(chosen, "cutoff", ax=ax)
 
 
 @styled()
 def convergence(periods: pd.DataFrame, manifest: dict[str, Any]) -> Figure:
-    """The parameters that move most, the cutoff and the regret, from the runs of one grid point."""
-    names = moving(periods, manifest["parameters"], 4)
-    columns = [f"param_{name}" for name in names] + ["cutoff"] * has(periods, "cutoff")
+    """Draw a run's convergence.png: the parameters that move most, the statistics and the regret.
+
+    Args:
+        periods: The period table of a run, or of one point of a grid.
+        manifest: That of the same results.
+
+    Returns:
+        A figure with a panel for each.
+
+    Example:
+        results = abm.run("pricing", "naive", agents=100, periods=3)
+        abm.plots.convergence(results.periods, results.manifest)
+    """
+    names = most_varied(periods, manifest["parameters"], 4)
+    columns = [f"param_{name}" for name in names]
+    statistics = [name for name in manifest.get("statistics", ()) if name != "cutoff"]
+    columns += statistic_columns(periods, statistics)
     columns.append("regret" if has(periods, "regret") else "realised_objective")
     across = 2 if len(columns) == 4 else min(len(columns), 3)
     down = -(-len(columns) // across)
@@ -82,7 +153,7 @@ def convergence(periods: pd.DataFrame, manifest: dict[str, Any]) -> Figure:
     figure = Figure(figsize=(PANEL[0] * across, PANEL[1] * down + 0.8))
     figure.set_layout_engine("constrained", h_pad=0.07, w_pad=0.1)
     swinging = [
-        draw(figure.add_subplot(down, across, place), periods, column, palette)
+        draw(figure.add_subplot(down, across, place), periods, column, palette, statistics)
         for place, column in enumerate(columns, start=1)
     ]
     handles = {
@@ -98,7 +169,15 @@ def convergence(periods: pd.DataFrame, manifest: dict[str, Any]) -> Figure:
     return figure
 
 
-def moving(periods: pd.DataFrame, names: list[str], most: int | None) -> list[str]:
+def statistic_columns(periods: pd.DataFrame, statistics: list[str]) -> list[str]:
+    """The columns of an allocation's `statistics`, and the cutoff unless it is one of them."""
+    columns = [name for name in statistics if has(periods, name)]
+    if has(periods, "cutoff") and not any(periods["cutoff"].equals(periods[c]) for c in columns):
+        return ["cutoff", *columns]
+    return columns
+
+
+def most_varied(periods: pd.DataFrame, names: list[str], most: int | None) -> list[str]:
     """The `most` parameters that vary most over periods and learners, in the rule's order."""
     columns = periods.columns[periods.columns.str.startswith("param_")]
     # Settings can change the rule, so a point of a grid may have other parameters than `names`.
@@ -108,7 +187,9 @@ def moving(periods: pd.DataFrame, names: list[str], most: int | None) -> list[st
     return [name for name in names if name in chosen]
 
 
-def draw(axes: Axes, periods: pd.DataFrame, column: str, palette: dict[str, str]) -> list[str]:
+def draw(
+    axes: Axes, periods: pd.DataFrame, column: str, palette: dict[str, str], statistics: list[str]
+) -> list[str]:
     """One column's lines and bands, with no legend. Returns the learners that swing to and fro."""
     values = periods[column].astype(float)
     values = values[np.isfinite(values)]  # a long run has regrets for only a sample of periods
@@ -137,8 +218,7 @@ def draw(axes: Axes, periods: pd.DataFrame, column: str, palette: dict[str, str]
                 when[kept], low, high, color=palette[learner], alpha=0.17, linewidth=0
             )
 
-    title = column.removeprefix("param_") if column.startswith("param_") else words(column)
-    axes.set_title(literal(f"Parameter: {title}" if column.startswith("param_") else title))
+    axes.set_title(literal(_title(column, statistics)))
     axes.set_xlabel("period")
     axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
     axes.margins(x=0.01)
@@ -147,7 +227,7 @@ def draw(axes: Axes, periods: pd.DataFrame, column: str, palette: dict[str, str]
     elif column in ("regret", "deployed_regret"):
         logarithmic(axes, "y", list(means.values()))
     else:
-        _ignore_runaways(axes, means)
+        _ignore_diverging(axes, means)
     return swinging
 
 
@@ -160,21 +240,28 @@ def extremes(values: Array, stretches: int = STRETCHES) -> Array:
     return np.unique(np.r_[0, by_stretch.idxmin(), by_stretch.idxmax(), len(values) - 1])
 
 
+def _title(column: str, statistics: list[str]) -> str:
+    if column in statistics:
+        return f"Statistic: {column}"
+    name = column.removeprefix("param_")
+    return words(column) if name == column else f"Parameter: {name}"
+
+
 def _swings(values: Array) -> bool:
     """Whether a path crosses much of its range at most steps."""
     rounding = 1e-9 * np.abs(values).max()
     return len(values) > 20 and np.abs(np.diff(values)).mean() > 0.4 * np.ptp(values) > rounding
 
 
-def _ignore_runaways(axes: Axes, means: dict[str, Array]) -> None:
+def _ignore_diverging(axes: Axes, means: dict[str, Array]) -> None:
     """A learner that diverges must not flatten the others' lines."""
     reach = {learner: np.abs(values).max() for learner, values in means.items()}
     usual = np.quantile(list(reach.values()), 0.5, method="lower")
-    runaways = [learner for learner in means if reach[learner] > 100 * usual]
-    rest = np.concatenate([means[learner] for learner in means if learner not in runaways])
-    if runaways and (span := np.ptp(rest)) > 0.01 * usual > 0:
+    diverging = [learner for learner in means if reach[learner] > 100 * usual]
+    rest = np.concatenate([means[learner] for learner in means if learner not in diverging])
+    if diverging and (span := np.ptp(rest)) > 0.01 * usual > 0:
         axes.set_ylim(rest.min() - span / 2, rest.max() + span / 2)
-        note(axes, f"off the scale: {', '.join(runaways)}")
+        note(axes, f"off the scale: {', '.join(diverging)}")
 
 
 def _handles(periods: pd.DataFrame, palette: dict[str, str]) -> dict[str, Line2D]:

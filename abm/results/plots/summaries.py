@@ -11,7 +11,15 @@ from matplotlib.ticker import FuncFormatter, NullFormatter
 from abm._io.page import INK, PANEL, legend, literal, show, styled
 from abm._numerics.arrays import Array
 from abm.errors import InputError, unknown
-from abm.results.plots.choice import Point, Slice, Source, choose, intervals, is_loss, numeric
+from abm.results.plots.choice import (
+    GridPoint,
+    GridValues,
+    Source,
+    choose,
+    intervals,
+    is_loss,
+    numeric,
+)
 from abm.results.plots.drawing import (
     axes_for,
     colours,
@@ -24,9 +32,24 @@ from abm.results.plots.drawing import (
 
 @styled()
 def comparison(
-    results: Source, measure: str | None = None, *, at: Point = None, ax: Axes | None = None
+    results: Source, measure: str | None = None, *, at: GridValues = None, ax: Axes | None = None
 ) -> Axes:
-    """Each learner's mean, its 95% interval, and a faint dot for each replicate."""
+    """Plot each learner's mean, its 95% interval, and a faint mark for each replicate.
+
+    Args:
+        results: What `abm.run`, `abm.sweep` or `abm.load` gave.
+        measure: "regret", "deployed_regret", "objective" or "realised_objective". By default regret,
+            or the realised objective where the oracle has no answer.
+        at: The point of a sweep's grid. A key that is left out takes its first value.
+        ax: The axes to draw on; by default those of a new pyplot figure.
+
+    Returns:
+        The axes.
+
+    Example:
+        results = abm.run("pricing", ["naive", "retrain"], agents=100, periods=3, replicates=2)
+        abm.plots.comparison(results, "deployed_regret")
+    """
     chosen = choose(results, at)
     measure, palette = chosen.measure(measure), colours(chosen.results.runs["learner"])
     means = intervals(chosen.runs, ["learner"], measure)
@@ -50,10 +73,27 @@ def sensitivity(
     key: str | None = None,
     measure: str | None = None,
     *,
-    at: Point = None,
+    at: GridValues = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """Each learner's mean and 95% interval along one key; the others stay at the point `at`."""
+    """Plot each learner's mean and 95% interval along one key of a sweep's grid.
+
+    Args:
+        results: What `abm.run`, `abm.sweep` or `abm.load` gave.
+        key: The key to vary; by default the first with several values.
+        measure: "regret", "deployed_regret", "objective" or "realised_objective". By default regret,
+            or the realised objective where the oracle has no answer.
+        at: The values at which to hold the other keys; by default their first.
+        ax: The axes to draw on; by default those of a new pyplot figure.
+
+    Returns:
+        The axes.
+
+    Example:
+        grid = {"agents": [100, 200]}
+        results = abm.sweep("pricing", grid, "naive", periods=3, workers=0)
+        abm.plots.sensitivity(results, "agents")
+    """
     chosen = choose(results, at)
     key, measure = key or varied(chosen)[0], chosen.measure(measure)
     means = intervals(chosen.across(key), ["learner", key], measure)
@@ -95,11 +135,31 @@ def heatmap(
     measure: str | None = None,
     *,
     learner: str | None = None,
-    at: Point = None,
+    at: GridValues = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """One learner's mean over two keys, or every learner's over the only key. Darker is worse, on
-    one scale for all learners; a cell with no finished run is blank."""
+    """Plot one learner's mean over two keys of a grid, or every learner's over the only key.
+
+    Darker is worse, on one scale for all learners. A cell with no finished run is blank.
+
+    Args:
+        results: What `abm.run`, `abm.sweep` or `abm.load` gave.
+        x: The key across; by default the first with several values.
+        y: The key up the side; by default the next.
+        measure: "regret", "deployed_regret", "objective" or "realised_objective". By default regret,
+            or the realised objective where the oracle has no answer.
+        learner: Whose means to show. With two keys, by default the best learner's.
+        at: The values at which to hold the other keys; by default their first.
+        ax: The axes to draw on; by default those of a new pyplot figure.
+
+    Returns:
+        The axes.
+
+    Example:
+        grid = {"agents": [100, 200]}
+        results = abm.sweep("pricing", grid, "naive", periods=3, workers=0)
+        abm.plots.heatmap(results)
+    """
     chosen = choose(results, at)
     measure, keys = chosen.measure(measure), varied(chosen)
     x = x or next((key for key in keys if key != y), keys[0])
@@ -139,7 +199,7 @@ def heatmap(
     return axes
 
 
-def varied(chosen: Slice) -> list[str]:
+def varied(chosen: GridPoint) -> list[str]:
     """The grid's keys, those with several values first."""
     if not chosen.grid:
         raise InputError("These results have no grid: this plot is for a sweep.")

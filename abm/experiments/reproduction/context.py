@@ -1,4 +1,4 @@
-"""What every item of the reproduction shares: its size, its simulations and its folder."""
+"""What every experiment of the reproduction shares: its size, its simulations and its folder."""
 
 import json
 from dataclasses import dataclass, field
@@ -25,7 +25,9 @@ FORMAT = 1
 
 
 @dataclass
-class Work:
+class Context:
+    """One call of `reproduce`: its options, and the findings and figures so far."""
+
     folder: Path | None
     quick: bool
     seed: int = 0

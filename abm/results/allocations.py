@@ -1,0 +1,38 @@
+"""What stored results know of a run's allocation, which may differ between a sweep's cells."""
+
+from collections.abc import Mapping
+from itertools import pairwise
+from typing import Any
+
+from abm.scenario.scenario import Scenario
+
+ACCEPT_OR_REJECT = (0.0, 1.0)
+
+
+def describe_allocation(scenario: Scenario) -> dict[str, Any]:
+    """The run table's `allocation`: the names of its `statistics`, and its `levels` of treatment
+    from period 1 and from each shock on."""
+    starts = sorted({1, *(shock.period for shock in scenario.shocks if shock.allocation)})
+    levels = {str(start): scenario.at(start).allocation.levels for start in starts}
+    return {
+        "statistics": list(scenario.allocation.statistics),
+        "levels": {start: None if them is None else list(them) for start, them in levels.items()},
+    }
+
+
+def statistics_of(run: Mapping[str, Any]) -> list[str]:
+    """The names of a run's statistics, but for `cutoff`, which is a column of every table."""
+    return [name for name in _described(run).get("statistics", ()) if name != "cutoff"]
+
+
+def tiers_of(run: Mapping[str, Any], period: int, has_cutoff: bool) -> tuple[float, ...]:
+    """The treatments of a run's `period`, lowest first, if each cutoff leads to a higher one. An
+    agent with any but the first *got in*. Empty for any other allocation, such as a price."""
+    if not (by_start := _described(run).get("levels")):  # format 1 had no other tiers than these
+        return ACCEPT_OR_REJECT if has_cutoff else ()
+    levels = by_start[str(max(start for start in map(int, by_start) if start <= period))] or ()
+    return tuple(levels) if all(low < high for low, high in pairwise(levels)) else ()
+
+
+def _described(run: Mapping[str, Any]) -> dict[str, Any]:
+    return found if isinstance(found := run.get("allocation"), dict) else {}
