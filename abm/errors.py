@@ -8,7 +8,7 @@ from numbers import Integral, Real
 
 
 class Error(Exception):
-    """The base of every error that strategic-abm raises on purpose. The message says what to change.
+    """The base of every error that strategic-abm raises on purpose. Its message gives the fix.
 
     Example:
         try:

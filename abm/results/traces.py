@@ -42,7 +42,7 @@ def trace(
 ) -> pd.DataFrame:
     """Show what single agents did: their types, beliefs, reports, scores and outcomes.
 
-    Agents are the stored sample, unless `agent`, `top`, `group`, `where` or `everyone` chooses among
+    Agents are the stored sample, unless `agent`, `top`, `group`, `where` or `everyone` picks among
     all of them. Those who were not stored are rebuilt, which runs the scenario's file.
 
     Args:
@@ -91,7 +91,7 @@ def trace(
             if frame.empty:
                 continue
             if statistics is not None:
-                frame = frame.join(statistics, on="period", rsuffix=STATISTIC)
+                frame = frame.merge(statistics, on="period", suffixes=("", STATISTIC))
             pieces = kept.setdefault(frame["period"].iloc[0], [])
             pieces.append(_matching(frame, groups, where))
             if top:
@@ -144,7 +144,7 @@ def _statistics(results: RunTables, row: dict[str, Any]) -> pd.DataFrame | None:
     """The statistics of a run's allocation by period, if it has others than a cutoff."""
     if not (names := statistics_of(row)):
         return None
-    return results.read("periods", run=row["run"]).to_pandas().set_index("period")[names]
+    return results.read("periods", run=row["run"]).to_pandas()[["period", *names]]
 
 
 def _tables(

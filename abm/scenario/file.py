@@ -21,8 +21,8 @@ from abm.scenario.scenario import Scenario
 _PACKAGE = Path(__file__).parents[1]
 # A wheel carries the checkout's `scenarios/` inside the package.
 BUNDLED = _PACKAGE / "bundled" if (_PACKAGE / "bundled").is_dir() else _PACKAGE.parent / "scenarios"
-_imported: dict[str, str] = {}
-"""The digest of each of the user's modules when a scenario last imported it."""
+_imported: dict[tuple[str, Path], str] = {}
+"""The digest of each of the user's modules, by name and file, when a scenario last imported it."""
 
 
 @dataclass(frozen=True)
@@ -94,9 +94,10 @@ class ScenarioFile:
         """Have `function` run the file again, since what it reads or imports may have changed; and
         import its modules again, if one of their files was edited."""
         sys.modules.pop(self._module_name, None)
-        digests = {name: self.modules[module] for module, name in self.imported_as().items()}
-        if any(_imported.get(name, now) != now for name, now in digests.items()):
-            for name in digests:
+        names, files = self.imported_as(), self.module_files()
+        digests = {(names[own], files[own]): self.modules[own] for own in names.keys() & files}
+        if any(_imported.get(module, now) != now for module, now in digests.items()):
+            for name in names.values():
                 sys.modules.pop(name, None)
         _imported.update(digests)
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import own_allocations
 import pandas as pd
 import pytest
 from pages import drawn_texts
@@ -130,6 +131,24 @@ def test_the_explorer_sorts_filters_and_tells_a_story(browser, admissions, width
         page.select_option("#learner", "retrain")
         assert page.inner_text("#story h3") == f"Agent {number} · gamer"
         assert page.locator("#story p").first.inner_text() != story
+
+
+@pytest.mark.parametrize(
+    ("kind", "treatment", "said", "unsaid"),
+    [
+        ("awards", 0.5, ["lowest cutoff", ", got in", "The treatment was 0.5."], "did not"),
+        ("grant", 1, ["did not get in", "The treatment was 1."], "lowest"),
+        ("fine", -1, ["The treatment was −1."], " in"),
+    ],
+)
+def test_the_explorer_tells_what_an_own_allocation_gave(browser, kind, treatment, said, unsaid):
+    results = abm.run(own_allocations.scenario(kind), "fixed")
+    number = abm.trace(results, where=f"treatment == {treatment}")["agent"].iloc[0]
+    with opened(browser, abm.report(results)) as page:
+        page.locator("#agents tbody").get_by_role("button", name=str(number), exact=True).click()
+        story = page.locator("#story p").first.inner_text()
+        assert all(words in story for words in said) and unsaid not in story
+        assert page.inner_text("#sort-treatment").startswith("Treatment")
 
 
 def test_the_comparison_has_paired_intervals(browser, admissions):

@@ -38,8 +38,8 @@ def comparison(
 
     Args:
         results: What `abm.run`, `abm.sweep` or `abm.load` gave.
-        measure: "regret", "deployed_regret", "objective" or "realised_objective". By default regret,
-            or the realised objective where the oracle has no answer.
+        measure: "regret", "deployed_regret", "objective" or "realised_objective". By default
+            regret, or the realised objective where the oracle has no answer.
         at: The point of a sweep's grid. A key that is left out takes its first value.
         ax: The axes to draw on; by default those of a new pyplot figure.
 
@@ -81,8 +81,8 @@ def sensitivity(
     Args:
         results: What `abm.run`, `abm.sweep` or `abm.load` gave.
         key: The key to vary; by default the first with several values.
-        measure: "regret", "deployed_regret", "objective" or "realised_objective". By default regret,
-            or the realised objective where the oracle has no answer.
+        measure: "regret", "deployed_regret", "objective" or "realised_objective". By default
+            regret, or the realised objective where the oracle has no answer.
         at: The values at which to hold the other keys; by default their first.
         ax: The axes to draw on; by default those of a new pyplot figure.
 
@@ -146,8 +146,8 @@ def heatmap(
         results: What `abm.run`, `abm.sweep` or `abm.load` gave.
         x: The key across; by default the first with several values.
         y: The key up the side; by default the next.
-        measure: "regret", "deployed_regret", "objective" or "realised_objective". By default regret,
-            or the realised objective where the oracle has no answer.
+        measure: "regret", "deployed_regret", "objective" or "realised_objective". By default
+            regret, or the realised objective where the oracle has no answer.
         learner: Whose means to show. With two keys, by default the best learner's.
         at: The values at which to hold the other keys; by default their first.
         ax: The axes to draw on; by default those of a new pyplot figure.
