@@ -119,7 +119,8 @@ def run_and_save(
     folder: Path | None,
     progress: Progress | None,
 ) -> tuple[Results, str]:
-    """The results, and what of them could not be written to the claimed `folder`, if anything."""
+    """Do the runs, and write them to the claimed `folder`. Returns the results, and a message
+    if some of them could not be written."""
     own, names = split_learners(learners)
     runner = Runner(Setup(scenario, settings, own))
     size = options.job(runner.scenario)

@@ -109,6 +109,9 @@ class Processes:
             executor.shutdown(kill_workers=True)
 
 
+_SET_BY_US = "abm"
+
+
 @contextmanager
 def _safe_import_path() -> Iterator[None]:
     """A Python that starts in this block does not import from the working directory, where a file
@@ -116,7 +119,7 @@ def _safe_import_path() -> Iterator[None]:
     if "PYTHONSAFEPATH" in os.environ:
         yield
         return
-    os.environ["PYTHONSAFEPATH"] = "1"
+    os.environ["PYTHONSAFEPATH"] = _SET_BY_US
     try:
         yield
     finally:
@@ -131,6 +134,8 @@ def _start_worker(payload: bytes, parent: int, folder: Path, path: list[str]) ->
     global _payload
     _payload, sys.path[:] = payload, path
     os.chdir(folder)
+    if os.environ.get("PYTHONSAFEPATH") == _SET_BY_US:  # not for programs that the user starts
+        del os.environ["PYTHONSAFEPATH"]
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
     sys.stdout = sys.stderr
     signal.signal(signal.SIGINT, signal.SIG_IGN)
