@@ -24,7 +24,7 @@ def test_perturbed_offers_stay_feasible(seed, size, spread, sphere):
     if sphere:
         assert np.linalg.norm(rules, axis=0) == pytest.approx(1)
     else:
-        assert (policy.low <= rules.T).all() and (policy.high >= rules.T).all()
+        assert (policy.feasible.low <= rules.T).all() and (policy.feasible.high >= rules.T).all()
 
 
 def admit(seats, standing, lottery, who=None):

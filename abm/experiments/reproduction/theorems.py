@@ -89,7 +89,8 @@ def _gradient(field: MeanField, params: Array) -> Array:
 def _constants(field: MeanField) -> tuple[float, float]:
     """σ and M over a grid on the policy's box. Differences reach a hair outside it."""
     policy = field.world.policy
-    grid = np.reshape(np.meshgrid(*np.linspace(policy.low, policy.high, 5).T), (2, -1)).T
+    box = policy.feasible
+    grid = np.reshape(np.meshgrid(*np.linspace(box.low, box.high, 5).T), (2, -1)).T
 
     def concavity(point: Array) -> float:
         bends = [_gradient(field, point - h) - _gradient(field, point + h) for h in np.eye(2) / 1e3]
