@@ -3,11 +3,15 @@
 import math
 
 import numpy as np
-from scipy.optimize import LinearConstraint
+from scipy.optimize import LinearConstraint, lsq_linear
 
 from abm._numerics.arrays import Array
 from abm._numerics.sums import unit
+from abm._numerics.whitening import SINGULAR, moment_root
 from abm.errors import InputError
+
+WIDEST_ANGLE = 3.0
+"""In radians. Opposite points of a sphere have no one shortest path, so angles stop short of π."""
 
 
 class FeasibleSet:
@@ -27,6 +31,11 @@ class FeasibleSet:
         self.free = np.ones(size, bool)
         """Which parameters can change at all."""
 
+    @property
+    def width(self) -> Array:
+        """The distance between each parameter's walls."""
+        return self.high - self.low
+
     def check(self, params: Array, what: str) -> None:
         """Refuse a user's `params`, which the message calls `what`, if they stand for no rule."""
 
@@ -34,9 +43,17 @@ class FeasibleSet:
         """The nearest feasible parameters, for one rule or for a column each."""
         return params
 
+    def nearest(self, params: Array, metric: Array) -> Array:
+        """As `project`, but at a wall a move d has the length √(dᵀ·`metric`·d)."""
+        return self.project(params)
+
+    def within_walls(self, params: Array, root: Array) -> Array:
+        """The x within the walls that minimises |root @ (x − params)|."""
+        return params
+
     def retract(self, params: Array) -> Array:
-        """Back on to the set's surface, but not within its walls, where clipping would bend a slope
-        that is being measured."""
+        """`params`, brought back on to a curved set. Walls are ignored, since clipping at them
+        would distort a slope that is being measured."""
         return params
 
     def stretch(self, params: Array) -> float:
@@ -59,6 +76,35 @@ class FeasibleSet:
         """The bounds, as constraints on the u of the rule `origin + basis @ u`."""
         return []
 
+    def room(self, params: Array) -> Array:
+        """How far each of `params` is from its nearer wall."""
+        return np.minimum(params - self.low, self.high - params)
+
+    def blocked(self, params: Array, move: Array) -> Array:
+        """Which of `params` stand at a wall that `move` pushes them against."""
+        return np.where(move > 0, params >= self.high, params <= self.low) & (move != 0)
+
+    def until_wall(self, params: Array, move: Array) -> Array:
+        """`move` from `params`, shortened to end where it first meets a wall."""
+        room = np.where(move > 0, self.high, self.low) - params
+        return move * (room[move != 0] / move[move != 0]).min(initial=1.0)
+
+    def inset(self, margin: Array) -> "FeasibleSet":
+        """The same set, with each parameter's walls moved inwards by its `margin`."""
+        return self
+
+    def walk(self, start: Array, move: Array) -> Array:
+        """The rule that a tangent `move` reaches from `start`, along the set."""
+        return self.project(start + move)
+
+    def displacement(self, start: Array, end: Array) -> Array:
+        """The move with which `walk` goes from `start` to `end`."""
+        return end - start
+
+    def transport(self, params: Array, basis: Array) -> Array:
+        """The `directions` at `params` that are most like `basis`, those of a rule nearby."""
+        return basis
+
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.size})"
 
@@ -78,6 +124,28 @@ class Box(FeasibleSet):
 
     def project(self, params: Array) -> Array:
         return np.clip(params.T, self.low, self.high).T
+
+    def nearest(self, params: Array, metric: Array) -> Array:
+        # Where parameters have similar effects, clipping alone would stop short of the best point.
+        inside, felt = self.project(params), self.free & (metric.diagonal() > 0)
+        if felt.any() and not np.array_equal(inside, params):
+            root = moment_root(metric[felt][:, felt], least=SINGULAR)
+            inside[felt] = Box(self.low[felt], self.high[felt]).within_walls(params[felt], root)
+        return inside
+
+    def within_walls(self, params: Array, root: Array) -> Array:
+        inside, free = np.minimum(np.maximum(params, self.low), self.high), self.free
+        if inside.tolist() == params.tolist() or not free.any():
+            return inside
+        units = np.linalg.norm(root[:, free], axis=0)  # so that they do not set the tolerance
+        bounds = tuple((end - inside)[free] * units for end in (self.low, self.high))
+        found = lsq_linear(root[:, free] / units, root @ (params - inside), bounds, "bvls")
+        inside[free] += found.x / units
+        return inside.clip(self.low, self.high)
+
+    def inset(self, margin: Array) -> "Box":
+        high = self.high - margin
+        return Box(np.minimum(self.low + margin, high), high)
 
     def walls(self, origin: Array, basis: Array) -> list[LinearConstraint]:
         bounded = (np.isfinite(self.low) | np.isfinite(self.high)) & basis.any(axis=1) & self.free
@@ -120,4 +188,20 @@ class Sphere(FeasibleSet):
         return params[:, None]
 
     def tangent(self, params: Array, vector: Array) -> Array:
-        return vector - np.multiply.outer(params, params.dot(vector))
+        return vector - (params[:, None] if vector.ndim > 1 else params) * (params @ vector)
+
+    def walk(self, start: Array, move: Array) -> Array:
+        angle = math.hypot(*move.tolist())
+        return self.project(math.cos(angle) * start + _sinc(angle) * move)
+
+    def displacement(self, start: Array, end: Array) -> Array:
+        angle = min(math.acos(min(max(end.dot(start), -1), 1)), WIDEST_ANGLE)
+        return self.tangent(start, end) / _sinc(angle)
+
+    def transport(self, params: Array, basis: Array) -> Array:
+        left, _, right = np.linalg.svd(self.tangent(params, basis), full_matrices=False)
+        return left @ right  # the nearest matrix with orthonormal columns
+
+
+def _sinc(angle: float) -> float:
+    return math.sin(angle) / angle if angle else 1.0

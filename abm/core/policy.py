@@ -18,11 +18,27 @@ type Names = int | str | Iterable[str]
 
 
 class Policy:
-    """Any rule `score(report, params)`, where `report[j]` and `params[k]` are columns of agents.
+    """Any rule that turns reports into a score, and the set in which its parameters may lie.
 
-    Parameters lie in the box from `low` to `high` (a number, or one per parameter; equal ends fix
-    a parameter), or on the unit `sphere`. `noise` is added to scores: a standard deviation, or a
-    `scipy.stats` distribution. `features` is their number, or their names.
+    Args:
+        score: A function of (report, params). `report[j]` is feature j and `params[k]` parameter
+            k, each with a value for every agent.
+        start: The parameters with which learning begins.
+        features: How many there are, or their names.
+        names: The parameters' names; by default `beta_1`, `beta_2` and so on.
+        low: Lower bounds: one number, or one for each parameter.
+        high: Upper bounds. A parameter whose bounds are equal is fixed.
+        sphere: Whether the parameters are kept at length one, in place of bounds.
+        noise: What is added to each score: a normal's standard deviation, or a `scipy.stats`
+            distribution.
+
+    Attributes:
+        size: The number of parameters.
+        feasible: The set in which they lie. Its `low` and `high` are the bounds.
+
+    Example:
+        policy = abm.Policy(lambda report, params: params[0] * np.tanh(report[0]), [1.0], low=0)
+        policy.project(np.array([-2.0]))  # array([0.])
     """
 
     def __init__(
@@ -47,11 +63,11 @@ class Policy:
         if sphere and bounded:
             raise InputError("A policy lies in a box or on the unit sphere, not both.")
         self.feasible = Box(*ends) if bounded else (Sphere if sphere else FeasibleSet)(self.size)
-        self.low, self.high, self.boxed, self.sphere = *ends, bounded, sphere
         self.start = read_only(self.checked(start, "The starting rule"))
 
     def per_parameter(self, name: str, value: Any) -> Array:
-        """One number for all parameters, or one for each."""
+        """A number for each parameter, from a `value` that is one for all or one for each. An error
+        calls it `name`."""
         try:
             if value is not None and np.shape(value) in ((), (self.size,)):
                 return np.full(self.size, value, dtype=float)
@@ -62,7 +78,8 @@ class Policy:
         )
 
     def checked(self, values: Any, what: str) -> Array:
-        """A user's parameters as a feasible vector. On the sphere only the direction counts."""
+        """A user's `values` as feasible parameters. On the sphere only the direction counts. An
+        error calls them `what`."""
         params = np.array(values, dtype=float, ndmin=1)
         if params.shape != (self.size,) or not self.size or not np.isfinite(params).all():
             raise InputError(
@@ -72,17 +89,12 @@ class Policy:
         return self.project(params)
 
     def project(self, params: Array) -> Array:
-        """The nearest feasible parameters, for one rule or a column of them."""
+        """The feasible parameters nearest to `params`: one rule, or a column for each rule."""
         return self.feasible.project(params)
 
-    def tangent(self, params: Array, vector: Array) -> Array:
-        return self.feasible.tangent(params, vector)
-
-    def directions(self, params: Array) -> Array:
-        return self.feasible.directions(params)
-
     def jacobian(self, report: Array, params: Array) -> Array:
-        """How each score moves with each parameter while reports stand still: (size, agents)."""
+        """How each score moves with each of `params` while the `report` (features, agents) stands
+        still. The result is (parameters, agents)."""
         steps = 1e-6 * np.where(params == 0, 1, np.abs(params))
         rule = params[:, None]
         moves = [
@@ -93,9 +105,33 @@ class Policy:
         ]
         return np.array(moves) / (2 * steps[:, None])
 
+    def __repr__(self) -> str:
+        start = ", ".join(f"{n}={v:.6g}" for n, v in zip(self.names, self.start, strict=True))
+        parts = [f"{type(self).__name__} on {', '.join(self.features)}", f"starts at {start}"]
+        if self.feasible.has_walls or self.feasible.is_curved:
+            parts.append(f"in {self.feasible}")
+        if self.noise is not None:
+            parts.append(f"noise {self.noise}")
+        return f"<{'; '.join(parts)}>"
+
 
 class Linear(Policy):
-    """The score `intercept + weights · report`. Without an `intercept` there is none."""
+    """The score `intercept + weights · report`. Its parameters are any intercept, then the weights.
+
+    Args:
+        weights: The starting weight of each feature.
+        intercept: The starting intercept. If none is given, the rule has none.
+        features: Their names, which the weights take too.
+        low: Lower bounds: one number, or one for each parameter.
+        high: Upper bounds. A parameter whose bounds are equal is fixed.
+        sphere: Whether the parameters are kept at length one, in place of bounds.
+        noise: What is added to each score: a normal's standard deviation, or a `scipy.stats`
+            distribution.
+
+    Example:
+        policy = abm.Linear([1.0, 0.5], intercept=0.0, features=["grades", "test"])
+        policy.names  # ("intercept", "grades", "test")
+    """
 
     def __init__(
         self,
@@ -125,6 +161,7 @@ class Linear(Policy):
         )
 
     def weights(self, params: Array) -> Array:
+        """`params` without the intercept."""
         return params[1:] if self.has_intercept else params
 
     def jacobian(self, report: Array, params: Array) -> Array:

@@ -11,7 +11,6 @@ import pandas as pd
 from abm._numerics.arrays import Array, plain
 from abm._numerics.blocks import available_cores, computing
 from abm._numerics.streams import run_key
-from abm.core.allocation import Capacity, Threshold
 from abm.core.batch import Batch
 from abm.core.noise import Gaussian
 from abm.core.offer import Offer
@@ -28,7 +27,7 @@ from abm.simulation.timeline import Timeline
 from abm.simulation.trial import public_problem
 from abm.study import Study, estimates
 from abm.study.design import describe
-from abm.study.settings import new_seed
+from abm.study.settings import allocation_settings, new_seed
 
 AGENTS, WAVES = (500, 2_000, 10_000), (1, 3, 10)
 _UNAFFECTED = "lambda treatment, given, outcome: outcome"
@@ -46,14 +45,30 @@ def plan(
     seed: int = 0,
     progress: Callable[[str, int, int], None] | None = None,
 ) -> pd.DataFrame:
-    """A row for each size of wave and number of waves, with means over `replicates`.
+    """Simulate a study's design: what would waves of each size find, gain and cost?
 
-    `sign_right` is the chance that a component of the gradient, as a study would print it for the
-    first perturbed wave, has the sign of the true one; `sign_right_<parameter>` gives each on its
-    own, and `sign_right_last` the same for the last wave. `significant` is the chance that the
-    first perturbed wave tells the direction. `gain` is the final rule's objective less the starting
-    rule's, for each person, of a `possible_gain`. `cost` is what the perturbations lose over the
-    whole study, and `payback` the number of people on whom the gain would repay it.
+    Args:
+        scenario: A bundled scenario's name, a file, or a `Scenario`.
+        learner: Its name, or an instance.
+        agents: The sizes of a wave to try.
+        waves: The numbers of waves to try.
+        settings: The scenario's, and the learner's as in `{"iterative.step": 0.1}`.
+        replicates: How many studies of each size to simulate.
+        seed: It decides who arrives.
+        progress: Called with a label, the number of studies done, and their total.
+
+    Returns:
+        A row for each size of wave and number of waves, with means over the replicates.
+
+        `sign_right` is the chance that a component of the gradient, as a study would print it for
+        the first perturbed wave, has the sign of the true one; `sign_right_<parameter>` gives each
+        on its own, and `sign_right_last` the same for the last wave. `significant` is the chance
+        that the first perturbed wave tells the direction. `gain` is the final rule's objective less
+        the starting rule's, for each person, of a `possible_gain`. `cost` is what the perturbations
+        lose over the whole study, and `payback` the number of people on whom the gain repays it.
+
+    Example:
+        abm.plan("classification", "iterative", agents=200, waves=2, replicates=2)
     """
     runner = Runner(Setup(scenario, settings))
     sizes, lengths = _counts("agents", agents), _counts("waves", waves)
@@ -105,20 +120,18 @@ def begin_study(
         "outcome": "outcome",
         "intercept": getattr(policy, "has_intercept", False),
         "start": policy.start,
-        "sphere": policy.sphere,
+        "sphere": policy.feasible.is_curved,
         "noise": policy.noise and policy.noise.sd,
     }
-    if policy.boxed:
-        given |= {"low": policy.low, "high": policy.high}
-    if isinstance(allocation, Capacity):
+    if policy.feasible.has_walls:
+        given |= {"low": policy.feasible.low, "high": policy.feasible.high}
+    described = allocation_settings(allocation)
+    given |= described or {}
+    if allocation.competitive:
         with computing():
-            cutoff = Timeline(world, world.agents, run_key(changes["seed"], 0)).first_cutoff
-        given |= {"capacity": allocation.seats, "cutoff": cutoff}
-    elif isinstance(allocation, Threshold):
-        given["threshold"] = allocation.cutoff
-    else:
-        limits = dict(zip(("floor", "ceiling"), allocation.identity_range or (), strict=False))
-        given |= {name: limit for name, limit in limits.items() if np.isfinite(limit)}
+            given["cutoff"] = Timeline(
+                world, world.agents, run_key(changes["seed"], 0)
+            ).first_cutoff
 
     # A settings file cannot hold functions, so the study gets a copy of the scenario.
     own = {name: value for name, value in (settings or {}).items() if "." not in name}
@@ -126,6 +139,7 @@ def begin_study(
         "objective": "_world.objective",
         "outcome_model": model and ("_world.outcome_model" if world.outcome_model else _UNAFFECTED),
         "rule": None if linear else "_world.policy.score",
+        "allocation": "_world.allocation" if described is None else None,
         "learner": None if built_in else f"type(_world.learners[{learner!r}])",
     }
     lines = [f"study_{name} = {value}" for name, value in code.items() if value]
@@ -196,9 +210,9 @@ def _objective(oracle: Oracle, params: Array) -> float:
 def _true_gradient(oracle: Oracle, batch: Batch) -> Array:
     """By differences a tenth as wide as the offers, so that units do not matter."""
     policy, params = batch.problem.policy, batch.offer.params
-    free = policy.directions(params)
+    free = policy.feasible.directions(params)
     steps = np.array([np.ptp(direction @ batch.offers) / 20 for direction in free.T])
     free, steps = free[:, steps > 0], steps[steps > 0]
     margin = np.abs(free) @ steps  # the model need not be defined outside the box
-    params = params.clip(policy.low + margin, policy.high - margin)
+    params = policy.feasible.inset(margin).project(params)
     return free @ (gradient(oracle.sample.small(), params, free * steps) / steps)

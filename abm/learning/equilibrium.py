@@ -1,13 +1,8 @@
 """Sahoo and Wager's gradient under a capacity, from perturbing each agent's rule and cutoff.
 
-With v the objective and W the admission, regressed on the perturbations of β and of the cutoff s,
-
-    gradient = Γ_v,β − Γ_v,s · Γ_W,β / Γ_W,s:
-
-the effect of β, plus that of the move in the cutoff which keeps the seats just filled.
-
-The poster writes Γ_W,s as Γ_π,s − p. There p is the density of scores at the cutoff, and Γ_π,s is
-only the response to the cutoff that an agent expects, so π judges everybody by the same one.
+`competition` has the formula and its standard errors. Their poster writes its Γ_W,s as Γ_π,s − p.
+There p is the density of scores at the cutoff, and Γ_π,s is only the response to the cutoff that an
+agent expects, so π judges everybody by the same one.
 """
 
 import math
@@ -16,10 +11,10 @@ import numpy as np
 
 from abm._numerics.arrays import Array
 from abm._numerics.regression import regress
-from abm.core.allocation import Capacity
 from abm.core.batch import Batch, Problem
 from abm.core.offer import Offer
 from abm.errors import InputError, require_count, unknown
+from abm.learning.competition import admitted, equilibrium_weights, needs_capacity
 from abm.learning.learner import ESTIMATES, State
 from abm.learning.steps import Sizes, Stepping, combined, per_unit
 
@@ -27,23 +22,42 @@ ESTIMATORS = ("density-free", "poster")
 
 
 class Equilibrium(Stepping):
-    """Sahoo and Wager's experiment: a gradient that counts how the cutoff moves."""
+    """Sahoo and Wager's experiment: a gradient that counts how the cutoff moves.
+
+    Each agent's rule β and cutoff s are perturbed by random signs. With Γ the slopes on them of the
+    objective v and of the admission W,
+
+        β ← β + η·(Γ_v,β − Γ_v,s · Γ_W,β / Γ_W,s):
+
+    the effect of β, plus that of the move in the cutoff which keeps the seats just filled. It needs
+    a capacity.
+
+    Args:
+        perturbation: How far each parameter is moved: one number, or one for each.
+        step: The step size η: one number, or one for each parameter.
+        schedule: How steps shrink: `constant`, `harmonic`, `root` or `log`, as for `Iterative`.
+        cutoff_perturbation: How far each agent's cutoff is moved.
+        estimator: `density-free`, as above; or `poster`: four regressions and a kernel density.
+        settle: Periods for which each rule stands, perturbed as ever, before the one that is
+            measured.
+
+    Example:
+        model = abm.Simulation(abm.load_scenario("admissions"), abm.Equilibrium(), agents=500)
+        model.run(3)
+        model.planner.state["params"]
+    """
 
     step: Sizes = 0.5
     cutoff_perturbation: float = 0.5
     estimator: str = "density-free"
-    """Or `poster`: four regressions and a kernel density."""
     settle: int = 0
-    """Periods for which each rule stands, perturbed as ever, before the one that is measured."""
 
     @property
     def reads(self) -> tuple[str, ...]:
         return ("draws", "value", "treatment", *(("score",) if self.estimator == "poster" else ()))
 
     def objection(self, problem: Problem) -> str | None:
-        if not isinstance(problem.allocation, Capacity):
-            return "it needs a capacity; use 'iterative'"
-        return None
+        return needs_capacity(problem.allocation, "it needs a capacity; use 'iterative'")
 
     def begin(self, problem: Problem, baseline: Batch | None) -> State:
         if not (np.ndim(size := self.cutoff_perturbation) == 0 and 0 < (size or 0) < math.inf):
@@ -72,28 +86,23 @@ class Equilibrium(Stepping):
         return self._ascend(state | {"waited": 0}, batch, *estimate)
 
     def estimate(self, batch: Batch) -> tuple[Array, Array] | None:
-        """The gradient and its standard errors; None if there are too few agents to see that a
-        higher cutoff admits fewer."""
-        policy = batch.problem.policy
-        fit = regress(batch.draws, batch.value, batch.treatment, jointly=False)
-        slopes = fit.slopes
-        value, seats = slopes[0], slopes[1]
+        """The gradient that one `batch` shows, and its standard errors; None if there are too few
+        agents to see that a higher cutoff admits fewer."""
+        fit = regress(batch.draws, batch.value, admitted(batch), jointly=False)
+        value, seats = fit.slopes
         poster = _poster_terms(batch) if self.estimator == "poster" else None
-        lost = float(seats[-1])
-        freed = lost if poster is None else float(poster.mean())
-        if not freed < 0:
+        cutoff_effect = seats[-1] if poster is None else poster.mean()
+        if not cutoff_effect < 0:
             return None
-        unit = per_unit(batch.offer, policy)
-        unit[:, -1] = unit.dot(seats) / -freed  # how far the cutoff must rise
-        # The delta method. A seat is worth λ, and to first order the errors are those of the slopes
-        # of v − λW, which are independent from one perturbation to the next.
-        worth = float(value[-1]) / (lost if lost < 0 else freed)  # the steadier of two estimates
+        direct = per_unit(batch.offer, batch.problem.policy.feasible)
+        weights, worth = equilibrium_weights(direct, value, seats, cutoff_effect)
+        # The variances of the slopes of v − λW, which are independent since the signs are.
         (vv, vw), (_, ww) = fit.noise.tolist()
         variances = max(vv - 2 * worth * vw + worth * worth * ww, 0.0) * fit.inverse.diagonal()
         if poster is not None:
             terms = batch.draws[-1] * (batch.value - batch.value.mean()) - worth * poster
             variances[-1] = terms.var() / len(batch)
-        return combined(unit, value, variances)
+        return combined(weights, value, variances)
 
 
 def _poster_terms(batch: Batch) -> Array:

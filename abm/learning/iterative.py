@@ -1,36 +1,53 @@
-"""Munro's Algorithm 1: perturb each agent's rule, regress the objective on the perturbations, step.
-
-Because agents respond to their own rule, the slopes include their manipulation.
-"""
+"""Munro's Algorithm 1."""
 
 import numpy as np
 
-from abm.core.allocation import Capacity
 from abm.core.batch import Batch, Problem
 from abm.core.offer import Offer
 from abm.core.policy import Linear
 from abm.errors import InputError, RunError, require_between
+from abm.learning.competition import ignores_competition
 from abm.learning.learner import State
 from abm.learning.steps import Stepping
 
 
 class Iterative(Stepping):
-    """Munro's experiment: a gradient from perturbed offers, and a step each period."""
+    """Munro's experiment: a gradient from perturbed offers, and a step each period.
+
+    Agent i gets the rule β + α·z_i, for random signs z_i. With Γ the slopes of the objective
+    regressed on α·z, step t is
+
+        β ← β + 2η/(t + 1)·Γ.
+
+    Because agents respond to their own rule, the slopes include their manipulation. This is
+    Algorithm 1 of Munro (2022).
+
+    Args:
+        perturbation: α, in the parameters' own units: one number, or one for each. A parameter
+            with zero is not perturbed.
+        step: η: one number, or one for each parameter.
+        schedule: `harmonic`, as above; `root`, η/√t; `log`, η/(2 + ln t); or `constant`.
+        shrink: b in α·n^(−b), for n agents a period. Theorem 1 needs it strictly between 0 and 0.5.
+        refit_intercept: For predictions: set the intercept each period so that errors average zero.
+
+    Example:
+        model = abm.Simulation(abm.load_scenario("classification"), abm.Iterative(), agents=500)
+        model.run(5)
+        model.planner.state["params"]
+    """
 
     schedule: str = "harmonic"
-    """The paper's 2η/(t + 1); or `root`, `log` or `constant`."""
     shrink: float = 0.0
-    """b in α·n^(−b), for n agents a period. Theorem 1 needs it strictly between 0 and 0.5."""
     refit_intercept: bool = False
-    """For predictions: set the intercept each period so that errors average zero."""
 
     @property
     def reads(self) -> tuple[str, ...]:
         return ("draws", "value", *(("reports", "outcome") if self.refit_intercept else ()))
 
     def objection(self, problem: Problem) -> str | None:
-        if isinstance(problem.allocation, Capacity):
-            return "it ignores how the cutoff moves under a capacity; use 'equilibrium'"
+        under_capacity = "it ignores how the cutoff moves under a capacity; use 'equilibrium'"
+        if objection := ignores_competition(problem.allocation, under_capacity):
+            return objection
         policy = problem.policy
         if self.refit_intercept and not (isinstance(policy, Linear) and policy.has_intercept):
             return "refit_intercept needs a linear policy with an intercept"
@@ -50,7 +67,7 @@ class Iterative(Stepping):
         state["before"] = batch.offer.params
         if not last["steps"]:
             state["first_value"] = float(batch.value.mean())
-        elif not any(state["gradient_se"].tolist()) and _stranded(last, batch):
+        elif not any(state["gradient_se"].tolist()) and _jumped_to_plateau(last, batch):
             raise RunError(
                 f"the learner diverged, to the parameters {last['params']}, where every agent's"
                 " objective is the same and there is no gradient. Try a smaller step."
@@ -64,8 +81,9 @@ class Iterative(Stepping):
         return state
 
 
-def _stranded(state: State, batch: Batch) -> bool:
-    """Whether the last step leapt past the perturbations, on to a plateau below the start."""
+def _jumped_to_plateau(state: State, batch: Batch) -> bool:
+    """Whether the last step went beyond the perturbations, to where every agent does worse than the
+    first period's mean. A small batch can look like that by chance."""
     assert batch.offer.spread is not None
     leapt = (np.abs(batch.offer.params - state["before"]) > batch.offer.spread.max(axis=1)).any()
     return bool(leapt and len(batch) >= 100 and batch.value.max() < state["first_value"])

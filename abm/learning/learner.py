@@ -5,6 +5,7 @@ from typing import Any, ClassVar, dataclass_transform
 
 from abm.core.batch import COLUMNS, Batch, Problem
 from abm.core.offer import Offer
+from abm.errors import InputError, require_between
 
 type State = dict[str, Any]
 """Plain data: numbers, strings, arrays, and lists and dicts of them.
@@ -22,7 +23,29 @@ class Learner:
     """Proposes offers (`ask`) and is told what came of them (`tell`).
 
     Annotated fields are settings, and never change. All that is learnt lives in the state, so the
-    same learner runs a simulation or, from files, a real experiment.
+    same learner runs a simulation or, from files, a real experiment. Subclass it, and define
+    whichever of `objection`, `begin`, `ask` and `tell` you need. As it stands it keeps the starting
+    rule.
+
+    Example:
+        class Ascent(abm.Learner):
+            step: float = 0.05
+
+            def objection(self, problem):
+                return "it ignores competition" if problem.allocation.competitive else None
+
+            def begin(self, problem, baseline):
+                return {"params": problem.policy.start}
+
+            def ask(self, state, problem):
+                return abm.Offer(state["params"], spread=0.1 * np.eye(problem.policy.size))
+
+            def tell(self, state, batch):
+                gradient = batch.regress(batch.value).slopes[0] / 0.1
+                params = state["params"] + self.step * gradient
+                return {"params": batch.problem.policy.project(params)}
+
+        abm.Simulation(abm.load_scenario("classification"), Ascent(), agents=500).run(3)
     """
 
     needs_baseline: ClassVar[bool] = False
@@ -37,15 +60,56 @@ class Learner:
         return COLUMNS
 
     def objection(self, problem: Problem) -> str | None:
-        """Why this learner cannot work on `problem`, if it cannot."""
+        """Say whether this learner can work on a problem. It is asked before `begin`.
+
+        Args:
+            problem: What the planner knows: the policy, allocation, objective and outcome model.
+
+        Returns:
+            None if it can. Otherwise the reason, to follow "... does not apply here:".
+        """
         return None
 
     def begin(self, problem: Problem, baseline: Batch | None) -> State:
+        """Check the settings, and make the first state.
+
+        Args:
+            problem: What the planner knows before meeting anybody.
+            baseline: A batch from before anyone manipulated, if `needs_baseline`; otherwise None.
+
+        Returns:
+            A dict of plain data, whose `params` is the rule that the learner recommends.
+        """
         return {"params": problem.policy.start}
 
     def ask(self, state: State, problem: Problem) -> Offer:
+        """Choose the next period's offer. The same state must give the same offer.
+
+        Args:
+            state: What `begin` or the last `tell` returned.
+            problem: What the planner knows. Any randomness must come from its `seed`.
+
+        Returns:
+            The rule to publish, and how to perturb it for each agent.
+        """
         return Offer(state["params"])
 
     def tell(self, state: State, batch: Batch) -> State:
-        """The new state. Outcomes can come late, so `batch.offer` need not be the latest offer."""
+        """Learn from one period.
+
+        Args:
+            state: What `begin` or the last `tell` returned. Leave it as it is.
+            batch: The period as the planner saw it. Outcomes can come late, so `batch.offer` need
+                not be the latest offer.
+
+        Returns:
+            The new state.
+        """
         return state
+
+
+def require_positive(name: str, value: float) -> None:
+    """Refuse a setting that is not a finite number above zero."""
+    require_between(name, value, 0)
+    if value == 0:
+        raise InputError(f"{name} must be above zero.")

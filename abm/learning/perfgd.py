@@ -1,16 +1,9 @@
-"""Performative gradient descent (Izzo, Ying and Zou 2021).
-
-The data z are taken to come from a family p(z; f) whose parameter f moves with the rule, so that
-
-    gradient = E[∇v] + (df/dβ)ᵀ · E[v · ∂ log p/∂f],  with df/dβ ≈ Δf·(Δβ)⁺
-
-from the differences between this period and earlier ones. The family here is Gaussian, and f the
-mean of its sufficient statistics; the last expectation is then the slopes of v regressed on them.
-"""
+"""Performative gradient descent."""
 
 import numpy as np
 
 from abm._numerics.arrays import Array
+from abm._numerics.least_squares import LeastSquares
 from abm.core.batch import Batch, Problem
 from abm.errors import InputError, require_count
 from abm.learning.counterfactual import (
@@ -19,19 +12,35 @@ from abm.learning.counterfactual import (
     observations,
     usual_treatment,
 )
-from abm.learning.learner import Learner, State
-from abm.learning.ruler import climb, frame, measure, require_positive, whiten
+from abm.learning.learner import Learner, State, require_positive
+from abm.learning.preconditioner import adagrad_step, orthonormal_basis, score_metric
 
 
 class PerfGD(Learner):
-    """Performative gradient descent: reads the response from how past rules moved the data."""
+    """Performative gradient descent: reads the response from how past rules moved the data.
+
+    The data z are taken to come from a family p(z; f) whose parameter f moves with the rule, so
+
+        gradient = E[∇v] + (df/dβ)ᵀ · E[v · ∂ log p/∂f],  with df/dβ ≈ Δf·(Δβ)⁺
+
+    from the differences between this period and earlier ones. The family here is Gaussian, and f
+    the mean of its sufficient statistics; the last expectation is then the slopes of v regressed on
+    them. From Izzo, Ying and Zou (2021).
+
+    Args:
+        step: The longest step, in standard deviations of the score.
+        horizon: How many earlier periods are compared with this one.
+        moments: 1 if a rule moves only the data's mean; 2 if their covariance too.
+
+    Example:
+        model = abm.Simulation(abm.load_scenario("classification"), abm.PerfGD(), agents=500)
+        model.run(5)
+        model.planner.state["params"]
+    """
 
     step: float = 0.5
-    """The longest step, in standard deviations of the score."""
     horizon: int = 1000
-    """H: how many earlier periods are compared with this one."""
     moments: int = 1
-    """1 if a rule moves only the data's mean; 2 if their covariance too."""
 
     def objection(self, problem: Problem) -> str | None:
         return counterfactual_objection(problem)
@@ -44,23 +53,21 @@ class PerfGD(Learner):
         return {"params": problem.policy.start}
 
     def tell(self, state: State, batch: Batch) -> State:
-        policy, rule = batch.problem.policy, batch.offer.params
+        feasible, rule = batch.problem.policy.feasible, batch.offer.params
         if "metric" not in state:
-            state = state | {"metric": measure(batch), "reference": usual_treatment(batch)}
+            state = state | {"metric": score_metric(batch), "reference": usual_treatment(batch)}
         statistics = self._statistics(observations(batch, state["reference"]))
         mean = statistics.mean(axis=1)
         rules = np.vstack([state.get("rules", rule), rule])[-self.horizon - 1 :]
         means = np.vstack([state.get("means", mean), mean])[-self.horizon - 1 :]
         gradient = face_value_gradient(batch)
-        axes = frame(policy, rule, state["metric"])
-        if len(rules) > min(axes.shape[1] + 1, self.horizon):  # until then, as `rgd`
-            centred = statistics - mean[:, None]
-            root = whiten(centred @ centred.T)
-            slopes = root @ (root.T @ (centred @ batch.value))
-            reading = state["metric"] @ axes  # a move's coordinates in the frame
-            response = np.linalg.lstsq((rules - rule) @ reading, (means - mean) @ slopes)[0]
-            gradient = gradient + reading @ response
-        return climb(state | {"rules": rules, "means": means}, policy, gradient, self.step)
+        basis = orthonormal_basis(feasible, rule, state["metric"])
+        if len(rules) > min(basis.shape[1] + 1, self.horizon):  # until then, as `rgd`
+            slopes = LeastSquares(statistics).slopes(batch.value)
+            coordinates = state["metric"] @ basis  # turns a move into multiples of the basis
+            response = np.linalg.lstsq((rules - rule) @ coordinates, (means - mean) @ slopes)[0]
+            gradient = gradient + coordinates @ response
+        return adagrad_step(state | {"rules": rules, "means": means}, feasible, gradient, self.step)
 
     def _statistics(self, data: Array) -> Array:
         if self.moments == 1:

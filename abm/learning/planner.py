@@ -18,6 +18,21 @@ COLLAPSE = 1e4
 
 
 class Planner(mesa.Agent):
+    """The Mesa agent who employs a learner. It keeps the learner's state, makes its offers
+    feasible, and stops it if it diverges.
+
+    Args:
+        model: The Mesa model that it belongs to.
+        learner: Who chooses the offers.
+        problem: What the learner may know.
+        state: The learner's first state, from its `begin`.
+
+    Example:
+        model = abm.Simulation(abm.load_scenario("classification"), abm.Iterative(), agents=500)
+        model.run(3)
+        model.planner.state["params"]
+    """
+
     def __init__(self, model: mesa.Model, learner: Learner, problem: Problem, state: State) -> None:
         super().__init__(model)
         self.learner, self.problem = learner, problem
@@ -28,14 +43,14 @@ class Planner(mesa.Agent):
         self.state = self._checked(state)
 
     def offer(self) -> Offer:
-        """The learner's, as a copy that it cannot go on to change in place."""
+        """The learner's next offer, as a copy that it cannot go on to change in place."""
         params = self.state["params"]
         feasible = params.tobytes()
         offer = self.learner.ask(self.state, self.problem)
         if not isinstance(offer, Offer):
             raise InputError(f"{type(self.learner).__name__}.ask must return an abm.Offer.")
-        # What has not changed needs no new check, and one copy of the spreads serves.
-        design = _seal(offer.spread), _seal(offer.cutoff_spread), tuple(offer.levels)
+        # To save time each period, only what has changed is checked and copied again.
+        design = _fingerprint(offer.spread), _fingerprint(offer.cutoff_spread), tuple(offer.levels)
         if design != self._design:
             self._spreads, self._design = self._copy_spreads(offer), design
         if offer.params is not params or params.tobytes() != feasible:
@@ -52,6 +67,7 @@ class Planner(mesa.Agent):
         return one, other
 
     def learn(self, batch: Batch) -> None:
+        """Tell the learner of a `batch`, and keep its new state."""
         value, params = batch.value, batch.offer.params
         if self._floor is None:
             size = max(np.ptp(value), np.abs(value).max())
@@ -59,6 +75,11 @@ class Planner(mesa.Agent):
         elif value[0] < self._floor and value.max() < self._floor and self._far(params):
             raise _diverged(params)
         self.state = self._checked(self.learner.tell(self.state, batch))
+
+    def __repr__(self) -> str:
+        rule = zip(self.problem.policy.names, self.state["params"], strict=True)
+        params = ", ".join(f"{name}={value:.6g}" for name, value in rule)
+        return f"<Planner with {self.learner}, at {params}>"
 
     def _far(self, params: Array) -> bool:
         return bool(np.linalg.norm(params - self.problem.policy.start) > self._size)
@@ -80,7 +101,7 @@ class Planner(mesa.Agent):
         return feasible
 
 
-def _seal(spread: object) -> object:
+def _fingerprint(spread: object) -> object:
     return (spread.shape, spread.tobytes()) if isinstance(spread, np.ndarray) else type(spread)
 
 

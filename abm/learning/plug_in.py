@@ -1,15 +1,10 @@
-"""The two-stage plug-in (Miller, Perdomo and Zrnic 2021), for data that form a location family:
-
-    z = z₀ + μ·β,  with z₀ independent of the rule.
-
-Stage one gives each agent a random rule, and fits μ by least squares. Stage two maximises the mean
-of v(z₀ + μ·β; β), and keeps the result. The paper draws fresh z₀; stage one's residuals serve here.
-"""
+"""The two-stage plug-in."""
 
 import numpy as np
-from scipy.optimize import LinearConstraint, minimize
+from scipy.optimize import minimize
 
 from abm._numerics.arrays import Array
+from abm._numerics.least_squares import LeastSquares
 from abm.core.batch import Batch, Problem
 from abm.core.offer import Offer
 from abm.errors import RunError, require_count
@@ -19,22 +14,40 @@ from abm.learning.counterfactual import (
     usual_treatment,
     worth,
 )
-from abm.learning.learner import Learner, State
-from abm.learning.ruler import frame, measure, require_positive, score_unit, whiten
+from abm.learning.learner import Learner, State, require_positive
+from abm.learning.preconditioner import orthonormal_basis, score_metric, score_unit
 
 KEPT = 100_000
 """About the most agents that stage one keeps."""
 
 
 class PlugIn(Learner):
-    """Two stages: fit how rules shift the data, then keep the rule that is best by that model."""
+    """Two stages: fit how rules shift the data, then keep the rule that is best by that model.
+
+    The data are taken to form a location family:
+
+        z = z₀ + μ·β,  with z₀ independent of the rule.
+
+    Stage one gives each agent a random rule, and fits μ by least squares. Stage two maximises the
+    mean of v(z₀ + μ·β; β). From Miller, Perdomo and Zrnic (2021), who draw fresh z₀; stage one's
+    residuals serve here.
+
+    Args:
+        perturbation: Stage one's, along each direction, in standard deviations of the score.
+        periods: Stage one's length, after a first period that sets the units.
+        reach: How far stage two may go along each direction, since a fitted model need not have a
+            maximum.
+
+    Example:
+        scenario = abm.load_scenario("classification")
+        model = abm.Simulation(scenario, abm.PlugIn(periods=2), agents=500)
+        model.run(5)
+        model.planner.state["params"]
+    """
 
     perturbation: float = 0.5
-    """Stage one's, along each direction, in standard deviations of the score."""
     periods: int = 5
-    """Stage one's length, after a first period that sets the units."""
     reach: float = 5.0
-    """How far stage two may go along each direction: a fitted model need not have a maximum."""
 
     def objection(self, problem: Problem) -> str | None:
         return counterfactual_objection(problem)
@@ -53,7 +66,7 @@ class PlugIn(Learner):
     def tell(self, state: State, batch: Batch) -> State:
         policy = batch.problem.policy
         if "axes" not in state:
-            axes = frame(policy, policy.start, measure(batch))
+            axes = orthonormal_basis(policy.feasible, policy.start, score_metric(batch))
             return state | {"axes": axes, "reference": usual_treatment(batch), "seen": []}
         if "seen" not in state or batch.offer.spread is None:
             return state
@@ -83,11 +96,9 @@ def _optimise(
     given: Array,
     outcome: Array,
 ) -> Array:
+    """Stage two: the best rule `start + axes @ u`, with each entry of u within `reach`."""
     policy, features = problem.policy, len(problem.policy.features)
-    moves = rules - rules.mean(axis=1, keepdims=True)
-    moves[np.ptp(rules, axis=1) == 0] = 0
-    root = whiten(moves @ moves.T)
-    shift = data @ moves.T @ root @ root.T
+    shift = LeastSquares(rules).slopes(data)
     if np.array_equal(outcome, outcome.round()):
         shift[features:] = 0  # labels, which cannot move by a fraction
     earned = shift @ rules
@@ -95,9 +106,7 @@ def _optimise(
     outcome = outcome - earned[features:].reshape(outcome.shape)
 
     def values(u: Array) -> Array:
-        rule = (policy.start + axes @ u)[:, None]
-        if policy.sphere:  # a box is left to the solver: clipping would bend its gradients
-            rule = policy.project(rule)
+        rule = policy.feasible.retract((policy.start + axes @ u)[:, None])
         moved = shift @ rule
         score = policy.score(reports + moved[:features], rule) + noise
         shifted = outcome + moved[features:].reshape(*outcome.shape[:-1], 1)
@@ -106,14 +115,12 @@ def _optimise(
     origin = np.zeros(axes.shape[1])
     start = values(origin)
     level, unit = start.mean(), start.std() or 1.0
-    bounded = (policy.low < policy.high) & np.isfinite([policy.low, policy.high]).any(axis=0)
-    room = (np.array([policy.low, policy.high]) - policy.start)[:, bounded]
     found = minimize(
         lambda u: (level - values(u).mean()) / unit,
         origin,
         method="SLSQP",
         bounds=[(-reach, reach)] * len(origin),
-        constraints=[LinearConstraint(axes[bounded], *room)] if bounded.any() else (),
+        constraints=policy.feasible.walls(policy.start, axes),
         options={"ftol": 1e-8, "maxiter": 500},
     )
     if not found.success:

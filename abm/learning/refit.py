@@ -6,18 +6,36 @@ import numpy as np
 
 from abm._numerics.arrays import Array
 from abm._numerics.blocks import BLOCK, each_block
-from abm.core.allocation import Direct
+from abm._numerics.least_squares import Moments
+from abm._numerics.whitening import whiten_root
 from abm.core.batch import Batch, Problem
+from abm.core.feasible import FeasibleSet
 from abm.core.policy import Linear
 from abm.errors import RunError
-from abm.learning.ruler import score_unit, whiten
+from abm.learning.competition import depends_on_ranks_alone
+from abm.learning.counterfactual import face_value_terms, worth
+from abm.learning.preconditioner import score_unit
 from abm.learning.selection import select
 
-_LIFTS = np.outer([-1, 1], np.geomspace(0.1, 1e4, 60)).ravel()
+_SHIFTS = np.outer([-1, 1], np.geomspace(0.1, 1e4, 60)).ravel()
+"""Moves of everybody's score, in standard deviations, with which to look for a plateau's edge."""
 
 
 def refit_objection(problem: Problem) -> str | None:
-    if isinstance(problem.allocation, Direct) and problem.outcome_model is None:
+    """Why `refit` cannot work on `problem`, if it cannot."""
+    allocation, name = problem.allocation, type(problem.allocation).__name__
+    if allocation.competitive and not depends_on_ranks_alone(allocation):
+        return (
+            f"where agents compete it can only rank them, and under {name} more than their ranks"
+            " decides what they get; use 'flaxman'"
+        )
+    if allocation.levels:
+        steps = np.diff(allocation.levels)
+        if not ((steps > 0).all() or (steps < 0).all()):
+            return f"it needs levels that only rise or only fall, unlike {name}'s; use 'flaxman'"
+    elif len(allocation.cutoffs()):
+        return f"it needs a treatment with either slopes or jumps, and {name} has both; use 'auto'"
+    elif problem.outcome_model is None:
         return (
             "outcomes depend on the treatment, and it must know how: give the scenario an"
             " `outcome_model(treatment, given, outcome)`"
@@ -27,9 +45,9 @@ def refit_objection(problem: Problem) -> str | None:
 
 def refit(batch: Batch, params: Array) -> Array:
     """The best rule near `params`, within the policy's bounds."""
-    if isinstance(batch.problem.allocation, Direct):
-        return _maximise(_Sample(batch), params)
-    return select(batch, params)
+    if batch.problem.allocation.levels:
+        return select(batch, params)
+    return _maximise(_Sample(batch), params)
 
 
 class _Sample(NamedTuple):
@@ -40,31 +58,33 @@ class _Sample(NamedTuple):
     def score(self, params: Array, block: slice) -> Array:
         return self.batch.problem.policy.score(self.batch.reports[:, block], params[:, None])
 
-    def values(self, score: Array, block: slice) -> Array:
-        batch, problem = self.batch, self.batch.problem
-        assert isinstance(problem.allocation, Direct)
-        seen = batch.treatment[block], batch.outcome[..., block]
-        return problem.value_at(problem.allocation.treat(score), *seen)
-
     def total(self, params: Array) -> float:
+        batch = self.batch
+
         def part(block: slice) -> float:
-            return self.values(self.score(params, block), block).sum()
+            seen = batch.treatment[block], batch.outcome[..., block]
+            return worth(batch.problem, self.score(params, block), *seen, unit=1.0).sum()
 
-        return float(sum(each_block(part, len(self.batch))))
+        return float(sum(each_block(part, len(batch))))
 
-    def slopes(self, params: Array, step: float, gram: Array | None) -> tuple[Array, float, Array]:
-        """The gradient, the sum of each agent's squared slope in its score, and the Gram matrix
-        of the scores' Jacobian, unless that is given."""
+    def gradient(self, params: Array, unit: float) -> tuple[Array, float]:
+        """The total's gradient, and the sum of each agent's squared slope in its score."""
 
-        def part(block: slice) -> tuple[Array, float, Array | float]:
+        def part(block: slice) -> tuple[Array, float]:
             score = self.score(params, block)
-            rise = self.values(score + step, block) - self.values(score - step, block)
-            jacobian = self.batch.problem.policy.jacobian(self.batch.reports[:, block], params)
-            return jacobian @ rise, rise @ rise, jacobian @ jacobian.T if gram is None else 0.0
+            jacobian, slopes = face_value_terms(self.batch, block, params, score, unit, step=1e-5)
+            return jacobian @ slopes, float(slopes @ slopes)
 
-        parts = zip(*each_block(part, len(self.batch)), strict=True)
-        rises, squares, grams = (np.sum(each, axis=0) for each in parts)
-        return rises / (2 * step), squares / (2 * step) ** 2, grams if gram is None else gram
+        gradients, squares = zip(*each_block(part, len(self.batch)), strict=True)
+        return np.sum(gradients, axis=0), sum(squares)
+
+    def jacobian_moments(self, params: Array) -> Moments:
+        """Of how each score moves with each parameter."""
+
+        def jacobian(block: slice) -> Array:
+            return self.batch.problem.policy.jacobian(self.batch.reports[:, block], params)
+
+        return Moments.of(jacobian, len(self.batch), jacobian(slice(0, 1))[:, 0])
 
 
 def _maximise(sample: _Sample, params: Array) -> Array:
@@ -77,35 +97,30 @@ def _maximise(sample: _Sample, params: Array) -> Array:
 
     total, params = attempt(params)
     scale = score_unit(sample.score(params, some))
-    length, gained, gram = 0.0, 0.0, None
+    length, gained, moments = 0.0, 0.0, None
     for _ in range(500):
-        known = gram if isinstance(policy, Linear) else None
-        gradient, squares, gram = sample.slopes(params, 1e-5 * scale, known)
+        gradient, squares = sample.gradient(params, scale)
         if not np.isfinite(gradient).all():
             raise RunError(f"refitting met an objective that is not finite, near {params}.")
+        if moments is None or not isinstance(policy, Linear):  # whose Jacobian never changes
+            moments = sample.jacobian_moments(params)
+        root = moments.root()
         if not squares and not gained:  # a plateau, as when every price is clipped to zero
-            every = policy.jacobian(sample.batch.reports, params).sum(axis=1)
-            lift = scale * _newton(gram, every, policy.directions(params))
-            best = max((attempt(params + size * lift) for size in _LIFTS), key=lambda t: t[0])
+            free = policy.feasible.directions(params)
+            shift = scale * _newton(root, agents * moments.mean, free)  # raises all scores alike
+            best = max((attempt(params + size * shift) for size in _SHIFTS), key=lambda t: t[0])
             if best[0] > total:
                 gained, (total, params) = best[0] - total, best
                 continue
-        free, direction = policy.directions(params), gradient
-        for turn in range(policy.size + 1):  # until no parameter is pushed against its bound
-            pinned = np.where(direction > 0, params >= policy.high, params <= policy.low)
-            kept = ~free[pinned & (direction != 0)].any(axis=0)
-            if turn and kept.all():
-                break
-            free = free[:, kept]
-            direction = _newton(gram, gradient, free)
+        direction = _feasible_newton(root, gradient, policy.feasible, params)
         rise = float(gradient @ direction)
         if rise <= 1e-7 * squares / agents:  # far inside the sampling error
             return params
         length = length or scale * (agents / rise) ** 0.5 / 10
         for _ in range(40):
             probe = attempt(params + length * direction)
-            bend = total + rise * length - probe[0]
-            length *= min(rise * length / (2 * bend), 20) if bend > 0 else 4
+            shortfall = total + rise * length - probe[0]  # from a straight line: the curvature
+            length *= min(rise * length / (2 * shortfall), 20) if shortfall > 0 else 4
             best = max(probe, attempt(params + length * direction), key=lambda tried: tried[0])
             if best[0] > total:
                 break
@@ -124,7 +139,19 @@ def _maximise(sample: _Sample, params: Array) -> Array:
     )
 
 
-def _newton(gram: Array, gradient: Array, free: Array) -> Array:
-    """The step within the span of `free`."""
-    axes = free @ whiten(free.T @ gram @ free)
-    return axes @ (gradient @ axes)
+def _feasible_newton(root: Array, gradient: Array, feasible: FeasibleSet, params: Array) -> Array:
+    """Newton's step, without the parameters that it would push against their bounds."""
+    free = feasible.directions(params)
+    free = free[:, ~free[feasible.blocked(params, gradient)].any(axis=0)]
+    while True:
+        direction = _newton(root, gradient, free)
+        blocked = free[feasible.blocked(params, direction)].any(axis=0)
+        if not blocked.any():
+            return direction
+        free = free[:, ~blocked]
+
+
+def _newton(root: Array, gradient: Array, free: Array) -> Array:
+    """Newton's step within the span of `free`, where the curvature is `root.T @ root`."""
+    basis = free @ whiten_root(root @ free)
+    return basis @ (gradient @ basis)

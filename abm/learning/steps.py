@@ -7,6 +7,7 @@ import numpy as np
 
 from abm._numerics.arrays import Array
 from abm.core.batch import Batch, Problem
+from abm.core.feasible import FeasibleSet
 from abm.core.offer import Offer
 from abm.core.policy import Policy
 from abm.errors import InputError, unknown
@@ -42,7 +43,7 @@ class Stepping(Learner):
             raise unknown("schedule", self.schedule, SCHEDULES)
         policy = problem.policy
         sizes, step = (self._sizes(name, policy) for name in ("perturbation", "step"))
-        sizes[policy.low == policy.high] = 0
+        sizes[~policy.feasible.free] = 0
         if not sizes.any():
             raise InputError(
                 "perturbation must be above zero for a parameter that is free to move."
@@ -83,33 +84,29 @@ def _shared_steps(step: Array, spread: Array) -> Array:
     return shared
 
 
-def per_unit(offer: Offer, policy: Policy) -> Array:
+def per_unit(offer: Offer, feasible: FeasibleSet) -> Array:
     """The matrix that turns slopes on the signs into slopes on the parameters, for an offer in
-    which each parameter has one sign at most. Parameters with the same sign share its slope. At the
-    edge of a box the two offers lie closer together."""
+    which each parameter has one sign at most. Parameters with the same sign share its slope."""
     assert offer.spread is not None
-    half = offer.spread
-    if policy.boxed:
+    half = offer.spread  # half the distance between the offers with either sign
+    if feasible.has_walls:  # next to which they lie closer together
         centre = offer.params[:, None]
-        half = (policy.project(centre + half) - policy.project(centre - half)) / 2
-    unit = 1 / np.where(half, half, np.inf)
+        half = (feasible.project(centre + half) - feasible.project(centre - half)) / 2
     squares = np.vecdot(half.T, half.T)
-    if np.count_nonzero(half) > np.count_nonzero(squares):
-        unit = half / np.where(squares, squares, np.inf)
-    return policy.tangent(offer.params, unit)
+    return feasible.tangent(offer.params, half / (squares + (squares == 0)))
 
 
-def combined(unit: Array, slopes: Array, variances: Array) -> tuple[Array, Array]:
-    """The gradient and its standard errors, from slopes on independent signs."""
-    return unit.dot(slopes), np.sqrt((unit * unit).dot(variances))
+def combined(weights: Array, slopes: Array, variances: Array) -> tuple[Array, Array]:
+    """The gradient and its standard errors, as `weights` of slopes on independent signs."""
+    return weights @ slopes, np.sqrt((weights * weights) @ variances)
 
 
 def plain_gradient(batch: Batch) -> tuple[Array, Array]:
     """The objective's slope in each parameter's own perturbation, and the standard errors."""
-    policy, fit = batch.problem.policy, batch.regress(batch.value)
-    if len(batch.draws) == policy.size and not (policy.sphere or policy.boxed):
+    feasible, fit = batch.problem.policy.feasible, batch.regress(batch.value)
+    if len(batch.draws) == feasible.size and not (feasible.is_curved or feasible.has_walls):
         assert batch.offer.spread is not None
         sizes = batch.offer.spread.diagonal()
-        if min(sizes.tolist()) > 0:  # the usual case, without its matrices
+        if min(sizes.tolist()) > 0:  # each parameter has its own sign, so a division will do
             return fit.slopes[0] / sizes, fit.errors[0] / sizes
-    return combined(per_unit(batch.offer, policy), fit.slopes[0], fit.errors[0] ** 2)
+    return combined(per_unit(batch.offer, feasible), fit.slopes[0], fit.errors[0] ** 2)

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from abm.core.allocation import Capacity, Direct
+from abm._numerics.least_squares import LeastSquares, Moments
 from abm.core.offer import Offer
 from abm.errors import InputError
-from abm.learning.refit import refit
+from abm.learning.competition import depends_on_ranks_alone
+from abm.learning.refit import refit, refit_objection
 from abm.study.design import Design
-from abm.study.estimates import Regression
 from abm.study.people import Answers
 from abm.tables import numbers
 
@@ -32,14 +32,18 @@ def fit_start(table: pd.DataFrame, design: Design) -> dict[str, Any]:
     if any(np.shape(bound) not in ((), (size,)) for bound in bounds):
         raise InputError(f"low and high each need one number, or {size}: one for each parameter.")
     problem = design.problem(len(table), np.ones(size).clip(bounds[0], bounds[1]))
-    policy, direct = problem.policy, isinstance(problem.allocation, Direct)
-    if direct and given.objective != "squared-error":
-        if not (given.outcome_model and given.treatment_column in table):
+    policy, allocation = problem.policy, problem.allocation
+    predicts = given.objective == "squared-error"
+    if not allocation.levels and not (predicts and allocation.identity_range):
+        if not (predicts or (given.outcome_model and given.treatment_column in table)):
             raise InputError(
                 f"The baseline cannot show what '{given.objective}' would be under another rule."
                 " Give a start; or an outcome_model, and the column with the treatment."
             )
-        batch = Answers.of(table, given).observe(problem, Offer(policy.start)).batch
+        if objection := refit_objection(problem):
+            reason = objection.partition("; use")[0]  # without its advice on learners
+            raise InputError(f"Give a start. A fit on the baseline does not apply here: {reason}.")
+        batch = Answers.of(table, given, allocation).observe(problem, Offer(policy.start)).batch
         return {"rule": refit(batch, policy.start).tolist(), "rows": len(batch)}
 
     data = np.array([numbers(table, n, missing=True) for n in (*given.features, given.outcome)])
@@ -49,28 +53,22 @@ def fit_start(table: pd.DataFrame, design: Design) -> dict[str, Any]:
         raise InputError(
             f"{table.attrs['source']} has {rows} complete rows: too few to fit a rule."
         )
-    fit = Regression(reports)
+    fit = LeastSquares(reports)
     if not fit.identified.all():
         name = given.features[int(fit.identified.argmin())]
         raise InputError(f"In the baseline '{name}' is constant, or follows from other features.")
-    if isinstance(problem.allocation, Capacity) and not given.intercept:
+    if depends_on_ranks_alone(allocation) and not given.intercept:
         return {"rule": policy.project(fit.slopes(outcome)).tolist(), "rows": rows}
-    regressors = policy.jacobian(reports, policy.start).T
-    if policy.boxed:
-        from scipy.optimize import lsq_linear
-
-        free, rule = policy.low < policy.high, policy.start.copy()
-        left = outcome - regressors[:, ~free] @ rule[~free]
-        limits = (policy.low[free], policy.high[free])
-        rule[free] = lsq_linear(regressors[:, free], left, limits, method="bvls").x
-        return {"rule": policy.project(rule).tolist(), "rows": rows}
-    scale = np.abs(regressors).max(axis=0)
-    weights = np.linalg.pinv(regressors / scale) / scale[:, None]
-    rule = weights @ outcome
-    squares = (outcome - regressors @ rule) ** 2
+    if not given.intercept:
+        fit = LeastSquares(reports, intercept=False)
+    rule = fit.coefficients(outcome)
+    if policy.feasible.has_walls:  # the squared error grows with the scores' distance from these
+        regressors = policy.jacobian(reports, policy.start)
+        root = Moments.of(lambda block: regressors[:, block], rows, regressors[:, 0]).root()
+        return {"rule": policy.feasible.within_walls(rule, root).tolist(), "rows": rows}
     return {
         "rule": rule.tolist(),
         "rows": rows,
-        "se": np.sqrt((weights**2).sum(axis=1) * squares.sum() / (rows - size)).tolist(),
-        "robust_se": np.sqrt(weights**2 @ squares).tolist(),
+        "se": np.sqrt(fit.covariance(outcome, robust=False).diagonal()).tolist(),
+        "robust_se": np.sqrt(fit.covariance(outcome).diagonal()).tolist(),
     }

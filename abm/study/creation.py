@@ -10,6 +10,8 @@ import numpy as np
 import pandas as pd
 
 from abm._io.files import atomically
+from abm.core.allocation import Allocation
+from abm.core.clearing import BatchScores
 from abm.errors import InputError
 from abm.learning.learner import Learner
 from abm.study import offers, people
@@ -23,7 +25,11 @@ from abm.tables import Source, numbers
 
 def create(folder: Path, given: dict[str, Any], baseline: Source | None) -> None:
     """Everything is checked before anything is written, and `study.toml` is written last."""
-    settings = Settings.of({"seed": new_seed()} | _plain(given))
+    given = {"seed": new_seed()} | _plain(given)
+    settings = Settings.of(given)
+    allocation = Design(settings, Path()).allocation
+    if allocation.competitive:  # what one person got cannot be worked out from their own row
+        settings = Settings.of({"treatment": "treatment"} | given)
     if settings.start is None and baseline is None:
         raise InputError("A study needs a starting rule, or baseline data to fit one on.")
     fitted, table = None, None
@@ -35,7 +41,7 @@ def create(folder: Path, given: dict[str, Any], baseline: Source | None) -> None
         wanted = [n for n in settings.measured if n in table or n in settings.features]
         wanted += people.optional_treatment(table, settings)
         table = table[[]].assign(**{n: numbers(table, n, missing=True) for n in wanted})
-        settings = _with_cutoff(settings, table)
+        settings = _with_cutoff(settings, allocation, table)
 
     design = Design(settings, Path())
     problem = design.problem(1000)
@@ -72,7 +78,7 @@ def _plain(given: dict[str, Any]) -> dict[str, Any]:
     if isinstance(given.get("features"), str):
         given = given | {"features": [given["features"]]}
     for name, value in given.items():
-        if callable(value):
+        if callable(value) or isinstance(value, Allocation):
             raise InputError(
                 f"A study must find its {name} again later: put it in a file, and pass"
                 f' {name}="file.py:name".'
@@ -86,9 +92,9 @@ def _plain(given: dict[str, Any]) -> dict[str, Any]:
     return listed(given) | {"learner": listed(learner)}
 
 
-def _with_cutoff(settings: Settings, table: pd.DataFrame) -> Settings:
-    """Under a capacity, people first expect the cutoff that the baseline would have had."""
-    if settings.capacity is None or settings.cutoff is not None:
+def _with_cutoff(settings: Settings, allocation: Allocation, table: pd.DataFrame) -> Settings:
+    """Where people compete, they first expect the cutoff that the baseline would have had."""
+    if not allocation.competitive or settings.cutoff is not None:
         return settings
     policy, reports = Design(settings, Path()).policy(), table[settings.features].dropna()
     if reports.empty:
@@ -97,7 +103,10 @@ def _with_cutoff(settings: Settings, table: pd.DataFrame) -> Settings:
     if policy.noise:
         shuffled = np.random.default_rng(0).permutation(len(scores))
         scores = scores + policy.noise.ppf((shuffled + 0.5) / len(scores))
-    return replace(settings, cutoff=float(np.quantile(scores, 1 - settings.capacity)))
+    if allocation.capacity is not None:
+        return replace(settings, cutoff=float(np.quantile(scores, 1 - allocation.capacity)))
+    cutoff = allocation.lowest_cutoff(allocation.cleared(BatchScores(scores, lottery=0)).public)
+    return replace(settings, cutoff=None if cutoff is None else float(cutoff))
 
 
 def _gather_code(settings: Settings) -> tuple[Settings, dict[str, Path]]:
@@ -113,7 +122,8 @@ def _gather_code(settings: Settings) -> tuple[Settings, dict[str, Path]]:
             raise InputError(f"Two different files are named {path.name}: rename one.")
         return f"{path.name}:{name}"
 
-    changes = {n: moved(getattr(settings, n)) for n in ("objective", "outcome_model", "rule")}
+    names = ("objective", "outcome_model", "rule", "allocation")
+    changes = {name: moved(getattr(settings, name)) for name in names}
     changes["learner"] = settings.learner | {"name": moved(settings.learner["name"])}
     return replace(settings, **changes), code
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from abm._io.signatures import check_methods, require_takes
 from abm._numerics.streams import key, run_key
+from abm.core.allocation import Allocation
 from abm.core.batch import Objective, Problem, unaffected
 from abm.core.policy import Linear, Policy
 from abm.errors import InputError, unknown
@@ -56,7 +57,7 @@ class Design:
         model = unaffected if given.objective == "squared-error" else None
         return Problem(
             self.policy(start),
-            given.allocation,
+            self.allocation,
             self.objective,
             self._users(given.outcome_model) if given.outcome_model else model,
             agents,
@@ -66,12 +67,29 @@ class Design:
     def require_fit(self, problem: Problem, has_baseline: bool) -> None:
         """Refuse a learner that cannot work on `problem`."""
         name = self.settings.learner["name"]
+        if self.allocation.competitive and not self.settings.treatment:
+            raise InputError(
+                "Where people compete, `treatment` must name the column of what each got."
+            )
         if objection := self.learner.objection(problem):
             raise InputError(f"The learner '{name}' does not apply here: {objection}.")
         if self.learner.needs_baseline and not has_baseline:
             raise InputError(
                 f"The learner '{name}' needs baseline data, given when a study begins."
             )
+
+    @cached_property
+    def allocation(self) -> Allocation:
+        reference = self.settings.allocation
+        if reference is None:
+            return self.settings.built_in_allocation
+        found = self._defined(reference)
+        if isinstance(found, type) and issubclass(found, Allocation):
+            require_takes(f"{reference}, a class and not an instance,", found)
+            found = found()
+        if not isinstance(found, Allocation):
+            raise InputError(f"{reference} must be an abm.Allocation; got {found!r}.")
+        return found
 
     @cached_property
     def objective(self) -> Objective:
@@ -110,6 +128,13 @@ class Design:
         return kind(**options)
 
     def _users(self, reference: str) -> Callable[..., Any]:
+        found = self._defined(reference)
+        if not callable(found):
+            raise InputError(f"{reference} must be a function or a class; got {found!r}.")
+        return found
+
+    def _defined(self, reference: str) -> Any:
+        """What a user's `FILE.py:NAME` refers to."""
         file, _, name = reference.rpartition(":")
         if not (is_code(reference) and (self.folder / file).is_file()):
             raise InputError(f"'{reference}' must be FILE.py:NAME, with a file that exists.")
@@ -119,7 +144,7 @@ class Design:
             module.__file__, sys.modules[module.__name__] = str(path), module
             exec(compile(path.read_bytes(), path, "exec"), vars(module))
         found = getattr(self._modules[file], name, None)
-        if not callable(found):
+        if found is None:
             raise InputError(f"{file} defines no '{name}'.")
         return found
 

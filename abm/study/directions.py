@@ -5,13 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from abm._numerics.arrays import Array
-from abm.core.allocation import Capacity
+from abm._numerics.least_squares import LeastSquares
 from abm.core.batch import Batch
 from abm.core.offer import Offer
 from abm.errors import InputError
 from abm.learning import Auto, Equilibrium, Learner
-from abm.learning.ruler import whiten
-from abm.study.estimates import Regression
+from abm.learning.competition import depends_on_ranks_alone
 
 CORRELATED = 0.1
 """A correlation between draws that matters, if it is also beyond `CHANCE` standard errors."""
@@ -42,7 +41,7 @@ def merged(offer: Offer, draws: Array) -> tuple[Offer, Array]:
 def require_separable(batch: Batch, source: str) -> None:
     """Refuse answers in which the effect of one direction cannot be told from the others'."""
     count = batch.offer.directions
-    if count and (rank := Regression(batch.draws).rank) < count:
+    if count and (rank := LeastSquares(batch.draws).rank) < count:
         raise InputError(
             f"{source}: the offers differ in {count} ways, but these answers can tell only {rank}"
             " of them apart, so the wave was not applied. Give answers from every arm; or vary"
@@ -58,7 +57,7 @@ def require_readable(batch: Batch, learner: Learner, source: str) -> None:
         return
     shifts = offer.cutoff_spread
     cutoff_alone = shifts is not None and shifts[-1] and not offer.spread[:, -1].any()
-    competing = isinstance(batch.problem.allocation, Capacity)
+    competing = batch.problem.allocation.competitive
     if competing and not cutoff_alone:
         raise InputError(
             f"{source}: under a capacity the gradient needs offers in which the cutoff varies"
@@ -78,14 +77,13 @@ def varied(batch: Batch, learner: Learner) -> Array | None:
     if it supports them all."""
     policy, offer = batch.problem.policy, batch.offer
     assert offer.spread is not None
-    span = offer.spread
-    if policy.sphere:  # rescaling a rule is no move
-        span = np.column_stack([span, offer.params])
+    # A move that the feasible set undoes, such as rescaling a rule on the sphere, needs no support.
+    span = np.column_stack([offer.spread, policy.feasible.normals(offer.params)])
     if getattr(learner, "refit_intercept", False):  # which needs no experiment
         span = np.column_stack([span, np.eye(policy.size)[0]])
     sizes = np.abs(span).max(axis=1, keepdims=True)  # so that units do not decide the rank
     rank = np.linalg.matrix_rank(span / np.where(sizes > 0, sizes, 1))
-    return None if rank >= (policy.low < policy.high).sum() else span
+    return None if rank >= policy.feasible.free.sum() else span
 
 
 def restricted(batch: Batch, span: Array, old: Array, new: Array) -> Array:
@@ -96,13 +94,9 @@ def restricted(batch: Batch, span: Array, old: Array, new: Array) -> Array:
     if np.allclose(along, move, rtol=1e-9, atol=1e-15 * np.abs(old)):
         return new
     jacobian = policy.jacobian(batch.reports, old)
-    if isinstance(batch.problem.allocation, Capacity):  # only ranks matter
-        jacobian = jacobian - jacobian.mean(axis=1, keepdims=True)
-    effects = span.T @ jacobian
-    root = whiten(effects @ effects.T)
-    steps = root @ root.T @ (effects @ (move @ jacobian))
+    # Where only ranks matter, a change in everybody's score alike is left to an intercept.
+    ranks = depends_on_ranks_alone(batch.problem.allocation)
+    steps = LeastSquares(span.T @ jacobian, intercept=ranks).slopes(move @ jacobian)
     move = span @ steps / np.abs(steps[: batch.offer.directions]).max(initial=1.0)
     # Clipping would leave the span, so the move ends where it first meets a bound.
-    room = np.where(move > 0, policy.high, policy.low) - old
-    share = (room[move != 0] / move[move != 0]).min(initial=1.0)
-    return policy.project(old + share * move)
+    return policy.project(old + policy.feasible.until_wall(old, move))

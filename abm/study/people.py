@@ -1,7 +1,7 @@
 """Reading the people of a roster or a results file, and making a learner's batch of them."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,11 +10,12 @@ import pyarrow.compute as pc
 
 from abm._numerics.arrays import Array
 from abm._numerics.blocks import blocks
-from abm.core.allocation import Capacity, Direct
+from abm.core.allocation import Allocation
 from abm.core.batch import Batch, Problem
+from abm.core.clearing import BatchScores
 from abm.core.offer import Offer
 from abm.errors import InputError
-from abm.learning.ruler import score_unit
+from abm.learning.preconditioner import score_unit
 from abm.study.settings import Settings
 from abm.tables import Source, labels, numbers, place, read_table
 
@@ -102,16 +103,13 @@ class Answers:
     columns: dict[str, Array]
 
     @classmethod
-    def of(cls, table: pd.DataFrame, settings: Settings) -> "Answers":
+    def of(cls, table: pd.DataFrame, settings: Settings, allocation: Allocation) -> "Answers":
+        """The columns of `table` that `settings` name, with treatments that `allocation` gives."""
         names = [*settings.measured, *optional_treatment(table, settings)]
         columns = {name: numbers(table, name, missing=True) for name in names}
         name = settings.treatment_column
-        if name in columns and not isinstance(settings.allocation, Direct):
-            given = columns[name]
-            if (wrong := ~(np.isin(given, (0, 1)) | np.isnan(given))).any():
-                row = int(wrong.argmax())
-                where = place(table, row, name)
-                raise InputError(f"{where}: {given[row]:g} is neither 1 (accepted) nor 0.")
+        if name and name in columns and allocation.levels:
+            columns[name] = _as_levels(table, name, columns[name], allocation.levels)
         return cls(table, settings, columns)
 
     def digest(self) -> str:
@@ -150,12 +148,11 @@ class Answers:
         )
 
         stated = self.columns.get(given.treatment_column or "")
-        cutoffs: tuple[float, ...] = ()
-        if isinstance(allocation, Capacity):
+        if allocation.competitive:
             assert stated is not None
-            treatment, standing = stated[rows], score - offer.shifts(draws)
+            treatment = implied = stated[rows]
         else:
-            treatment = implied = allocation.treat(score)
+            treatment = implied = allocation.assign(score)
             if stated is not None:
                 treatment = np.where(np.isnan(stated[rows]), implied, stated[rows])
         value, answered = self._values(problem, treatment, outcome)
@@ -163,20 +160,22 @@ class Answers:
             where = place(self.table, rows[wrong.argmax()], given.result)
             raise InputError(f"{where}: the objective is not finite for this person.")
         self._require_rows(int(answered.sum()))
-        if isinstance(allocation, Capacity):
-            cutoff = self._cutoff(standing, treatment)
-            cutoffs = (cutoff, cutoff if expected_cutoff is None else expected_cutoff)
-            implied = np.where(standing == cutoff, treatment, standing > cutoff)
+        standing, statistics, cutoff = score - offer.shifts(draws), (), None
+        if allocation.competitive:
+            statistics, implied = self._cleared(allocation, standing, treatment)
+            cutoff = allocation.lowest_cutoff(statistics)
+        expected = cutoff if cutoff is None or expected_cutoff is None else expected_cutoff
 
-        direct = isinstance(allocation, Direct)
-        tolerance = ROUNDING * score_unit(score) if direct else 0
+        unit = score_unit(score if allocation.identity_range else implied)
+        tolerance = 0 if allocation.levels else ROUNDING * unit
         conflicts = int((np.abs(treatment - implied) > tolerance).sum())
-        treated = (treatment != 0) | direct
+        treated = ~_refused(allocation, treatment)
         outcomes, awaited = int((treated & answered).sum()), int((treated & ~answered).sum())
         columns = [draws, reports, score, treatment, outcome, value]
         if not answered.all():
             columns = [values.compress(answered, axis=-1) for values in columns]
-        batch = Batch(problem, offer, *columns, *cutoffs)  # type: ignore[arg-type]
+        public: Any = cutoff, expected, statistics
+        batch = Batch(problem, offer, *columns, *public)  # type: ignore[arg-type]
         return Observed(batch, rows[answered], outcomes, awaited, conflicts)
 
     def require_outcomes(self, seen: Observed) -> None:
@@ -215,7 +214,7 @@ class Answers:
         somebody who was refused a loan."""
         known = ~np.isnan(outcome)
         value = _objective(problem, treatment, np.where(known, outcome, 0))
-        refused = (treatment == 0) & (not isinstance(problem.allocation, Direct))
+        refused = _refused(problem.allocation, treatment)
         if (refused & ~known).any():
             other = _objective(problem, treatment, np.where(known, outcome, np.pi))
             known |= refused & (value == other)
@@ -227,14 +226,44 @@ class Answers:
                 )
         return value, known
 
-    def _cutoff(self, standing: Array, treatment: Array) -> float:
-        out = int((treatment == 0).sum())
+    def _cleared(
+        self, allocation: Allocation, standing: Array, treatment: Array
+    ) -> tuple[Any, Array]:
+        """A competitive allocation's statistics, and the treatments that they imply.
+
+        A capacity's cutoff shows in how many got in. Other statistics are cleared from those who
+        answered, which is too rough to contradict anybody's stated `treatment`.
+        """
+        if allocation.capacity is None:
+            return allocation.cleared(BatchScores(standing, lottery=0)).public, treatment
+        out = int(_refused(allocation, treatment).sum())
         if not 0 < out < len(standing):
             raise InputError(
                 f"{self.table.attrs['source']}: under a capacity the results must hold both those"
                 " who were accepted and those who were not."
             )
-        return float(np.partition(standing, out)[out])
+        cutoff = float(np.partition(standing, out)[out])
+        implied = allocation.assign(standing, (cutoff,))
+        return (cutoff,), np.where(standing == cutoff, treatment, implied)  # a tie goes either way
+
+
+def _refused(allocation: Allocation, treatment: Array) -> Array:
+    """Who got the lowest of the allocation's levels; nobody, if it has none."""
+    if allocation.levels is None:
+        return np.zeros(len(treatment), bool)
+    return treatment == allocation.levels[0]
+
+
+def _as_levels(table: pd.DataFrame, name: str, given: Array, levels: tuple[float, ...]) -> Array:
+    """The treatments `given` in the column `name`, each as the level that it stands for. A level
+    such as a third may have been rounded, to two decimals or more."""
+    nearest = np.take(levels, np.abs(np.subtract.outer(levels, given)).argmin(axis=0))
+    if (wrong := np.abs(given - nearest) > np.abs(nearest.round(2) - nearest)).any():
+        row = int(wrong.argmax())
+        allowed = " nor ".join(f"{level:g}" for level in levels[::-1])
+        allowed = "1 (accepted) nor 0" if levels == (0, 1) else allowed
+        raise InputError(f"{place(table, row, name)}: {given[row]:g} is neither {allowed}.")
+    return np.where(np.isnan(given), given, nearest)
 
 
 def _digest(columns: dict[str, Array], ids: pd.Series | None = None) -> str:

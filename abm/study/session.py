@@ -33,8 +33,9 @@ class Session:
     def _check_settings(self) -> None:
         """Refuse an edit that would change what earlier waves meant."""
         now, history = self.settings.fixed(), self.history
-        for name, before in history.fixed.items() if history.waves or history.waiting else ():
-            if now[name] != before:
+        for name in now if history.waves or history.waiting else ():
+            # A study that was stored before a setting existed did not use it.
+            if now[name] != (before := history.fixed.get(name, "None")):
                 raise InputError(
                     f"{FILE} has {name} = {now[name]}, but the waves so far had {before}. Put it"
                     " back, undo them, or begin a new study. These may take another value:"
@@ -75,7 +76,7 @@ class Session:
         learner, baseline = self.design.learner, None
         if learner.needs_baseline:
             table = people.read(self.store.read_table(BASELINE), self.settings)
-            answers = people.Answers.of(table, self.settings)
+            answers = people.Answers.of(table, self.settings, problem.allocation)
             baseline = answers.observe(problem, Offer(problem.policy.start)).batch
         return learner.begin(problem, baseline)
 

@@ -55,6 +55,7 @@ class Settings:
     ceiling: float | None = _setting("the greatest treatment", _NUMBER)
     threshold: float | None = _setting("the score that is enough to be accepted", _NUMBER)
     capacity: float | None = _setting("the share of each wave that is accepted", _NUMBER)
+    allocation: str | None = _setting("file.py:name of an allocation of your own", str)
     cutoff: float | None = _setting("the cutoff that people expect in the first wave", _NUMBER)
     noise: float | None = _setting("the standard deviation of noise added to scores", _NUMBER)
     decimal: str | None = _setting("the decimal mark, for files that leave it open", str)
@@ -104,16 +105,20 @@ class Settings:
             if getattr(self, name) is not None:
                 require_between(name, getattr(self, name), -math.inf)
         limits = self.ceiling if self.floor is None else self.floor
-        if sum(each is not None for each in (self.capacity, self.threshold, limits)) > 1:
-            raise InputError("Give one of capacity, threshold, or floor and ceiling.")
+        ways = self.capacity, self.threshold, limits, self.allocation
+        if sum(each is not None for each in ways) > 1:
+            raise InputError(
+                "Give one of capacity, threshold, or floor and ceiling; or allocation."
+            )
         roles = [self.id, *self.features, *{self.outcome, self.result}, self.treatment, self.score]
         for column in roles:
             if column is not None and (not column or roles.count(column) > 1):
                 raise InputError(f"The column '{column}' cannot play two parts, or have no name.")
-        _ = self.allocation
+        _ = self.built_in_allocation  # checks its numbers
 
     @property
-    def allocation(self) -> Allocation:
+    def built_in_allocation(self) -> Allocation:
+        """What the settings describe, unless `allocation` names one of the user's."""
         if self.capacity is not None:
             return Capacity(self.capacity)
         if self.threshold is not None:
@@ -172,6 +177,20 @@ class Settings:
             return cls.of(given)
         except ValueError as error:
             raise InputError(f"{path}: {error}") from None
+
+
+def allocation_settings(allocation: Allocation) -> dict[str, float] | None:
+    """The settings that describe a built-in `allocation`. None for any other, a subclass included,
+    since that may treat people differently."""
+    names = {
+        Capacity: {"capacity": "seats"},
+        Threshold: {"threshold": "cutoff"},
+        Direct: {"floor": "low", "ceiling": "high"},
+    }.get(type(allocation))
+    if names is None:
+        return None
+    values = {setting: getattr(allocation, field) for setting, field in names.items()}
+    return {setting: value for setting, value in values.items() if math.isfinite(value)}
 
 
 def new_seed() -> int:

@@ -24,7 +24,18 @@ from abm.tables import Source
 class Study:
     """A real experiment in a folder: `assign` offers, gather results, `update`, and again.
 
-    All that it knows is in the folder, and a method that raises has changed nothing.
+    All that it knows is in the folder, and a method that raises has changed nothing. A table
+    is a DataFrame, or the path of a CSV, xlsx or Parquet file.
+
+    Args:
+        folder: Where `Study.init` began the study.
+
+    Example:
+        study = abm.Study.init("trial", features=["x"], outcome="y", start=[0, 1], seed=1)
+        people = pd.DataFrame({"id": range(200), "y": np.random.default_rng(0).normal(size=200)})
+        offers = pd.read_csv(study.assign(people[["id"]]))
+        wave = study.update(people.assign(x=people["y"] + offers["offer_x"]))  # they overstate x
+        print(wave.verdict, abm.Study("trial").rule)
     """
 
     def __init__(self, folder: str | Path = ".") -> None:
@@ -35,15 +46,30 @@ class Study:
     def init(
         cls, folder: str | Path, *, baseline: Source | None = None, **settings: Any
     ) -> "Study":
-        """Begin a study. It needs `features`, `outcome`, and a `start` or a `baseline` to fit one
-        on; the other settings are those of `study.toml`. `learner` is a name or an instance.
-        Without a `seed`, the study draws its own."""
+        """Begin a study.
+
+        Args:
+            folder: Where to keep it. An existing study is never overwritten.
+            baseline: A table from before anybody had a reason to manipulate. Without a `start`,
+                the starting rule is fitted on it.
+            **settings: Those of `study.toml`, which `docs/studies.md` lists. `features` and
+                `outcome` are needed. `learner` is a name or an instance. An objective, rule or
+                allocation of your own is `"file.py:name"`. Without a `seed`, the study draws one.
+
+        Returns:
+            The new study.
+
+        Example:
+            baseline = pd.DataFrame({"x": [1, 2, 3, 4], "y": [1.1, 1.9, 3.2, 3.9]})
+            abm.Study.init("trial", features=["x"], outcome="y", baseline=baseline).rule
+        """
         with computing():
             creation.create(Path(folder), settings, baseline)
         return cls(folder)
 
     @property
     def settings(self) -> Settings:
+        """What `study.toml` says now."""
         return Settings.read(self.folder)
 
     @property
@@ -58,7 +84,19 @@ class Study:
         return pd.Series(now.rule(), list(now.policy.names), name="rule")
 
     def assign(self, roster: Source, out: str | Path | None = None) -> Path:
-        """Write each person's rule for the next wave, as CSV. Asking again gives the same file."""
+        """Write each person's rule for the next wave, as CSV. Asking again gives the same file.
+
+        Args:
+            roster: A table with each person's id.
+            out: Where to put a copy of the offers.
+
+        Returns:
+            The path of the offers.
+
+        Example:
+            study = abm.Study.init("trial", features=["x"], outcome="y", start=[0, 1])
+            pd.read_csv(study.assign(pd.DataFrame({"id": range(100)})))
+        """
         with self._changing() as now:
             return waves.assign(now, roster, None if out is None else Path(out))
 
@@ -72,9 +110,25 @@ class Study:
     ) -> Wave:
         """Learn from a wave's results.
 
-        With no wave waiting, the offers are imported from the results' own columns. For columns of
-        signs, `perturbation` gives the sizes, or `relative` their share of each parameter's value.
-        A copy of an earlier wave is refused, unless `same_answers` vouches that it is new.
+        With no wave waiting, the offers are imported from the results' own columns.
+
+        Args:
+            results: A table with each person's id, reported features and outcome.
+            perturbation: For imported columns of signs: how far a sign moved each parameter.
+            relative: Or that distance as a share of each parameter's value.
+            same_answers: Vouches that the results are new, though they repeat an earlier wave's.
+                Otherwise a copy is refused.
+
+        Returns:
+            The wave, with its gradient, standard errors and next rule.
+
+        Example:
+            study = abm.Study.init(
+                "trial", features=["x"], outcome="y", start=[0, 1], learner="iterative"
+            )
+            y, sign = np.random.default_rng(0).normal(size=100), np.tile([-1, 1], 50)
+            results = pd.DataFrame({"sign_x": sign, "x": y + 1 + 0.1 * sign, "y": y})
+            study.update(results, perturbation=0.1).table()
         """
         sizes = None if perturbation is None else np.asarray(perturbation, dtype=float)
         with self._changing() as now:
@@ -86,9 +140,22 @@ class Study:
     def evaluate(
         self, data: Source, after: int | None = None, *, same_answers: bool = False
     ) -> Evaluation:
-        """The objective on people who all faced the rule that stood `after` so many waves: 0 for
-        the starting rule, and by default the current one. A copy of data that it was learnt from is
-        refused, unless `same_answers` vouches that it is new."""
+        """Measure the objective out of sample, on people who all faced one rule.
+
+        Args:
+            data: A table with their reported features and outcomes.
+            after: They faced the rule that stood after so many waves: 0 for the starting rule, and
+                by default the current one.
+            same_answers: Vouches that the data are new, though they repeat what the rule was learnt
+                from. Otherwise a copy is refused.
+
+        Returns:
+            The mean objective and its standard error, which the study keeps too.
+
+        Example:
+            study = abm.Study.init("trial", features=["x"], outcome="y", start=[0, 1])
+            study.evaluate(pd.DataFrame({"x": [1, 2, 3], "y": [1.5, 2, 2]})).objective
+        """
         with self._changing() as now:
             history, settings = now.history, now.settings
             after = len(history.waves) if after is None else after
@@ -100,7 +167,8 @@ class Study:
             table = people.read(data, settings, *settings.measured, *offers.headers(now.policy))
             if settings.id in table:
                 people.ids(table, settings.id)
-            answers, offer = people.Answers.of(table, settings), Offer(now.rule(after))
+            answers = people.Answers.of(table, settings, now.design.allocation)
+            offer = Offer(now.rule(after))
             digest, no_draws = answers.digest(), np.empty((0, len(table)), np.int8)
             seen = answers.observe(now.design.problem(len(table)), offer)
             if not same_answers:
@@ -124,7 +192,14 @@ class Study:
             return found
 
     def status(self) -> pd.DataFrame:
-        """A row for each wave, with the rule that it led to."""
+        """The waves so far.
+
+        Returns:
+            A row for each wave: who answered, the objective, the gradient and the next rule.
+
+        Example:
+            abm.Study.init("trial", features=["x"], outcome="y", start=[0, 1]).status()
+        """
         names = ["wave", "people", "answered", "objective", "objective_se", "p_value", "dropout_p"]
         names += ["gradient", "gradient_se", "rule", "next_rule"]
         rows = [[getattr(wave, name) for name in names] for wave in self.history.waves]
@@ -132,7 +207,16 @@ class Study:
 
     def undo(self) -> Wave | Assignment:
         """Take back the last step, and keep its files: offers that wait for results, or else the
-        last wave's results. That wave's offers then wait again, for corrected ones."""
+        last wave's results. That wave's offers then wait again, for corrected ones.
+
+        Returns:
+            What was taken back.
+
+        Example:
+            study = abm.Study.init("trial", features=["x"], outcome="y", start=[0, 1])
+            study.assign(pd.DataFrame({"id": range(100)}))
+            study.undo()
+        """
         store = Store(self.folder)
         with store.locked():
             history = History.load(store)
@@ -141,7 +225,17 @@ class Study:
             return taken
 
     def report(self, out: str | Path | None = None) -> Path:
-        """Write the study as one HTML file; by default, `report.html` in its folder."""
+        """Write the study as one HTML file, with no person's id or row.
+
+        Args:
+            out: Where to; by default, `report.html` in the study's folder.
+
+        Returns:
+            The file's path.
+
+        Example:
+            abm.Study.init("trial", features=["x"], outcome="y", start=[0, 1]).report()
+        """
         from abm.study.report import page  # matplotlib is slow to import
 
         return page(Session(self.folder)).write(out or self.folder / "report.html")

@@ -17,7 +17,7 @@ from abm.core.policy import Linear, Policy
 from abm.errors import RunError
 from abm.learning import Auto, Learner
 from abm.learning.learner import State
-from abm.learning.ruler import score_unit
+from abm.learning.preconditioner import score_unit
 from abm.learning.steps import Stepping
 
 TOO_WIDE, NARROWED, TOO_LONG = 0.5, 0.2, 10.0
@@ -44,7 +44,7 @@ def near_published(
     if reports is None:
         return Offer(offer.params, cutoff=offer.cutoff) if _looks_risky(offer, policy) else offer
     jacobian = policy.jacobian(reports, offer.params)
-    changes = policy.tangent(offer.params, offer.spread).T @ jacobian
+    changes = policy.feasible.tangent(offer.params, offer.spread).T @ jacobian
     if offer.cutoff_spread is not None and "cutoff_perturbation" not in given:
         changes -= offer.cutoff_spread[:, None]
     widths = np.sqrt((changes**2).mean(axis=1) * np.square(offer.levels).mean())
@@ -97,7 +97,7 @@ def _looks_risky(offer: Offer, policy: Policy) -> bool:
     first = int(isinstance(policy, Linear) and policy.has_intercept)
     weights, reach = np.abs(offer.params[first:]), np.abs(offer.spread[first:]).sum(axis=1)
     # A zero on the sphere, or within bounds, has a scale all the same.
-    bounded = policy.sphere | np.isfinite(policy.high - policy.low)[first:]
+    bounded = policy.feasible.is_curved | np.isfinite(policy.feasible.width)[first:]
     swamped = (reach > weights) & ((weights > 0) | ~bounded)
     lopsided = (weights > 0) & (first * abs(offer.params[0]) > LOPSIDED * weights)
     return bool((swamped | lopsided).any())

@@ -14,7 +14,6 @@ import pyarrow.compute as pc
 from abm._io.files import atomically
 from abm._numerics.arrays import Array
 from abm._numerics.streams import Keyed
-from abm.core.allocation import Capacity
 from abm.core.batch import Batch
 from abm.core.offer import Offer
 from abm.errors import InputError, RunError
@@ -79,7 +78,7 @@ def update(
 ) -> Wave:
     settings, policy, waiting = now.settings, now.policy, now.history.waiting
     table = people.read(results, settings, *settings.measured, *offers.headers(policy))
-    answers = people.Answers.of(table, settings)
+    answers = people.Answers.of(table, settings, now.design.allocation)
     if waiting and (offers.has_draws(table, policy) or sizes is not None or relative is not None):
         if not waiting.reopened:
             raise InputError(
@@ -109,12 +108,12 @@ def update(
         offer, draws = directions.merged(
             *offers.imported(table, own, planner.state["params"], policy, sizes, relative)
         )
-        if not policy.sphere:  # where offers need not be of length one
+        if not policy.feasible.is_curved:  # on the sphere, imported offers may have any length
             offers.check_returned(table, offers.as_columns(offer, draws, policy))
         who, assigned = np.arange(len(table)), draws
 
     source, expected = table.attrs["source"], now.expected_cutoff(offer)
-    if isinstance(settings.allocation, Capacity):
+    if now.design.allocation.competitive:
         expected = offers.told_cutoff(table, offer.shifts(draws), expected)
     seen = answers.observe(planner.problem, offer, draws, who.argsort(), expected)
     batch = seen.batch
@@ -249,7 +248,7 @@ def _write_offers(now: Session, path: Path, ids: pa.Array, offer: Offer, draws: 
     columns: dict[str, Any] = {now.settings.id: pd.arrays.ArrowStringArray(ids), "wave": now.wave}
     columns |= offers.as_columns(offer, draws, now.policy)
     expected = now.expected_cutoff(offer)
-    if isinstance(now.settings.allocation, Capacity) and expected is not None:
+    if now.design.allocation.competitive and expected is not None:
         columns[offers.EXPECTED] = expected + offer.shifts(draws)
     write_csv(pd.DataFrame(columns, copy=False), path)
 

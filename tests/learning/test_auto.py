@@ -141,8 +141,8 @@ def test_finds_an_optimum_on_the_boundary_with_no_offer_clipped():
     assert model.planner.state["params"] == pytest.approx([-0.1875, 0.5], abs=0.06)
     for offer in model.offers:
         reach = np.abs(offer.spread).sum(axis=1) - 1e-12
-        assert (offer.params - reach >= policy.low).all()
-        assert (offer.params + reach <= policy.high).all()
+        assert (offer.params - reach >= policy.feasible.low).all()
+        assert (offer.params + reach <= policy.feasible.high).all()
 
 
 def test_leaves_a_fixed_parameter_alone():
@@ -259,7 +259,7 @@ def test_confined_offers_stay_within_their_room(size, sphere, seed):
     random = np.random.default_rng(seed)
     policy = abm.Linear(random.normal(size=size), sphere=sphere)
     room = random.lognormal(-2, 1, size)
-    spread = policy.tangent(policy.start, random.normal(size=(size, size - 1)))
+    spread = policy.feasible.tangent(policy.start, random.normal(size=(size, size - 1)))
     offer = abm.Offer(policy.start, plan.confine(policy, policy.start, spread, room))
     rules = offer.rules(random.integers(-1, 2, (size - 1, 500), dtype=np.int8), policy)
     assert (np.abs(rules.T - policy.start) <= room).all()

@@ -10,8 +10,8 @@ from scipy import stats
 from scipy.optimize import brentq
 
 import abm
+from abm._numerics.whitening import whiten
 from abm.learning import LEARNERS
-from abm.learning.ruler import nearest, whiten
 from abm.scenario.loading import Setup
 
 BASELINES = [abm.RepeatedGradient(), abm.Flaxman(), abm.PerfGD(), abm.PlugIn()]
@@ -230,7 +230,7 @@ def test_nearest_beats_every_other_point_of_the_box(seed):
     rng = np.random.default_rng(seed)
     root = rng.normal(size=(3, 5))
     metric, point = root @ root.T, 2 * rng.normal(size=3)
-    found = nearest(abm.Linear([0, 0, 0], low=-1, high=1), point, metric)
+    found = abm.Linear([0, 0, 0], low=-1, high=1).feasible.nearest(point, metric)
     moves = np.vstack([found, (1.5 * rng.uniform(-1, 1, (500, 3))).clip(-1, 1)]) - point
     distances = ((moves @ metric) * moves).sum(axis=1)
     assert abs(found).max() <= 1

@@ -9,9 +9,9 @@ from scipy.optimize import lsq_linear
 from scipy.special import expit
 
 import abm
+from abm._numerics.least_squares import LeastSquares
 from abm.core.batch import unaffected
 from abm.learning.refit import refit
-from abm.learning.selection import _line
 
 N = 20_000
 
@@ -102,6 +102,7 @@ def test_the_fitted_line_is_least_squares(features, agents, level):
     reports, seen = random.normal(size=(features, agents)), np.arange(agents) % 3 > 0
     values = np.where(seen, reports[0] + random.normal(size=agents), np.nan)
     wanted = np.linalg.lstsq(np.vstack([np.ones(agents), reports]).T[seen], values[seen])[0]
-    intercept, *slopes = _line(np.vstack([reports + level, np.full(agents, 7.0)]), values, seen)
+    fit = LeastSquares(np.vstack([reports + level, np.full(agents, 7.0)]), among=seen)
+    intercept, *slopes = fit.coefficients(values)
     assert slopes == pytest.approx([*wanted[1:], 0], abs=1e-8)
     assert intercept + level * sum(slopes) == pytest.approx(wanted[0], abs=1e-7)

@@ -11,7 +11,6 @@ import math
 import numpy as np
 
 from abm._numerics.arrays import Array
-from abm.core.allocation import Capacity
 from abm.core.batch import Batch, Problem
 from abm.core.offer import Offer
 from abm.core.policy import Policy
@@ -21,6 +20,7 @@ from abm.learning.auto.absorb import absorb, first_look, jumped
 from abm.learning.auto.frame import carry
 from abm.learning.auto.reading import add_batch, begin_trial, continues
 from abm.learning.auto.surface import Surface
+from abm.learning.competition import needs_capacity
 from abm.learning.learner import Learner, State
 from abm.learning.steps import Sizes
 
@@ -31,19 +31,38 @@ PATIENCE, LONGEST = 0.14, 25
 
 
 class Auto(Learner):
-    """Experiments and steps at sizes that it finds for itself, with or without a capacity."""
+    """Experiments and steps at sizes that it finds for itself, with or without a capacity.
+
+    It perturbs each agent's rule, and tracks the objective's gradient g and curvature H near the
+    published rule with a Kalman filter. Each step is Newton's,
+
+        β ← β − H⁻¹·g,
+
+    within a trust region. Under a capacity g is Sahoo and Wager's gradient. The state's `low` and
+    `high` are 95% intervals for the best rule. `docs/auto.md` describes the method.
+
+    Args:
+        cap: How far a parameter of an offer may differ from the published rule's: one number, or
+            one for each. By default there is no limit.
+
+    Example:
+        model = abm.Simulation(abm.load_scenario("pricing"), abm.Auto(), agents=500)
+        model.run(5)
+        model.planner.state["params"]
+    """
 
     cap: Sizes | None = None
-    """How far a parameter of an offer may differ from the published rule's."""
 
     def objection(self, problem: Problem) -> str | None:
-        policy = problem.policy
-        return None if policy.directions(policy.start).size else "no parameter is free to move"
+        policy, allocation = problem.policy, problem.allocation
+        if not policy.feasible.directions(policy.start).size:
+            return "no parameter is free to move"
+        return needs_capacity(allocation)
 
     def begin(self, problem: Problem, baseline: Batch | None) -> State:
         policy = problem.policy
         # A cutoff cannot be shifted before scores have been seen.
-        width = 0.0 if isinstance(problem.allocation, Capacity) else FIRST
+        width = 0.0 if problem.allocation.competitive else FIRST
         return _blind(policy, np.array(policy.start), width, self._cap(policy))
 
     def ask(self, state: State, problem: Problem) -> Offer:
@@ -83,20 +102,21 @@ class Auto(Learner):
         if self.cap is None:
             return np.full(policy.size, math.inf)
         cap = policy.per_parameter("cap", self.cap)
-        if not (cap > 0)[policy.low < policy.high].all():
+        if not (cap > 0)[policy.feasible.free].all():
             raise InputError(f"cap must be above zero, or nothing can be learnt; got {self.cap}.")
         return np.where(cap > 0, cap, math.inf)
 
 
 def _blind(policy: Policy, params: Array, width: float, cap: Array) -> State:
     """The state while only the rule and its box hint at the units."""
-    box = np.where(np.isfinite(policy.high - policy.low), policy.high - policy.low, 0)
-    sizes = np.ones(policy.size) if policy.sphere else np.where(params, np.abs(params), box / 2)
-    if width > FIRST and not sizes.any():
+    feasible = policy.feasible
+    box = np.where(np.isfinite(feasible.width), feasible.width, 0)
+    sizes = np.where(params, np.abs(params), box / 2)
+    if feasible.is_curved or (width > FIRST and not sizes.any()):
         sizes = np.ones(policy.size)
-    basis = policy.directions(params)
+    basis = feasible.directions(params)
     spread = sizes[:, None] * basis * width * min(1, math.sqrt(2 / basis.shape[1]))
-    room = np.minimum(cap, np.minimum(params - policy.low, policy.high - params))
+    room = np.minimum(cap, feasible.room(params))
     if width > FIRST:
         room = cap  # a search may run into the walls
     spread = spread[:, spread.any(axis=0) & ~spread[room == 0].any(axis=0)]

@@ -10,6 +10,7 @@ from abm.learning.auto import direct, side_effects
 from abm.learning.auto.frame import carry, make_frame, offset, survey
 from abm.learning.auto.reading import Reading, level, read
 from abm.learning.auto.surface import Surface, lift
+from abm.learning.competition import admitted
 from abm.learning.learner import State
 
 SHORT, LONG = 0.1, 0.3
@@ -21,7 +22,8 @@ def first_look(batch: Batch) -> State:
     problem, params, scales = batch.problem, batch.offer.params, survey(batch, None)
     frame = make_frame(problem, params, scales, np.zeros(len(params)), None)
     side = side_effects.first_guess(batch, scales["scale"], len(frame["dual"]))
-    noise = float(np.var(batch.value - side["price"] * batch.treatment))
+    seats = admitted(batch) if problem.allocation.competitive else 0.0
+    noise = float(np.var(batch.value - side["price"] * seats))
     mean = float(batch.value.mean())
     return {
         "scales": scales,

@@ -1,6 +1,6 @@
 """The part of the gradient that needs no experiment, and the axes on which it is all there is.
 
-Where the treatment is the score and outcomes at other treatments are known, the effect of the rule
+Where the treatment has a slope and outcomes at other treatments are known, the effect of the rule
 on the objective *with behaviour held still* can be computed. The experiment measures the `rest`.
 An axis is `quiet` while the experiment shows that scores hardly respond along it and that the rest
 could be zero. There the direct effect stands in for the gradient, and a smaller experiment keeps
@@ -10,12 +10,12 @@ testing that it may.
 import numpy as np
 
 from abm._numerics.arrays import Array
-from abm.core.allocation import Direct
 from abm.core.batch import Batch
 from abm.learning.auto.frame import sample
 from abm.learning.auto.reading import Reading
 from abm.learning.auto.side_effects import refine
 from abm.learning.auto.surface import Surface
+from abm.learning.counterfactual import face_value_terms
 from abm.learning.learner import State
 
 NEGLIGIBLE = 0.06
@@ -30,16 +30,11 @@ def unknown(size: int, d: int) -> State:
 def _measure(batch: Batch, frame: State, scale: float) -> tuple[Array, Array] | None:
     """The direct effect along each axis, and its variance."""
     problem, some = batch.problem, sample(batch)
-    allocation = problem.allocation
-    if problem.outcome_model is None or not isinstance(allocation, Direct) or len(batch) < 30:
+    if problem.outcome_model is None or problem.allocation.levels or len(batch) < 30:
         return None
-    score, given, outcome = batch.score[some], batch.treatment[some], batch.outcome[..., some]
-    up, down = (
-        problem.value_at(allocation.treat(score + side * scale / 20), given, outcome)
-        for side in (1, -1)
-    )
-    jacobian = problem.policy.jacobian(batch.reports[:, some], batch.offer.params)
-    effects = frame["axes"].T @ jacobian * ((up - down) * 10 / scale)
+    score = batch.score[some]
+    jacobian, slopes = face_value_terms(batch, some, batch.offer.params, score, scale, step=1 / 20)
+    effects = frame["axes"].T @ jacobian * slopes
     mean = effects.sum(axis=1) / len(score)
     effects -= mean[:, None]
     variances = np.vecdot(effects, effects) / len(score) ** 2

@@ -9,7 +9,6 @@ import math
 import numpy as np
 
 from abm._numerics.arrays import Array
-from abm.core.allocation import Capacity, Direct, Threshold
 from abm.core.batch import Batch, Problem
 from abm.core.policy import Linear, Policy
 from abm.learning.learner import State
@@ -34,10 +33,10 @@ def survey(batch: Batch, before: State | None, afar: bool = False) -> State:
     mean, scatter = _moments(jacobian)
     reach = before["reach"] if before and not afar else _reach(batch, some)
     least = reach / 4 or abs(float(score.mean())) / 50
-    if not isinstance(allocation, Direct):
-        # Only those near the cutoff feel a change of rule.
-        cutoff = allocation.cutoff if isinstance(allocation, Threshold) else batch.cutoff
-        distance = np.abs(score - cutoff)
+    if allocation.levels:
+        # Only those near a cutoff feel a change of rule.
+        cutoffs = [batch.cutoff] if allocation.competitive else allocation.cutoffs()
+        distance = np.abs(score - np.array(cutoffs)[:, None]).min(axis=0)
         close = distance <= np.sort(distance)[2 * (len(score) - 1) // 5]
         mean, near = _moments(jacobian.compress(close, axis=1))
         scatter, least = near + (scatter - near) / 4, float(distance.mean()) / 3
@@ -59,15 +58,20 @@ def _moments(rows: Array) -> tuple[Array, Array]:
 
 
 def _reach(batch: Batch, some: slice) -> float:
-    """The change of treatment that would move the objective by its standard deviation, if outcomes
+    """The change of score that would move the objective by its standard deviation, if outcomes
     stood still; or zero if there is none. It gives a scale where scores do not differ."""
-    if not isinstance(batch.problem.allocation, Direct):
+    allocation = batch.problem.allocation
+    if allocation.levels:
         return 0.0
     treatment, outcome, value = batch.treatment[some], batch.outcome[..., some], batch.value[some]
     target, here = value.var() * len(value), batch.problem.objective(treatment, outcome)
 
     def enough(change: float) -> bool:
-        moved = np.subtract(batch.problem.objective(treatment + change, outcome), here, dtype=float)
+        if allocation.identity_range:  # whose limits are ignored, as everybody may be at one
+            other = treatment + change
+        else:
+            other = allocation.assign(batch.score[some] + change)
+        moved = np.subtract(batch.problem.objective(other, outcome), here, dtype=float)
         return not np.nansum(moved**2) < target
 
     start = float(np.abs(treatment).mean() or np.abs(np.nan_to_num(outcome)).mean() or 1.0)
@@ -88,7 +92,7 @@ def make_frame(
     scatter, mean = scales["scatter"], scales["mean"]
     own = scatter.diagonal()
     metric = scatter + np.diag(0.02 * own)
-    if isinstance(problem.allocation, Capacity):
+    if problem.allocation.competitive:
         # The cutoff absorbs whatever moves everybody alike.
         metric += np.diag(np.where(own <= 1e-12 * mean**2, mean**2, 0))
     else:
@@ -96,16 +100,21 @@ def make_frame(
         metric += np.diag(1e-8 * mean**2)
     metric /= scales["scale"] ** 2
     metric += np.diag(_stiffness(policy, params, metric.diagonal()))
-    basis = carry(policy, params, before)["basis"] if before else policy.directions(params).copy()
+    feasible = policy.feasible
+    basis = (
+        feasible.transport(params, before["basis"])
+        if before
+        else feasible.directions(params).copy()
+    )
     root = np.linalg.cholesky(basis.T @ metric @ basis).T
     return {"axes": basis @ np.linalg.inv(root), "dual": root @ basis.T, "basis": basis}
 
 
 def _stiffness(policy: Policy, params: Array, seen: Array) -> Array:
     """One over the square of how far each parameter may go, whatever the scores do."""
-    if policy.sphere:
+    if policy.feasible.is_curved:
         return np.full(policy.size, 3.0)
-    width = np.where(policy.low < policy.high, policy.high - policy.low, np.inf)
+    width = np.where(policy.feasible.free, policy.feasible.width, np.inf)
     size = np.maximum(np.abs(params), np.abs(policy.start))
     stiffness = 4 / width**2
     if not isinstance(policy, Linear):
@@ -115,28 +124,13 @@ def _stiffness(policy: Policy, params: Array, seen: Array) -> Array:
 
 def carry(policy: Policy, params: Array, frame: State) -> State:
     """The same frame at `params`. On the sphere it turns with the rule."""
-    if not policy.sphere:
+    if not policy.feasible.is_curved:
         return frame
-    left, _, right = np.linalg.svd(policy.tangent(params, frame["basis"]), full_matrices=False)
-    turn = left @ right @ frame["basis"].T
-    return {"axes": turn @ frame["axes"], "dual": frame["dual"] @ turn.T, "basis": left @ right}
+    basis = policy.feasible.transport(params, frame["basis"])
+    turn = basis @ frame["basis"].T
+    return {"axes": turn @ frame["axes"], "dual": frame["dual"] @ turn.T, "basis": basis}
 
 
 def offset(policy: Policy, frame: State, centre: Array, params: Array) -> Array:
-    """The coordinates of `params` from `centre`; on the sphere, along the great circle."""
-    if not policy.sphere:
-        return frame["dual"] @ (params - centre)
-    angle = min(math.acos(min(max(params.dot(centre), -1), 1)), 3.0)
-    return frame["dual"] @ params / _sinc(angle)
-
-
-def _sinc(angle: float) -> float:
-    return math.sin(angle) / angle if angle else 1.0
-
-
-def walk(policy: Policy, centre: Array, change: Array) -> Array:
-    """The rule reached by a tangent `change`."""
-    if not policy.sphere:
-        return policy.project(centre + change)
-    angle = math.hypot(*change.tolist())
-    return policy.project(math.cos(angle) * centre + _sinc(angle) * change)
+    """The coordinates of `params` from `centre`."""
+    return frame["dual"] @ policy.feasible.displacement(centre, params)

@@ -7,10 +7,9 @@ from scipy.special import ndtri
 
 from abm._numerics.arrays import Array
 from abm.core.policy import Policy
-from abm.learning.auto.frame import carry, offset, walk
+from abm.learning.auto.frame import carry, offset
 from abm.learning.auto.surface import Curvature, Surface
 from abm.learning.learner import State
-from abm.learning.ruler import into_box
 
 BOLDNESS = 1.5
 """What perturbing costs, as a multiple of what the error in the rule costs. One would be best if
@@ -34,7 +33,7 @@ def climb(
     slope, axes = vectors.T @ surface.gradient, frame["axes"] @ vectors
     # A gradient that could be noise earns only a short step, so the next batch can still undo it.
     evidence = float(surface.gradient @ np.linalg.solve(surface.gradient_cov, surface.gradient))
-    trust = min(trust, 1.0) if policy.sphere else trust
+    trust = min(trust, 1.0) if policy.feasible.is_curved else trust
     damping, trust = 0.0, min(trust, max(0.07, (evidence / (surface.d + 7)) ** 2))
     for _ in range(60):
         stiff = values + damping
@@ -44,15 +43,15 @@ def climb(
         if length <= 1.2 * trust:
             break
         damping += (length / trust - 1) * float(stiff.min())
-    return walk(policy, centre, target - centre), damping > 0
+    return policy.feasible.walk(centre, target - centre), damping > 0
 
 
 def _in_box(policy: Policy, point: Array, frame: State, values: Array, vectors: Array) -> Array:
     """The feasible rule that loses least against `point`, at this curvature."""
-    if not policy.boxed:
+    if not policy.feasible.has_walls:
         return point
     root = np.sqrt(values)[:, None] * (vectors.T @ frame["dual"])
-    return into_box(point, policy.low, policy.high, root)
+    return policy.feasible.within_walls(point, root)
 
 
 def perturb(
@@ -78,13 +77,13 @@ def perturb(
     axes = carry(policy, params, frame)["axes"]
 
     room = cap
-    if policy.boxed:
+    if policy.feasible.has_walls:
         # Next to a wall, the published rule steps back from it by as much as the same budget buys.
         push = frame["dual"].T @ surface.gradient
-        wall = np.minimum(params - policy.low, policy.high - params)
+        wall = policy.feasible.room(params)
         back = np.divide(cost.mean(), np.abs(push), out=np.full(len(push), np.inf), where=push != 0)
-        room = np.minimum(np.minimum(wall + back, (policy.high - policy.low) / 2), cap)
-        room = np.where(policy.low < policy.high, room, np.inf)
+        room = np.minimum(np.minimum(wall + back, policy.feasible.width / 2), cap)
+        room = np.where(policy.feasible.free, room, np.inf)
 
     # Few agents moved far show the curvature, and many moved a little keep the gradient unbiased.
     share = max(2 * math.exp(np.log(sd).sum() / d), float(sd.max()) ** 2)
@@ -93,12 +92,11 @@ def perturb(
     spread = axes * (sd * math.sqrt(odds / 2))
     if room.min() < math.inf:
         spread = confine(policy, params, spread, room)
-    if not policy.boxed:
+    if not policy.feasible.has_walls:
         return params, spread, odds
-    reach = np.abs(spread).sum(axis=1)
-    low = np.minimum(policy.low + reach, policy.high - reach)
     root = np.sqrt(values)[:, None] * (vectors.T @ frame["dual"])
-    return into_box(params, low, np.maximum(policy.high - reach, low), root), spread, odds
+    inner = policy.feasible.inset(np.abs(spread).sum(axis=1))
+    return inner.within_walls(params, root), spread, odds
 
 
 def confine(policy: Policy, params: Array, spread: Array, room: Array) -> Array:
@@ -110,7 +108,7 @@ def confine(policy: Policy, params: Array, spread: Array, room: Array) -> Array:
         if (excess := np.abs(row).sum() / room[j]) > 1:
             spread = spread - np.outer(spread @ row, row) * (1 - 1 / excess) / (row @ row)
     reach = np.abs(spread).sum(axis=1)
-    if policy.sphere:  # normalising an offer moves it a little more
+    if policy.feasible.is_curved:  # normalising an offer moves it a little more
         reach = reach + np.abs(params) * (reach @ reach) / 2
     return spread / max(1.0, float((reach / room).max()) * (1 + 1e-9))
 
@@ -134,9 +132,9 @@ def interval(
     # Perturbing finds the top of a smoothed hill, which lies within their reach of the real one.
     half += np.sqrt(np.vecdot(spread, spread))
     top = params + inverse @ (there @ surface.mean)
-    low, high = policy.low, policy.high
+    low, high = policy.feasible.low, policy.feasible.high
     top = _in_box(policy, top, frame, values, vectors)
-    if policy.sphere:
+    if policy.feasible.is_curved:
         half += np.abs(params) * (half @ half) / 8
         top, low, high = policy.project(top), np.array(-1.0), np.array(1.0)
     dual = frame["dual"].T

@@ -15,6 +15,7 @@ from abm._numerics.compiling import compiled
 from abm.core.batch import Batch
 from abm.core.offer import Offer
 from abm.learning.auto.surface import pairs
+from abm.learning.competition import admitted
 from abm.learning.learner import State
 
 AGENTS, FREEDOM, TOTAL, SQUARES, OTHER_SQUARES = range(5)
@@ -68,7 +69,7 @@ def continues(trial: State, offer: Offer) -> bool:
 
 def add_batch(trial: State, batch: Batch, price: float) -> State:
     """The sums are for the objective net of the `price` of each seat."""
-    other = batch.score if batch.cutoff is None else batch.treatment
+    other = batch.score if batch.cutoff is None else admitted(batch)
     z, v, w = for_kernel(batch.draws, np.int8), for_kernel(batch.value), for_kernel(other)
     crossed = pairs(trial["spread"].shape[1])
 

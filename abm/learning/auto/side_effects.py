@@ -11,33 +11,33 @@ import numpy as np
 from scipy.special import ndtri
 
 from abm._numerics.arrays import Array
-from abm.core.allocation import Capacity
 from abm.core.batch import Batch
 from abm.learning.auto.frame import sample
 from abm.learning.auto.reading import Reading
+from abm.learning.competition import admitted
 from abm.learning.learner import State
 
 
 def first_guess(batch: Batch, scale: float, d: int) -> State:
     """Nobody responds, and a seat is worth what those just inside gain over those just outside."""
     found = {"response": np.zeros(batch.problem.policy.size), "doubt": np.ones(d), "price": 0.0}
-    allocation = batch.problem.allocation
-    if not isinstance(allocation, Capacity):
+    capacity = batch.problem.allocation.capacity
+    if capacity is None:
         return found
     some = sample(batch, 32)
-    value, admitted = batch.value[some], batch.treatment[some]
+    value, seats = batch.value[some], admitted(batch)[some]
     margin = np.abs(batch.score[some] - batch.cutoff)
-    sides = (admitted > 0, admitted == 0)
+    sides = (seats > 0, seats == 0)
     inside, outside = (
         value[side][margin[side] <= np.median(margin[side])].mean() if side.any() else 0.0
         for side in sides
     )
     price = float(inside - outside)
-    density = math.exp(-(float(ndtri(allocation.seats)) ** 2) / 2) / math.sqrt(2 * math.pi)
+    density = math.exp(-(float(ndtri(capacity)) ** 2) / 2) / math.sqrt(2 * math.pi)
     return found | {
         "doubt": np.full(d, 0.25),
         "price": price,
-        "price_doubt": float(np.var(value - price * admitted)),
+        "price_doubt": float(np.var(value - price * seats)),
         "density": density,  # seats lost when the cutoff rises by one scale
         "density_doubt": density**2 / 4,
     }
