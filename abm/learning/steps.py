@@ -63,7 +63,7 @@ class Stepping(Learner):
             step = _shared_steps(step, spread)
         params = state["params"] + SCHEDULES[self.schedule](steps) * step * gradient
         return state | {
-            "params": batch.problem.policy.project(params),
+            "params": batch.problem.policy.feasible.project(params),
             "steps": steps,
             "gradient": gradient,
             "gradient_se": errors,

@@ -95,8 +95,10 @@ def test_perfgd_needs_second_moments_where_gaming_spreads_the_reports():
     assert_reaches([-0.573659, 0.874573], scenario, abm.PerfGD(), 100, 0.015, agents=10_000)
     # Second moments are not linear in the rule, so finite differences only come near the optimum.
     ends = [final(scenario, abm.PerfGD(moments=2), 100, 10_000, k) for k in range(24)]
-    errors = [1 + (1 - b) ** 2 + 0.1875 * b**4 + (a + 0.75 * b**2) ** 2 for a, b in ends]
-    assert np.mean(errors) + 3 * stats.sem(errors) < 1.125427
+    errors = np.array([1 + (1 - b) ** 2 + 0.1875 * b**4 + (a + 0.75 * b**2) ** 2 for a, b in ends])
+    # A sign test against retraining's error, since a rare stray run would swamp a mean.
+    better = int((errors < 1.125427).sum())
+    assert stats.binomtest(better, len(ends), alternative="greater").pvalue < 0.001
 
 
 @pytest.mark.parametrize(
@@ -107,9 +109,14 @@ def test_the_best_point_of_a_box_is_found(learner, periods):
     scenario = location(intercept=1.0, low=[0.5, -np.inf])
     pull = 1 if isinstance(learner, abm.RepeatedGradient) else 2
     slope = brentq(lambda b: b - 1 + pull * b * (0.5 + b**2), 0, 1)
-    ends = np.array([final(scenario, learner, periods, replicate=k) for k in range(6)])
+    ends = np.array([final(scenario, learner, periods, replicate=k) for k in range(8)])
     assert ends[:, 0].min() >= 0.5
-    assert ends.mean(axis=0) == pytest.approx([0.5, slope], abs=0.04)
+    # Flaxman's moves are cut off at the wall, on average by less than half their last length.
+    bias = 0.3 * periods**-0.25 / 2 if isinstance(learner, abm.Flaxman) else 0
+    error = stats.sem(ends)
+    assert (error < 0.015).all()
+    tolerance = bias + stats.t.ppf(0.9995, 7) * error + 1e-9
+    assert (abs(ends.mean(axis=0) - [0.5, slope]) <= tolerance).all()
 
 
 @each_baseline
@@ -135,13 +142,17 @@ def test_a_fixed_parameter_stays(learner):
 
 def test_flaxman_gives_everybody_one_rule_drawn_from_the_seed():
     def path(replicate):
-        model = abm.Simulation(location(intercept=0.0), abm.Flaxman(), replicate=replicate)
+        model = abm.Simulation(
+            location(intercept=0.0), abm.Flaxman(), agents=200, replicate=replicate
+        )
         model.run(2)
         assert all(offer.spread is None for offer in model.offers)
-        return model.offers[1].params
+        return model.offers[1].params - model.offers[0].params
 
     assert (path(0) == path(0)).all()
-    assert abs(path(0) - path(1)).max() > 0.05
+    # Moves in the same direction whatever the seed would have a mean far from zero.
+    moves = np.array([path(k) for k in range(30)])
+    assert (abs(moves.mean(axis=0)) < stats.t.ppf(0.9999, 29) * stats.sem(moves)).all()
 
 
 def test_the_plug_in_stops_experimenting_and_drops_its_data():

@@ -2,10 +2,12 @@
 
 import copy
 import json
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
 import pytest
+from scipy import stats
 
 import abm
 from abm._numerics.blocks import computing
@@ -22,7 +24,8 @@ SHORT_SIGHTED = {
     "pricing": {"naive", "retrain"},
     "admissions": {"naive", "retrain", "ewm", "model-only"},
 }
-"""Learners that ignore the very response that matters there."""
+"""Learners that ignore the very response that matters there. Each has a test of where it ends;
+`model-only`'s is with the other learners for a capacity."""
 
 
 @cache
@@ -58,7 +61,9 @@ def test_every_learner_applies_to_a_known_problem():
     assert {name for _, name in pairs(ANSWERS)} == set(LEARNERS)
 
 
-@pytest.mark.parametrize(("scenario", "name"), pairs(ANSWERS))
+@pytest.mark.parametrize(
+    ("scenario", "name"), [(s, name) for s, name in pairs(ANSWERS) if name not in SHORT_SIGHTED[s]]
+)
 def test_learns_a_known_problem(scenario, name):
     world, learners = entrants(scenario)
     agents = 10_000 if scenario == "admissions" else 4000
@@ -69,10 +74,63 @@ def test_learns_a_known_problem(scenario, name):
         ANSWERS[scenario] - oracle.objective(params)
         for params in (world.policy.start, model.planner.state["params"])
     )
-    if name in SHORT_SIGHTED[scenario]:
-        assert after > before / 20
-    else:
-        assert after < before / 4
+    assert after < before / 4
+
+
+def far_from_its_start(scenario):
+    """So that a learner which does nothing cannot end in the right place."""
+    world = entrants(scenario)[0]
+    policy = abm.Linear([0.6, 0.8], sphere=True, noise=3.53)
+    return replace(world, policy=policy if scenario == "admissions" else abm.Linear([0.2], 4.0))
+
+
+@pytest.mark.parametrize(
+    ("scenario", "name", "answer"),
+    [
+        ("classification", "naive", [0, 1]),  # the regression of quality on honest clicks
+        ("pricing", "naive", [2.5, 0.5]),  # half of each buyer's expected value, 5 + searches
+        ("admissions", "naive", [1, 0]),  # merit is the first skill
+        ("admissions", "ewm", [1, 0]),
+    ],
+)
+def test_those_who_ignore_gaming_end_at_the_best_rule_for_honest_agents(scenario, name, answer):
+    world = far_from_its_start(scenario)
+    models = [abm.Simulation(world, LEARNERS[name](), agents=2000, replicate=k) for k in range(8)]
+    for model in models:
+        model.run(2)
+    assert_centred_on(answer, [model.planner.state["params"] for model in models])
+
+
+def test_retraining_prices_swing_between_the_naive_rule_and_a_flat_price():
+    """Buyers so distort their searches under the naive rule that these look useless. A flat price,
+    half the mean value of 20, makes them honest again."""
+    world, paths = replace(entrants("pricing")[0], policy=abm.Linear([0.0], 7.0)), []
+    for k in range(8):
+        model = abm.Simulation(world, abm.Retrain(), agents=4000, replicate=k)
+        model.run(9)
+        paths.append([offer.params for offer in model.offers])
+    assert_centred_on([2.5, 0.5], np.array(paths)[:, -2])
+    # Distorted searches keep a trace of value, worth up to 2% of the honest slope.
+    assert_centred_on([10, 0], np.array(paths)[:, -1], bias=np.array([0.1, 0.01]))
+
+
+def test_retraining_admissions_follow_merit_among_the_admitted():
+    model = abm.Simulation(far_from_its_start("admissions"), abm.Retrain(), agents=2000)
+    for _ in range(5):
+        model.run(1)
+        batch = model.period.batch
+        inside = batch.treatment == 1
+        design = np.vstack([np.ones(len(batch)), batch.reports]).T[inside]
+        slopes = np.linalg.lstsq(design, batch.outcome[inside])[0][1:]
+        assert model.planner.state["params"] == pytest.approx(slopes / np.linalg.norm(slopes))
+
+
+def assert_centred_on(answer, ends, bias=1e-9):
+    """Within the replicates' own 99.98% interval, which must be narrow, and any `bias`."""
+    error = stats.sem(ends)
+    assert (error < 0.02 * np.linalg.norm(answer)).all()
+    tolerance = stats.t.ppf(0.9999, len(ends) - 1) * error + bias
+    assert (abs(np.mean(ends, axis=0) - answer) <= tolerance).all()
 
 
 @pytest.mark.parametrize(("scenario", "name"), pairs(SCENARIOS))

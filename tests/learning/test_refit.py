@@ -106,3 +106,39 @@ def test_the_fitted_line_is_least_squares(features, agents, level):
     intercept, *slopes = fit.coefficients(values)
     assert slopes == pytest.approx([*wanted[1:], 0], abs=1e-8)
     assert intercept + level * sum(slopes) == pytest.approx(wanted[0], abs=1e-7)
+
+
+FAR_POLICIES = {
+    "same rule": lambda mean: abm.Linear([1, 1], -mean),
+    "ones": lambda mean: abm.Linear([1, 1], 0),
+    "bounded": lambda mean: abm.Linear([1, 1], -mean, low=-1e9, high=1e9),
+    "not linear": lambda mean: abm.Policy(
+        lambda x, p: p[0] + p[1] * x[0] + p[2] * x[1], [-mean, 1, 1], features=2
+    ),
+}
+
+
+@pytest.mark.parametrize("mean", [2020, 1e6])
+@pytest.mark.parametrize("name", FAR_POLICIES)
+def test_a_prediction_is_refitted_when_a_feature_is_far_from_zero(name, mean):
+    random, policy = np.random.default_rng(0), FAR_POLICIES[name](mean)
+    z = random.normal(size=(2, 2000))
+    x, y = z + np.array([[0], [mean]]), [0.5, -2] @ z + random.normal(size=2000)
+    seen = batch(policy, abm.Direct(), lambda w, y: -((w - y) ** 2), x, y, np.zeros(2000))
+    design = np.c_[np.ones(2000), z.T]
+    scores = policy.score(x, refit(seen, policy.start)[:, None])
+    assert_allclose(scores, design @ np.linalg.lstsq(design, y)[0], atol=2e-3)
+
+
+@pytest.mark.parametrize("allocation", [abm.Threshold(), abm.Capacity(0.3)], ids=repr)
+def test_a_selection_does_not_depend_on_a_features_origin(allocation):
+    random = np.random.default_rng(0)
+    z, trial = random.normal(size=(2, 4000)), 1.0 * (random.random(4000) < 0.5)
+    gain = 4.0 * (random.random(4000) < expit([1, -2] @ z)) - 3
+
+    def scores(mean):
+        policy, x = abm.Linear([1, 1], -mean), z + np.array([[0], [mean]])
+        params = refit(batch(policy, allocation, np.multiply, x, gain, trial), policy.start)
+        return policy.score(x, params[:, None])
+
+    assert_allclose(scores(1e6), scores(0), atol=0.01)
