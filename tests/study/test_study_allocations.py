@@ -75,7 +75,8 @@ def test_people_first_expect_the_baselines_lowest_cutoff():
 
 def test_a_treatment_must_be_one_of_the_levels_but_may_be_rounded():
     Path("own.py").write_text(
-        "import abm\nclass Third(abm.Threshold):\n    def treat(self, score): return (score >= 0) / 3"
+        "import abm\nclass Third(abm.Threshold):\n"
+        "    def treat(self, score): return (score >= 0) / 3"
     )
     study = begin(allocation="own.py:Third")
     results, offers = answers(study), pd.read_csv(study.assign(ROSTER))
