@@ -214,7 +214,7 @@ class Allocation:
             near = np.array([at - 1, np.nextafter(at, -np.inf), np.nextafter(at, np.inf), at + 1])
             with np.errstate(all="ignore"):
                 treatments = self.assign(near, statistics)
-            return bool(abs(treatments[2] - treatments[1]) > 1e-9 * np.ptp(treatments))
+                return bool(abs(treatments[2] - treatments[1]) > 1e-9 * np.ptp(treatments))
 
         return [int(k) for k in np.argsort(statistics, kind="stable") if jumps(statistics[k])]
 
@@ -320,4 +320,5 @@ class Capacity(Allocation):
 
     @property
     def capacity(self) -> float | None:
-        return self.seats if type(self).clear is Capacity.clear and self.binary else None
+        own = type(self).clear is Capacity.clear and type(self).cutoffs is Capacity.cutoffs
+        return self.seats if own and self.binary else None
