@@ -25,13 +25,17 @@ from .core.allocation import Threshold as Threshold
 from .core.batch import Batch as Batch
 from .core.batch import Problem as Problem
 from .core.fitted import Fitted as Fitted
+from .core.fitted import Flat as Flat
 from .core.fitted import PassMark as PassMark
 from .core.offer import Offer as Offer
 from .core.policy import Linear as Linear
 from .core.policy import Policy as Policy
+from .core.statistics import Bound as Bound
+from .core.statistics import Mean as Mean
 from .errors import Error as Error
 from .errors import InputError as InputError
 from .errors import RunError as RunError
+from .experiments.frontier import frontier as frontier
 from .experiments.power import plan as plan
 from .experiments.reproduction import reproduce as reproduce
 from .experiments.run import run as run

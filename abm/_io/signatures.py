@@ -1,8 +1,9 @@
 """Mistakes in how a user defines a function, caught before it is called or silently ignored."""
 
 import difflib
+import functools
 import inspect
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from types import CodeType
 from typing import Any
 
@@ -17,14 +18,45 @@ def require_takes(what: str, function: Any, /, *arguments: str, **named: Any) ->
         )
 
 
-def check_methods(kind: type, base: type) -> None:
-    """Refuse a method of `base` with other arguments, or with a slip in its name. A helper with a
-    similar name is told from a slip by being used."""
+def require_takes_and_names(
+    what: str, function: Any, arguments: Sequence[str], further: Collection[str]
+) -> None:
+    """As `require_takes`, but after its `arguments` the function may name any of `further`."""
+    asked = required_names(function)[len(arguments) :] if callable(function) else ()
+    if further and not set(asked) <= set(further):
+        raise InputError(
+            f"{what} must be a function of ({', '.join(arguments)}), and may then name any of"
+            f" {', '.join(further)}; but it takes ({', '.join(_names(function))})."
+        )
+    require_takes(what, function, *arguments, **dict.fromkeys(asked if further else ()))
+
+
+def required_names(function: Callable[..., Any]) -> tuple[str, ...]:
+    """The names of a function's arguments that have no default, in order."""
+    return (_required_names if function.__hash__ else _required_names.__wrapped__)(function)
+
+
+@functools.lru_cache(maxsize=1024)
+def _required_names(function: Callable[..., Any]) -> tuple[str, ...]:
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except ValueError:  # a compiled function need not say what it takes
+        return ()
+    named = (p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD))
+    return tuple(parameter.name for parameter in named if parameter.default is parameter.empty)
+
+
+def check_methods(
+    kind: type, base: type, further: Mapping[str, Collection[str]] | None = None
+) -> None:
+    """Refuse a method of `base` with other arguments than its own and any `further` ones, or with a
+    slip in its name. A helper with a similar name is told from a slip by being used."""
     hooks = {name: _names(it) for name, it in _methods(base).items() if not name.startswith("_")}
     unused = [name for name in hooks if getattr(kind, name) is getattr(base, name)]
     for name, method in _methods(kind).items():
         if name in hooks:
-            require_takes(f"{kind.__name__}.{name}", method, *hooks[name])
+            what = f"{kind.__name__}.{name}"
+            require_takes_and_names(what, method, hooks[name], (further or {}).get(name, ()))
         elif not name.startswith("_"):
             for meant in difflib.get_close_matches(name.lower(), unused, n=1, cutoff=0.8):
                 slip = abs(len(name) - len(meant)) <= 1 and _takes(method, *hooks[meant])

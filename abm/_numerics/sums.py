@@ -47,6 +47,31 @@ def unit(columns: Array) -> Array:
     return out
 
 
+def select(condition: Array, chosen: Array | float, otherwise: Array) -> Array:
+    """`np.where` for a `condition` of each agent, without the branch that chance makes it
+    mispredict. `chosen` is a number, or has the shape of `otherwise`."""
+    out, rows = np.empty(otherwise.shape), (-1, len(condition))
+    if out.size:
+        given = for_kernel(chosen).reshape(rows if np.ndim(chosen) else (1, 1))  # type: ignore[arg-type]
+        others = for_kernel(otherwise).reshape(rows)
+        _select(out.reshape(rows), for_kernel(condition, bool), given, others)
+    return out
+
+
+@compiled(nogil=True)
+def _select(out: Array, condition: Array, chosen: Array, otherwise: Array) -> None:
+    for row in range(len(out)):
+        if chosen.shape == out.shape:
+            for i in range(len(condition)):
+                one, other = chosen[row, i], otherwise[row, i]
+                out[row, i] = one if condition[i] else other
+        else:
+            one = chosen[0, 0]
+            for i in range(len(condition)):
+                other = otherwise[row, i]
+                out[row, i] = one if condition[i] else other
+
+
 @compiled(nogil=True)
 def _dot(out: Array, weights: Array, values: Array) -> None:
     for first in range(0, len(out), TILE):

@@ -1,7 +1,7 @@
 """Running a method that was written for one agent."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,7 @@ def one_by_one[**P](method: Callable[P, Any]) -> Callable[P, Any]:
     microseconds where a method on columns takes nanoseconds.
 
     Args:
-        method: `report`, `utility`, `benefit`, `truth` or `outcome`.
+        method: `report`, `utility`, `benefit`, `truth`, `opts_out` or `outcome`.
 
     Returns:
         A method that serves a whole block.
@@ -32,7 +32,7 @@ def one_by_one[**P](method: Callable[P, Any]) -> Callable[P, Any]:
             def outcome(self, price):
                 return 1 if price < self.value else 0
     """
-    if method.__name__ in ("draw", "effort", "moves", "improve"):
+    if method.__name__ in ("draw", "effort", "moves", "improve", "carry"):
         raise InputError(
             f"one_by_one suits methods that return numbers, which {method.__name__} does not. A"
             " cost in plain Python belongs in utility(self, report, belief)."
@@ -55,6 +55,8 @@ def one_by_one[**P](method: Callable[P, Any]) -> Callable[P, Any]:
         ]
         if any(value is None for value in found):
             raise InputError(f"{method.__qualname__} gave None: is a `return` missing on a branch?")
+        if isinstance(found[0], Mapping):
+            return {name: np.array([each[name] for each in found], float) for name in found[0]}
         return np.moveaxis(np.array(found, dtype=float), 0, -1)
 
     return for_each  # type: ignore[return-value]
@@ -72,4 +74,6 @@ def _is_block(agents: Agent, arguments: list[Any]) -> bool:
 def _own(value: Any, i: int) -> Any:
     if isinstance(value, Belief):
         return value[i]
+    if isinstance(value, Mapping):
+        return {name: _own(each, i) for name, each in value.items()}
     return value.T[i].T if isinstance(value, np.ndarray) and value.ndim else value

@@ -20,6 +20,11 @@ from abm.core.distributions import Random
 from abm.errors import InputError
 
 _ANYWHERE = Moves()
+FURTHER_ARGUMENTS = {
+    "outcome": ("report", "rule", "statistics"),
+    "carry": ("report", "outcome", "rule", "statistics"),
+}
+"""What these methods can ask for, by naming it after their usual arguments."""
 
 
 @dataclass_transform(frozen_default=True, eq_default=False)
@@ -60,7 +65,7 @@ class Agent:
         for name in cls.__annotations__:
             if hasattr(Agent, name):
                 raise InputError(f"{cls.__name__}.{name} would hide a method: rename the field.")
-        check_methods(cls, Agent)
+        check_methods(cls, Agent, FURTHER_ARGUMENTS)
         if own := vars(cls).get("__post_init__"):
             cls.__post_init__ = _following_annotations(own)  # type: ignore[method-assign]
         dataclasses.dataclass(frozen=True, eq=False)(cls)
@@ -163,6 +168,22 @@ class Agent:
             return _pick(best_response(*block_of_one(self, belief)), 0)
         return best_response(self, belief)
 
+    def opts_out(self, report: Array, belief: Belief) -> Array:
+        """Whether the agent stays away, or the chance that it does. By default nobody does.
+
+        One who stays away reports nothing and takes no seat. Its treatment is the lowest level, or
+        else 0, and its outcome and its worth to the planner are 0.
+
+        Args:
+            report: What the agent would show if it took part.
+            belief: The rule as the agent takes it to be.
+
+        Example:
+            def opts_out(self, report, belief):
+                return self.utility(report, belief) < self.outside_option
+        """
+        return np.array(False)
+
     def improve(self, report: Array) -> Self:
         """The agent after making `report`. Pure gaming, the default, changes nothing real.
 
@@ -172,14 +193,24 @@ class Agent:
         """
         return self
 
-    def outcome(self, treatment: Array) -> Array:
-        """What the planner sees afterwards, of an agent who got `treatment`."""
+    def outcome(self, treatment: Array) -> Any:
+        """What the planner sees afterwards, of an agent who got `treatment`: one number for each
+        agent, or a dict of several by name.
+
+        To read more, name it as a further argument: `report`; `rule`, the `Belief` that the agent
+        was really offered; or today's `statistics`, by name.
+
+        Example:
+            def outcome(self, admitted, rule, statistics):
+                return {"merit": self.skill - statistics["crowding"], "bill": rule.params[1]}
+        """
         raise self._missing("outcome(self, treatment)")
 
     def carry(self, random: Random, treatment: Array) -> Self:
         """The agent who returns next period, in a scenario whose `turnover` is below 1.
 
-        It is called on the agent as `improve` left it. By default nothing changes.
+        It is called on the agent as `improve` left it. By default nothing changes. To read more,
+        name it as a further argument: `report`, `outcome`, `rule` or today's `statistics`.
 
         Args:
             random: Named streams as in `draw`, which are new each period.
@@ -197,6 +228,8 @@ class Agent:
 
 def true_features(agents: Agent, belief: Belief) -> Array:
     """What `agents` report when they have no reason to manipulate."""
+    if not belief.policy.features:
+        return np.empty((0, 1) if belief.params.ndim > 1 else 0)
     if agents.defines("truth"):
         return as_numbers(stacked(agents.truth()))
     return as_numbers(agents.report(dataclasses.replace(belief, params=belief.params * 0)))

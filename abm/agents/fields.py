@@ -3,6 +3,7 @@
 import dataclasses
 import re
 import sys
+from collections.abc import Sequence
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -22,6 +23,13 @@ def assembled[A](kind: type[A], fields: dict[str, Any]) -> A:
     agents = object.__new__(kind)
     vars(agents).update(fields)
     return agents
+
+
+def concatenated[A](blocks: Sequence[A]) -> A:
+    """Blocks of one class as a single block."""
+    fields = list(map(fields_of, blocks))
+    joined = {name: np.concatenate([each[name] for each in fields], axis=-1) for name in fields[0]}
+    return assembled(type(blocks[0]), joined)
 
 
 def follow_annotations(kind: type, fields: dict[str, Any]) -> None:

@@ -65,7 +65,10 @@ class Adaptive(Information):
         require_between("rate", self.rate, 1e-9, 1)
 
     def remember(self, memory: Any, published: Array, agents: int) -> Any:
-        return published if memory is None else memory + self.rate * (published - memory)
+        if memory is None:
+            return published
+        # A statistic is NaN until there has been somebody to take it over.
+        return np.where(np.isnan(memory), published, memory + self.rate * (published - memory))
 
     def believe(self, memory: Any, signal: Signal) -> Belief:
         return signal.offered.moved(memory - signal.published)

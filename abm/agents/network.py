@@ -1,16 +1,16 @@
 """Learning the rule from neighbours (DeGroot averaging, anchored by those who see it)."""
 
 import reprlib
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from typing import Any
 
-import networkx as nx
 import numpy as np
 from scipy import sparse
 
 from abm._numerics.arrays import Array
 from abm._numerics.streams import Keyed, key
 from abm.agents.beliefs import Belief, Information, Signal
+from abm.core.network import Graph, Network
 from abm.errors import InputError, require_between
 
 
@@ -34,19 +34,19 @@ class WordOfMouth(Information):
 
     def __init__(
         self,
-        graph: nx.Graph | Callable[[int], nx.Graph],
+        graph: Graph,
         informed: float | Collection[Any] = 0.05,
         trust: float = 1.0,
     ) -> None:
         require_between("trust", trust, 0, 1)
         if not isinstance(informed, Collection):
             require_between("informed", informed, 0, 1)
-        self.graph, self.informed, self.trust = graph, informed, trust
+        self.network, self.informed, self.trust = Network(graph), informed, trust
         self._wiring: dict[int, tuple[sparse.csr_array, Array]] = {}
 
     def __repr__(self) -> str:
-        graph = getattr(self.graph, "__name__", self.graph)
-        return f"WordOfMouth({graph}, informed={reprlib.repr(self.informed)}, trust={self.trust})"
+        informed = reprlib.repr(self.informed)
+        return f"WordOfMouth({self.network}, informed={informed}, trust={self.trust})"
 
     @property
     def by_position(self) -> bool:
@@ -70,20 +70,12 @@ class WordOfMouth(Information):
 
     def _wire(self, agents: int) -> tuple[sparse.csr_array, Array]:
         """The matrix of one period's averaging, and the positions of the informed."""
-        graph = self.graph if isinstance(self.graph, nx.Graph) else self.graph(agents)
-        if len(graph) != agents:
-            raise InputError(
-                f"The graph has {len(graph):,} nodes for {agents:,} agents. Use as many agents as"
-                " nodes, or give WordOfMouth a function from the number of agents to a graph."
-            )
-        links = nx.to_scipy_sparse_array(graph, dtype=float, format="csr")
-        if not (np.isfinite(links.data) & (links.data >= 0)).all():
-            raise InputError("The graph's edge weights must be finite, and not negative.")
+        links = self.network.links(agents)
         heard = links.sum(axis=1)
         trust = np.where(heard > 0, self.trust, 0.0)
         listening = sparse.diags_array(trust / np.where(heard > 0, heard, 1)) @ links
         if isinstance(self.informed, Collection):
-            position = {node: i for i, node in enumerate(graph)}
+            position = {node: i for i, node in enumerate(self.network.nodes(agents))}
             for node in set(self.informed) - position.keys():
                 raise InputError(f"The informed node {node!r} is not in the graph.")
             informed = np.array([position[node] for node in self.informed], dtype=np.intp)

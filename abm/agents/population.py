@@ -54,6 +54,19 @@ class Population:
                 parts.append(Part(group, group.draw(source), rows + first, source))
         return parts
 
+    def arrive_at(self, everyone: Keyed, rows: Array, first: int = 0) -> list[Part]:
+        """Those of `arrive(everyone, first)` who stand at `rows`, counted from `first`."""
+        if not len(rows):
+            return []
+        if self.independent:  # so nobody else need be drawn
+            parts = self.arrive(everyone.among(rows))
+            return [part._replace(who=rows[part.who] + first) for part in parts]
+        found = []
+        for group, agents, who, source, _ in self.arrive(everyone, first):
+            if len(own := np.flatnonzero(np.isin(np.r_[who] - first, rows))):
+                found.append(Part(group, agents[own], np.r_[who][own], source))
+        return found
+
     @cached_property
     def independent(self) -> bool:
         """Whether types are the same whoever is drawn alongside. Ranks, say, are not."""

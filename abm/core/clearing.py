@@ -20,6 +20,8 @@ from abm.errors import InputError
 
 ROUNDING = 1e-12
 """The difference between two scores, relative to the size of scores, that rounding can explain."""
+ALMOST_ALL = 1 - 1e-6
+"""With seats to spare this share of a continuum gets in, since its noise has no lowest value."""
 SAMPLE, MARGIN = 8192, 250
 """A large batch's cutoff is sought within so many ranks, five standard errors, of a sample's."""
 
@@ -111,19 +113,23 @@ class Scores:
 
 
 class BatchScores(Scores):
-    """The scores of one batch, in the order of its positions."""
+    """The scores of one batch, in the order of its positions. If it `has_opt_outs`, theirs are
+    −∞: they count towards a share of the batch, but are never in its top."""
 
-    def __init__(self, scores: Array, lottery: int) -> None:
+    def __init__(self, scores: Array, lottery: int, has_opt_outs: bool = False) -> None:
         super().__init__()
         self._scores, self.lottery = scores, lottery
+        self._present = scores.compress(scores > -np.inf) if has_opt_outs else scores
 
     def top(self, share: float) -> float:
         scores, seats = self._scores, places(share, len(self._scores))
-        contenders, left = _contenders(scores, seats)
+        if not (seats := min(seats, len(self._present))):
+            return 0.0  # there is nobody to treat
+        contenders, left = _contenders(self._present, seats)
         ranked = np.partition(contenders, -left)
         cutoff = float(ranked[-left])
-        slack = _slack(cutoff, scores)
-        if ranked[:-left].max() < cutoff - slack:
+        slack = _slack(cutoff, self._present)
+        if ranked[:-left].max(initial=-np.inf) < cutoff - slack:
             self.boundaries.append(Boundary(cutoff, slack, 1.0, cutoff - slack / 2))
             return self.boundaries[-1].cutoff
         lead = scores - cutoff
@@ -132,12 +138,14 @@ class BatchScores(Scores):
         return self._tie(cutoff, slack, float(np.partition(tickets, left - 1)[left - 1]), share)
 
     def mean(self, function: Callable[[Array], Array] = np.asarray) -> float:
-        totals = each_block(lambda block: np.sum(function(self._scores[block])), len(self._scores))
-        return float(sum(totals)) / len(self._scores)
+        scores = self._present
+        totals = each_block(lambda block: np.sum(function(scores[block])), len(scores))
+        return float(np.divide(sum(totals), len(scores)))
 
 
 class WeightedScores(Scores):
-    """A continuum's scores: each of `scores` has a weight, and any `noise` is still to be added."""
+    """A continuum's scores: each of `scores` has a weight, and any `noise` is still to be added.
+    The weights add up to less than 1 if some agents have opted out."""
 
     def __init__(self, scores: Array, weights: Array, noise: Noise | None = None) -> None:
         super().__init__()
@@ -153,24 +161,30 @@ class WeightedScores(Scores):
     def top(self, share: float) -> float:
         _require_share(share)
         scores, weights, noise = self._scores, self._weights, self._noise
+        present = float(weights.sum())
+        if not present:
+            return 0.0
+        share = min(share, ALMOST_ALL * present)
         if noise is None:
-            rank = 1 - share + ROUNDING
+            rank = 1 - share / present + ROUNDING
             cutoff = float(np.quantile(scores, rank, weights=weights, method="inverted_cdf"))
             lead, slack = scores - cutoff, _slack(cutoff, scores)
             left, tied = share - weights @ (lead > slack), weights @ (np.abs(lead) <= slack)
             return self._tie(cutoff, slack, float(np.clip(left / tied, 0, 1)), share)
-        luck, low, high = noise.ppf(np.array([1 - share, 0.25, 0.75]))
+        luck, low, high = noise.ppf(np.array([1 - share / present, 0.25, 0.75]))
         margin = 1e-3 * (high - low)  # keeps the root strictly inside its bracket
         ends = scores.min() + luck - margin, scores.max() + luck + margin
 
         def excess(cutoff: float) -> float:
             """On the probit scale, where it is nearly a line and its root takes few steps."""
-            return ndtri(min(max(self.above(cutoff), 1e-300), 1 - 1e-16)) - ndtri(share)
+            above = min(max(self.above(cutoff) / present, 1e-300), 1 - 1e-16)
+            return ndtri(above) - ndtri(share / present)
 
         return brentq(excess, *ends, xtol=1e-9 * margin)
 
     def mean(self, function: Callable[[Array], Array] = np.asarray) -> float:
-        return float(expectation(function, self._scores, self._noise) @ self._weights)
+        values = expectation(function, self._scores, self._noise)
+        return float(values @ self._weights / self._weights.sum())
 
 
 def places(share: float, agents: int) -> int:

@@ -1,4 +1,4 @@
-"""Rules whose score is already settled: a fitted model, or a test with a pass mark."""
+"""Rules whose score is already settled: a fitted model, a test with a pass mark, or a flat rate."""
 
 import math
 from collections.abc import Sequence
@@ -141,3 +141,37 @@ class PassMark(Policy):
 
     def _score(self, report: Array, params: Array) -> Array:
         return self._test.score(report, self.given_weights) - params[0]
+
+
+class Flat(Policy):
+    """One score for everybody, whatever they report: a fare, a wage, a subsidy.
+
+    Its agents need no `truth` or `report`, unless it is given `features`.
+
+    Args:
+        start: Where the score starts.
+        name: What the parameter is called.
+        features: Anything that agents report all the same: how many, or their names.
+        low: The least that is allowed.
+        high: The most.
+
+    Example:
+        abm.Flat(30.0, name="pay", low=0)
+    """
+
+    def __init__(
+        self,
+        start: float,
+        *,
+        name: str = "level",
+        features: Names = 0,
+        low: float = -math.inf,
+        high: float = math.inf,
+    ) -> None:
+        super().__init__(self._score, [start], features=features, names=name, low=low, high=high)
+
+    def jacobian(self, report: Array, params: Array) -> Array:
+        return np.ones((1, report.shape[1]))
+
+    def _score(self, report: Array, params: Array) -> Array:
+        return np.broadcast_to(params[0], np.broadcast_shapes(params.shape[1:], report.shape[1:]))

@@ -77,8 +77,8 @@ def plan(
     for size in sizes:
         check_size(runner.scenario, size, lengths[-1])
     (name,) = runner.choose(learner if isinstance(learner, str) else {"learner": learner}, sizes[0])
-    if not runner.evaluator.available:
-        raise InputError("A plan needs the oracle, which has no answer where agents return.")
+    if runner.scenario.turnover < 1:
+        raise InputError("A plan rehearses waves of new people, but this scenario's agents return.")
 
     rows: list[dict[str, float]] = []
     jobs = [Job(name, size, lengths[-1], seed, k) for size in sizes for k in range(replicates)]

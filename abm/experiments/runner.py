@@ -10,16 +10,19 @@ from numba.core import event
 
 from abm._numerics.arrays import plain
 from abm._numerics.blocks import computing
+from abm._numerics.streams import run_key
 from abm.errors import InputError, RunError, unknown
 from abm.learning import COMPARED, LEARNERS
 from abm.learning.learner import Learner
-from abm.oracle.regret import RegretEvaluator
+from abm.oracle.deployed import Run
+from abm.oracle.regret import RegretEvaluator, Scores
 from abm.oracle.settling import unsettled
 from abm.results.allocations import describe_allocation
-from abm.results.metrics import MEASURES, ORACLE_ERRORS
+from abm.results.metrics import MEAN, MEASURES, ORACLE_ERRORS
 from abm.results.provenance import is_synthetic
 from abm.results.records import KEYS, SAMPLE, Record, Recorder, arrow
 from abm.scenario.loading import Setup
+from abm.simulation.collectors import VIOLATION
 from abm.simulation.model import Simulation
 from abm.simulation.period import Period
 from abm.simulation.trial import public_problem
@@ -44,10 +47,10 @@ class Job:
 
 class Runner:
     """Simulates a scenario's learners, one `Job` at a time. Its `evaluator` scores each run against
-    the oracle's optimum, which is found once for all of them."""
+    the oracle's optimum, which is found once for all of them, unless `oracle` is False."""
 
-    def __init__(self, setup: Setup) -> None:
-        self.setup, self.scenario = setup, setup.scenario
+    def __init__(self, setup: Setup, oracle: bool = True) -> None:
+        self.setup, self.scenario, self.oracle = setup, setup.scenario, oracle
         self.evaluator = RegretEvaluator(setup.scenario)
         self._synthetic = is_synthetic(setup.scenario)
         self._problem = public_problem(setup.scenario)
@@ -70,14 +73,14 @@ class Runner:
         if names is None:
             usual = [*COMPARED, *(name for name in known if name not in LEARNERS)]
             usual = [name for name in usual if not known[name].objection(self._problem)]
-            return ["oracle", *usual] if self.evaluator.available else usual
+            return ["oracle", *usual] if self.oracle else usual
         if not names:
             raise InputError("Name at least one learner.")
         for name in names:
             if name == "oracle":
-                if self.evaluator.available:
+                if self.oracle:
                     continue
-                raise InputError("The oracle has no answer where agents return: leave it out.")
+                raise InputError("The learner 'oracle' needs the oracle, which is switched off.")
             if name not in known:
                 raise unknown("learner", name, ["oracle", *known])
             if objection := known[name].objection(self._problem):
@@ -105,22 +108,28 @@ class Runner:
     ) -> tuple[dict[str, Any], pd.DataFrame]:
         """Simulate and score one run: its row of the run table, and its period table."""
         try:
-            if self.evaluator.available:
+            if self.oracle:
                 with computing():
                     # Before the clock starts, and so that a failure comes early.
-                    _ = self.evaluator.at(job.periods).optimum
+                    self.evaluator.objection(job.periods)
             clock = _Clock(watchers)
             with event.install_listener("numba:compiler_lock", clock):
                 model = self.simulation(job, threads)
                 model.watchers.append(clock.watch)
                 model.run(job.periods)
             seconds = clock.read()
-            params, offers, table = model.planner.state["params"], model.offers, model.table()
+            params, history, table = model.planner.state["params"], model.history, model.table()
             # A model is full of cycles, so its batches would outlive it into the next run.
             model.__dict__.clear()
-            with computing():
-                scores = self.evaluator.score(offers)
-                final = self.evaluator.final(job.periods, params)
+            scores, final = Scores.blank(job.periods), self.evaluator.nothing_final()
+            if self.oracle:
+                realised, sizes = (
+                    table[name].to_numpy() for name in ("realised_objective", "agents")
+                )
+                run = Run(history, job.agents, realised, sizes, run_key(job.seed, job.replicate))
+                with computing():
+                    scores = self.evaluator.score(run)
+                    final = self.evaluator.final(job.periods, params) if scores.trusted else final
         except RunError as error:
             raise RunError(f"'{job.learner}', replicate {job.replicate}: {error}") from error
         table = table.assign(**scores.by_period)
@@ -136,6 +145,8 @@ class Runner:
             "deployed_regret": scores.deployed_regret,
             "deployed_regret_se": scores.deployed_regret_se,
             "realised_objective": float(table["realised_objective"].mean()),
+            **{VIOLATION + n: float(table[VIOLATION + n].mean()) for n in self.scenario.bounds},
+            **{MEAN + name: float(table[name].mean()) for name in self.scenario.declared.names},
             "unresolved": scores.unresolved,
             "unsettled": unsettled(table, scores.cycle) or "",
             "seconds": seconds,

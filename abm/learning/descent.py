@@ -1,5 +1,7 @@
 """Repeated gradient descent."""
 
+from typing import ClassVar
+
 from abm.core.batch import Batch, Problem
 from abm.learning.counterfactual import counterfactual_objection, face_value_gradient
 from abm.learning.learner import Learner, State, require_positive
@@ -25,6 +27,7 @@ class RepeatedGradient(Learner):
     """
 
     step: float = 0.5
+    participants_only: ClassVar[bool] = True
 
     def objection(self, problem: Problem) -> str | None:
         return counterfactual_objection(problem)

@@ -113,5 +113,5 @@ def _poster_terms(batch: Batch) -> Array:
     # Epanechnikov's kernel, which at this width smooths as much as the perturbation does. A rule of
     # thumb would blur groups of scores together, and bias the gradient, a small difference.
     width = size * math.sqrt(5 / 3)
-    kernel = 0.75 / width * np.maximum(1 - ((batch.score - batch.cutoff) / width) ** 2, 0)
+    kernel = 0.75 / width * np.fmax(1 - ((batch.score - batch.cutoff) / width) ** 2, 0)
     return (signs - signs.mean()) * (passes - passes.mean()) - size * kernel

@@ -73,6 +73,7 @@ class Iterative(Stepping):
                 " objective is the same and there is no gradient. Try a smaller step."
             )
         if self.refit_intercept:
+            batch = batch.participants
             if batch.outcome.ndim > 1:
                 raise InputError("refit_intercept needs one outcome for each agent: the target.")
             params = state["params"].copy()

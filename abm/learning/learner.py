@@ -51,6 +51,9 @@ class Learner:
     needs_baseline: ClassVar[bool] = False
     """Whether `begin` gets a batch from before anyone had a reason to manipulate."""
 
+    participants_only: ClassVar[bool] = False
+    """Whether its batches leave out those who opted out, as those of a learner that refits do."""
+
     def __init_subclass__(cls) -> None:
         dataclasses.dataclass(frozen=True, kw_only=True)(cls)
 
@@ -101,6 +104,21 @@ class Learner:
             state: What `begin` or the last `tell` returned. Leave it as it is.
             batch: The period as the planner saw it. Outcomes can come late, so `batch.offer` need
                 not be the latest offer.
+
+        Returns:
+            The new state.
+        """
+        return state
+
+    def tell_outcomes(self, state: State, batch: Batch) -> State:
+        """Learn from outcomes that arrive on their own, where each has its own delay.
+
+        `tell` gets a batch once, when the outcomes that the objective needs are in. This gets it
+        whenever others arrive, earlier or later. By default it learns nothing.
+
+        Args:
+            state: The latest state. Leave it as it is.
+            batch: The period `batch.period` as far as it is known. All else is NaN.
 
         Returns:
             The new state.

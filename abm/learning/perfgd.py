@@ -1,5 +1,7 @@
 """Performative gradient descent."""
 
+from typing import ClassVar
+
 import numpy as np
 
 from abm._numerics.arrays import Array
@@ -41,6 +43,7 @@ class PerfGD(Learner):
     step: float = 0.5
     horizon: int = 1000
     moments: int = 1
+    participants_only: ClassVar[bool] = True
 
     def objection(self, problem: Problem) -> str | None:
         return counterfactual_objection(problem)

@@ -68,6 +68,9 @@ class Planner(mesa.Agent):
 
     def learn(self, batch: Batch) -> None:
         """Tell the learner of a `batch`, and keep its new state."""
+        if self.learner.participants_only and batch.opted_out is not None:
+            if len(batch := batch.participants) <= self.problem.policy.size + 1:
+                return  # too few to fit anything on
         value, params = batch.value, batch.offer.params
         if self._floor is None:
             size = max(np.ptp(value), np.abs(value).max())
@@ -75,6 +78,10 @@ class Planner(mesa.Agent):
         elif value[0] < self._floor and value.max() < self._floor and self._far(params):
             raise _diverged(params)
         self.state = self._checked(self.learner.tell(self.state, batch))
+
+    def hear(self, batch: Batch) -> None:
+        """Tell the learner of outcomes that come before or after the `batch` is due."""
+        self.state = self._checked(self.learner.tell_outcomes(self.state, batch))
 
     def __repr__(self) -> str:
         rule = zip(self.problem.policy.names, self.state["params"], strict=True)

@@ -1,5 +1,7 @@
 """The two-stage plug-in."""
 
+from typing import ClassVar
+
 import numpy as np
 from scipy.optimize import minimize
 
@@ -48,6 +50,7 @@ class PlugIn(Learner):
     perturbation: float = 0.5
     periods: int = 5
     reach: float = 5.0
+    participants_only: ClassVar[bool] = True
 
     def objection(self, problem: Problem) -> str | None:
         return counterfactual_objection(problem)

@@ -22,6 +22,7 @@ class Naive(Learner):
     """
 
     needs_baseline: ClassVar[bool] = True
+    participants_only: ClassVar[bool] = True
 
     @property
     def reads(self) -> tuple[str, ...]:
@@ -48,6 +49,8 @@ class Retrain(Learner):
         model.run(5)
         model.planner.state["params"]
     """
+
+    participants_only: ClassVar[bool] = True
 
     def objection(self, problem: Problem) -> str | None:
         return refit_objection(problem)

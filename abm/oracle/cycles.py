@@ -3,6 +3,7 @@ the mean objective along their path, from where honest reports would put them, a
 
 from collections.abc import Sequence
 from functools import cache
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from abm._numerics.arrays import Array
 from abm.agents.beliefs import Myopic
 from abm.agents.information import Honest
 from abm.core.offer import Offer
+from abm.oracle.holding import hold, network_size
 from abm.oracle.mean_field import MeanField
 from abm.oracle.steady_state import Tally
 from abm.scenario.scenario import Scenario
@@ -18,6 +20,8 @@ from abm.simulation.responses import PeriodContext
 
 WARM_UP, LONG_RUN = 32, 200
 """The periods in which a cycle builds up, and the most over which it is averaged."""
+SIMULATED = 8192
+"""The size of the batch on which a path is followed where agents return."""
 NUDGE, VISIBLE = 0.01, 0.03
 """In the statistics' units: the push that tests a steady state, and the least swing that is more
 than a few agents of a small mean field jumping back and forth."""
@@ -43,10 +47,10 @@ class PathFollower:
 
     def unstable(self, offer: Offer, rest: Tally) -> bool:
         """Whether expecting statistics just off the steady state `rest` leads further off."""
-        field, allocation = self.field, self.field.world.allocation
-        if not allocation.competitive:
+        field = self.field
+        if not field.feeds_back or has_a_past(field.world):  # only a simulation would tell
             return False
-        if allocation.capacity is None:
+        if field.seats is None:
             return contraction_rate(field, offer, rest) > 1
         # With one cutoff it is enough to count seats, and a jump past them is seen too.
         nudge = NUDGE * field.score_range(offer)[1]
@@ -58,20 +62,22 @@ class PathFollower:
     def cycle(self, offer: Offer, rest: Tally, periods: int = LONG_RUN) -> Cycle:
         """An empty one if the path comes to `rest`."""
         field, units = self.field, self.field.units(offer, rest.statistics)
+        if has_a_past(field.world):
+            return _simulated_cycle(field, offer, rest, units)
         warm_up = WARM_UP if self._expected is None else 0
         if self._expected is None:  # a little off, lest it be an unstable steady state
-            self._expected = field.honest_statistics(offer) + NUDGE / 10 * units
+            self._expected = np.nan_to_num(field.honest_statistics(offer)) + NUDGE / 10 * units
         stable = cache(lambda: not self.unstable(offer, rest))
         path, earned = [self._expected], []
         context: PeriodContext | None = None
         for _ in range(warm_up + periods):
             before = context if self.remembers else None
             context = PeriodContext.of(field.world, offer, path[-1].tolist(), before=before)
-            tally = field.cleared(field.responses_in(context))
-            self._expected = np.array(tally.statistics)
+            tally = field.play(context)
+            self._expected = np.where(np.isnan(tally.statistics), path[-1], tally.statistics)
             path.append(self._expected)
             earned.append(tally.objective)
-            away = np.abs((path[-1] - rest.statistics) / units).max()
+            away = np.abs(np.nan_to_num((path[-1] - rest.statistics) / units)).max()
             if away < NUDGE and stable():
                 return Cycle()
             # With a memory, coming back to a point does not mean that the path repeats.
@@ -95,9 +101,29 @@ def long_run(field: MeanField, params: Array, periods: int = LONG_RUN) -> tuple[
         return rest, Cycle()
     # Slow beliefs can calm a cycle. Where there is none, they only delay the steady state.
     cycle = PathFollower(field, myopic=True).cycle(offer, rest, periods)
-    if cycle.gain and follower.remembers:
+    if cycle.gain and follower.remembers and not has_a_past(field.world):
         cycle = follower.cycle(offer, rest, periods)
     return rest, cycle
+
+
+def has_a_past(world: Scenario) -> bool:
+    """Whether a period depends on more of the periods before than their public numbers."""
+    return world.turnover < 1 or bool(world.declared.networks)
+
+
+def _simulated_cycle(field: MeanField, offer: Offer, rest: Tally, units: Array) -> Cycle:
+    """A run that keeps the rule is at rest unless it is visibly away late on, and no nearer than it
+    was half-way. On a network `rest` is itself the mean of such runs, so nothing is gained."""
+    world, periods = field.world, max(4 * field.horizon, LONG_RUN)
+    agents = network_size(world) if world.declared.networks else SIMULATED
+    path = np.array(list(islice(hold(world, offer, agents, field.scramble), periods)))
+    away = np.nan_to_num((path[:, 1 : 1 + len(units)] - rest.statistics) / units)
+    _, halfway, _, late = (np.sqrt((it**2).mean(axis=0)) for it in np.array_split(away, 4))
+    if not ((late > VISIBLE + 4 / np.sqrt(agents)) & (late > 0.7 * halfway)).any():
+        return Cycle()
+    objective, widest = path[periods // 2 :, [0, 1 + late.argmax()]].T
+    gain = 0.0 if world.declared.networks else float(objective.mean()) - rest.objective
+    return Cycle(gain, (widest.min(), widest.max()))
 
 
 def contraction_rate(field: MeanField, offer: Offer, rest: Tally) -> float:
@@ -106,10 +132,12 @@ def contraction_rate(field: MeanField, offer: Offer, rest: Tally) -> float:
     nudges = NUDGE * field.units(offer, rest.statistics)
 
     def following(nudge: Array) -> Array:
-        return np.array(field.next_period(offer, (rest.statistics + nudge).tolist()).statistics)
+        return np.array(
+            field.next_period(offer, (np.nan_to_num(rest.statistics) + nudge).tolist()).statistics
+        )
 
     changes = np.array([following(nudge) - following(-nudge) for nudge in np.diag(nudges)])
-    return float(np.abs(np.linalg.eigvals(changes / (2 * nudges))).max())
+    return float(np.abs(np.linalg.eigvals(np.nan_to_num(changes) / (2 * nudges))).max())
 
 
 def lap(path: Sequence[Array | float], units: Array | float) -> int:

@@ -10,7 +10,7 @@ from scipy.optimize import minimize
 from abm._numerics.arrays import Array
 from abm.core.offer import Offer
 from abm.core.policy import Linear
-from abm.errors import RunError
+from abm.errors import Error
 from abm.oracle.gradient import effects, gradient
 from abm.oracle.mean_field import MeanField
 
@@ -28,7 +28,10 @@ class Landscape:
     def __init__(self, field: MeanField, origin: Array) -> None:
         self.field, self.origin, self.policy = field, origin, field.world.policy
         offer = Offer(origin)
-        groups = [each for each, _ in field.responses(offer, field.steady_state(offer).statistics)]
+        groups, weights = zip(
+            *field.responses(offer, field.steady_state(offer).statistics), strict=True
+        )
+        self.weights = np.concatenate(weights)
         self.scores = np.concatenate([each.score for each in groups])
         self.spread = field.score_range(offer)[1]
         self._jacobian = self.policy.jacobian(np.hstack([each.report for each in groups]), origin)
@@ -42,7 +45,7 @@ class Landscape:
         Gram–Schmidt takes the parameters in order, the intercept first. It therefore gives the
         same moves in any units, and keeps its precision where a feature is far from zero.
         """
-        policy, weights = self.policy, self.field.weights
+        policy, weights = self.policy, self.weights
         sizes = np.sqrt(self._jacobian**2 @ weights)
         # Moves that the feasible set undoes go first, and each takes the place of the parameter
         # that it changes most. The rest then only turn a rule on the sphere.
@@ -68,7 +71,7 @@ class Landscape:
 
     def nearest(self, scores: Array) -> Array:
         """The parameters whose scores come closest to these, if reports stand still."""
-        root = np.sqrt(self.field.weights)
+        root = np.sqrt(self.weights)
         changes = self.basis.T @ self._jacobian
         return self.params(np.linalg.lstsq((changes * root).T, (scores - self.scores) * root)[0])
 
@@ -82,15 +85,18 @@ class Landscape:
         return [params for params in rules if worth(self.field, params) > -np.inf]
 
     def params(self, point: Array) -> Array:
-        return self.policy.project(self.origin + self.basis @ point)
+        return self.policy.project(self.unprojected(point))
+
+    def unprojected(self, point: Array) -> Array:
+        return self.origin + self.basis @ point
 
     def height(self, point: Array) -> float:
         return worth(self.field, self.params(point)) + float(self.slope_correction @ point)
 
     def slope(self, point: Array, step: float = STEP) -> Array:
         field, params, moves = self.field, self.params(point), step * self.basis
-        moves = moves / self.policy.feasible.stretch(self.origin + self.basis @ point)
-        if step == STEP and field.world.allocation.capacity:
+        moves = moves / self.policy.feasible.stretch(self.unprojected(point))
+        if step == STEP and field.seats:
             cutoff = field.steady_state(Offer(params)).cutoff
             whole, model, *_ = effects(field, params, moves, cutoff, step * self.spread)
             return np.where(np.isnan(whole), model, whole) / step + self.slope_correction
@@ -102,7 +108,7 @@ class Landscape:
         if not len(point):
             return self.origin, 0.0
         base = self.height(point)
-        changes = np.abs([self.height(h) - base for h in _compass(len(point), 0.1)])
+        changes = np.abs([self.height(h) - base for h in compass(len(point), 0.1)])
         unit = 100 * changes[np.isfinite(changes)].max(initial=0) or 1.0
 
         def depth(point: Array) -> float:
@@ -128,7 +134,7 @@ class Landscape:
         # A kink stops a gradient method short too. If a plain step still helps, go on without one.
         for _ in range(3):
             here = depth(point)
-            tries = (point + h for size in (0.1, 0.01) for h in _compass(len(point), size))
+            tries = (point + h for size in (0.1, 0.01) for h in compass(len(point), size))
             nearby = min([point, *tries], key=depth)
             if depth(nearby) < here - 1e-4:
                 nearby = descend(nearby, 0.05)
@@ -163,11 +169,11 @@ def worth(field: MeanField, params: Array) -> float:
     """A rule's objective, for a search."""
     try:
         return field.steady_state(Offer(params)).objective
-    except RunError:
+    except Error:
         return -np.inf  # a bold step may land where the model is not defined
 
 
-def _compass(dimensions: int, size: float) -> Array:
+def compass(dimensions: int, size: float) -> Array:
     return size * np.vstack([np.eye(dimensions), -np.eye(dimensions)])
 
 

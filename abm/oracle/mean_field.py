@@ -1,33 +1,41 @@
 """The mean field: a continuum of agents who have had time to learn the rule.
 
-A rule's objective is Π(β) = E[v]. Where the allocation has statistics, such as a capacity's cutoff,
-it is taken at their steady state, in which agents expect just the statistics that they bring about.
+A rule's objective is Π(β) = E[v]. It is taken at the rule's steady state, in which agents expect
+just the statistics that they bring about, and those who return have lived under it all along.
 """
 
 import copy
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
 from itertools import pairwise
 
 import numpy as np
 
-from abm._numerics.arrays import Array
-from abm.agents.agent import true_features
+from abm._numerics.arrays import Array, same_for_all
+from abm._numerics.streams import Source
 from abm.agents.population import Group, Part
 from abm.core.allocation import chance
 from abm.core.clearing import Clearing, WeightedScores
 from abm.core.offer import Offer
-from abm.errors import InputError, RunError
+from abm.core.statistics import Mean
+from abm.errors import RunError
+from abm.oracle.history import History
+from abm.oracle.holding import NetworkSolver
 from abm.oracle.importance import Densities, Draw
 from abm.oracle.sobol import Sobol
 from abm.oracle.steady_state import CapacitySolver, FixedPointSolver, Solver, Tally
 from abm.scenario.scenario import Scenario
+from abm.simulation.means import Averaging, terms
+from abm.simulation.people import People
 from abm.simulation.responses import PeriodContext, Responses, require_finite
+from abm.simulation.today import Today
 
 type Weighted = list[tuple[Responses, Array]]
 """Each group's responses, with the weights of its agents."""
+type Treatments = list[tuple[People, Array]]
+"""The same, once more for each treatment that they may get."""
 
 
 class MeanField:
@@ -35,7 +43,8 @@ class MeanField:
     offers will be `perturbed`, which takes many copies of each row.
 
     `densities` says for each group where its agents are concentrated. A table's rows are sampled if
-    there are more of them than `most_rows`, which is by default the size.
+    there are more of them than `most_rows`, which is by default the size. `horizon` is how many
+    periods of their past count, where agents have one.
     """
 
     def __init__(
@@ -46,13 +55,10 @@ class MeanField:
         scramble: int = 0,
         densities: Sequence[Densities] = (),
         most_rows: int = 0,
+        horizon: int = 0,
     ) -> None:
-        if world.turnover < 1:
-            raise InputError(
-                "Agents who return carry their history, so a policy has no objective of its own"
-                " and there is no oracle. Compare the realised objective instead."
-            )
-        self.world = world
+        self.world, self.scramble, self.horizon = world, scramble, horizon
+        self._histories: dict[Source, History] = {}
         self.parts: list[tuple[Part, Array]] = []
         self.draws: list[tuple[Draw, ...]] = []
         """The random numbers on which the objective of each group's agents depends."""
@@ -70,6 +76,8 @@ class MeanField:
                 agents, weights, points = group.nodes(count, source)
                 part = Part(group, agents, slice(0, len(weights)), points)
                 # Asking also gives every draw its dimensions, ahead of any offer's.
+                if world.turnover < 1:
+                    self._histories[points] = History(part, trial, horizon)
                 if not self._is_random(trial, part):
                     break
             assert isinstance(points, Sobol)
@@ -82,9 +90,16 @@ class MeanField:
         self.grain = 1 / len(self.weights) if len(self.weights) >= 1000 else 0.0
         """Where many agents jump, looking closer than this many spreads finds only one's jump."""
         allocation = world.allocation
-        self._solver = FixedPointSolver() if allocation.competitive else Solver()
-        if allocation.capacity:
-            self._solver = CapacitySolver(seats=allocation.capacity)
+        self.feeds_back = allocation.competitive or world.statistics_feed_back
+        """Whether there are statistics to solve for."""
+        plain = not (world.statistics_feed_back or world.has_opt_outs or world.declared.networks)
+        self.seats = allocation.capacity if plain else None
+        """The share who get in, if a capacity's cutoff is all that there is to solve for."""
+        self.solver = FixedPointSolver() if self.feeds_back else Solver()
+        if world.declared.networks:
+            self.solver = NetworkSolver(None, world, size, scramble, horizon)
+        elif self.seats:
+            self.solver = CapacitySolver(seats=self.seats)
 
     @property
     def sources(self) -> list[Sobol]:
@@ -95,68 +110,115 @@ class MeanField:
         """The same agents, whose next steady state is sought from nothing, or from `like`'s
         last."""
         field = copy.copy(self)
-        field._solver = replace(like._solver) if like else replace(self._solver, last=None)
+        field.solver = replace(like.solver) if like else replace(self.solver, last=None)
         return field
 
     def starting_at(self, statistics: Sequence[float]) -> "MeanField":
         """The same agents, whose next steady state is sought from these `statistics`."""
         field = self.afresh()
-        field._solver.last = tuple(statistics)
+        field.solver.last = tuple(statistics)
         return field
 
     def steady_state(self, offer: Offer) -> Tally:
         """The tally once the statistics, if there are any, have stopped moving."""
-        return self._solver.solve(self, offer)
+        return self.solver.solve(self, offer)
 
     def responses(self, offer: Offer, expected: Sequence[float] | None = None) -> Weighted:
         """When agents expect these statistics; by default, those of the last steady state."""
-        expected = self._solver.last if expected is None else expected
+        expected = self.solver.last if expected is None else expected
         return self.responses_in(PeriodContext.of(self.world, offer, expected))
 
-    def responses_in(self, context: PeriodContext) -> Weighted:
-        """Perturbations come in opposite pairs, so that their first-order effects cancel."""
+    def responses_in(self, context: PeriodContext, agents: int = 0, own: bool = False) -> Weighted:
+        """Perturbations come in opposite pairs, so that their first-order effects cancel.
+
+        On a network of so many `agents`, each takes a place at random. Weights are shares of
+        everybody or, with `own`, the chances of each agent's own ways of responding.
+        """
         found = []
         for part, weights in self.parts:
+            weights = np.ones(len(weights)) if own else weights
+            if part.source in self._histories:
+                part = self._histories[part.source].residents(context)
+            if agents and self.world.has_network:
+                places = part.source.uniforms("position", 1, 0, agents)[0]
+                part = part._replace(who=places.astype(np.intp))
             draws = context.offer.draw(part.source)
-            if context.offer.spread is None:
-                found.append((context.respond(part, draws), weights))
-            else:
-                found += [(context.respond(part, side), weights / 2) for side in (draws, -draws)]
+            sides = (draws,) if context.offer.spread is None else (draws, -draws)
+            for side in sides:
+                for responses, share in context.respond_every_way(part, side):
+                    found.append((responses, weights * (share / len(sides))))
         return found
 
     def tally(
         self, offer: Offer, expected: Sequence[float], applied: Sequence[float] | None = None
     ) -> Tally:
         """When agents expect some statistics, and the same or others are `applied` to them."""
-        clearing = Clearing(tuple(expected if applied is None else applied))
-        return self._add_up(self.responses(offer, expected), clearing)
+        context = PeriodContext.of(self.world, offer, expected)
+        cleared = (expected if applied is None else applied)[
+            : len(self.world.allocation.statistics)
+        ]
+        today = Today(self.world, Clearing(tuple(cleared)))
+        return self._add_up(self._treated(self.responses_in(context), context, today), today)
 
     def next_period(self, offer: Offer, expected: Sequence[float]) -> Tally:
         """When agents expect some statistics, and their scores are then cleared."""
-        return self.cleared(self.responses(offer, expected))
+        return self.play(PeriodContext.of(self.world, offer, expected))
 
-    def cleared(self, weighted: Weighted) -> Tally:
-        """The tally once the allocation has cleared the scores of these responses."""
-        standings = [responses.score - responses.shift for responses, _ in weighted]
-        return self._add_up(weighted, self._clear(weighted, standings))
+    def play(self, context: PeriodContext) -> Tally:
+        """One period of the continuum."""
+        return self._add_up(*self._cleared(context))
+
+    def as_in_run(
+        self, context: PeriodContext, declared: Sequence[float], agents: int
+    ) -> tuple[float, float]:
+        """The mean and variance of the objective in a period of a run of so many `agents`, in which
+        the scenario's own statistics came to the values `declared`."""
+        treated, today = self._cleared(context, agents)
+        today.declared = dict(zip(self.world.declared.names, declared, strict=True))
+        mean = self._objective(treated)
+        return mean, sum((people.value - mean) ** 2 @ weights for people, weights in treated)
+
+    def named(self, tally: Tally) -> dict[str, float]:
+        """All of a tally's statistics, by name."""
+        cleared = tally.statistics[: len(self.world.allocation.statistics)]
+        return dict(zip(self.world.statistic_names, (*cleared, *tally.declared), strict=True))
 
     def honest_statistics(self, offer: Offer) -> tuple[float, ...]:
-        """Those that the published rule would clear if nobody manipulated."""
-        weighted = self.responses(Offer(offer.params), self.world.allocation.placeholders)
-        groups = [(responses.offered, responses.part.agents) for responses, _ in weighted]
-        scores = [offered.score(true_features(agents, offered)) for offered, agents in groups]
-        return self._clear(weighted, scores).public
+        """Those that a run begins with: as if nobody manipulated, unless they have a `start`."""
+        context = replace(PeriodContext.of(self.world, Offer(offer.params)), honest=True)
+        newcomers = copy.copy(self)
+        newcomers._histories = {}
+        tally = newcomers.play(context)
+        if not self.world.statistics_feed_back:
+            return tally.statistics
+        cleared = tally.statistics[: len(self.world.allocation.statistics)]
+        return (*cleared, *self.world.declared.first(tally.declared))
 
     def worths(self, params: Array, statistics: Sequence[float]) -> Array:
         """Each agent's expected objective under a rule, in the order of `weights`."""
-        found = []
-        for responses, weights in self.responses(Offer(params), statistics):
-            worth = np.broadcast_to(
-                self._worth(responses, Clearing(tuple(statistics)))[0], len(weights)
-            )
-            require_finite(worth, "objective", responses.part, responses.offered)
-            found.append(worth)
-        return np.concatenate(found)
+        return self.terms(params, statistics, means=())[0]
+
+    def terms(
+        self, params: Array, statistics: Sequence[float], means: Sequence[Mean] | None = None
+    ) -> Array:
+        """A column for each agent, in the order of `weights`. Its expected objective comes first,
+        and then what it adds to the total and to the count of each of the scenario's `means`."""
+        means = self.world.declared.means if means is None else means
+        context = PeriodContext.of(self.world, Offer(params), statistics)
+        today = context.as_expected()
+        if self.world.means_read_today and not self.world.statistics_feed_back:
+            today.declared = dict(zip(today.declared, self.play(context).declared, strict=True))
+        found = {part.source: np.zeros((1 + 2 * len(means), len(w))) for part, w in self.parts}
+        for people, chance in self._treated(self.responses_in(context, own=True), context, today):
+            responses, rows = people.responses, found[people.source]
+            require_finite(people.value, "objective", responses.part, responses.offered)
+            rows[0] += chance * people.value
+            for k, mean in enumerate(means):
+                if mean.group in (None, people.group):
+                    values, counted = terms(mean, people)
+                    counts = chance if counted is None else chance * counted
+                    rows[1 + 2 * k : 3 + 2 * k] += np.where(counts > 0, values, 0) * counts, counts
+        return np.hstack(list(found.values()))
 
     def score_range(self, offer: Offer) -> tuple[float, float]:
         """The mean and spread of scores, noise included, to set the scale of a search."""
@@ -169,62 +231,111 @@ class MeanField:
         return mean, math.sqrt((scores - mean) ** 2 @ weights)
 
     def units(self, offer: Offer, statistics: Sequence[float]) -> Array:
-        """A natural size for a change of each statistic. A cutoff's is the scores' spread."""
-        units = np.array([abs(value) or 1.0 for value in statistics])
-        units[self.world.allocation.cutoff_places] = self.score_range(offer)[1]
-        return units
+        """A natural size for a change of each statistic. A cutoff's is the scores' spread, and a
+        mean's is the spread of what it is taken of."""
+        units = np.abs(np.nan_to_num(statistics))
+        if places := self.world.allocation.cutoff_places:
+            units[places] = self.score_range(offer)[1]
+        if len(statistics) > (cleared := len(self.world.allocation.statistics)):
+            spreads = self._spreads(PeriodContext.of(self.world, offer, statistics))
+            units[cleared:] = np.where(spreads > 1e-6 * units[cleared:], spreads, units[cleared:])
+        return np.where(units > 0, units, 1.0)
 
-    def _clear(self, weighted: Weighted, scores: list[Array]) -> Clearing:
-        """`scores` are before noise. That is integrated out or drawn, just as in `_worth`."""
+    def _spreads(self, context: PeriodContext) -> Array:
+        """Of the scenario's own statistics, by the delta method for arithmetic on means."""
+        treated, today = self._cleared(context)
+        self._add_up(treated, today)
+        declared = self.world.declared
+        averaging = Averaging(declared.means)
+        total, count, squares = sum(averaging.sums(*each) for each in treated).T  # type: ignore[attr-defined]
+        means = dict(zip(declared.means, total / count, strict=True))
+        sds = np.sqrt(np.maximum(squares / count - (total / count) ** 2, 0))
+
+        def values(moved: Mapping[Mean, float]) -> Array:
+            return np.array([each.evaluate(means | moved) for each in declared.named.values()])  # type: ignore[operator]
+
+        nudged = ({m: means[m] + 1e-3 * sd} for m, sd in zip(declared.means, sds, strict=True))
+        changes = np.nan_to_num([values(moved) - values({}) for moved in nudged])
+        return np.linalg.norm(changes, axis=0) / 1e-3
+
+    def _cleared(self, context: PeriodContext, agents: int = 0) -> tuple[Treatments, Today]:
+        """Noise is integrated out or drawn, just as in `_treated`."""
         allocation, noise = self.world.allocation, self.world.policy.noise
-        if allocation.levels is None:
-            lucks = (responses.noisy_score() - responses.score for responses, _ in weighted)
-            scores, noise = list(map(np.add, scores, lucks)), None
-        weights = np.concatenate([weights for _, weights in weighted])
-        return allocation.cleared(WeightedScores(np.concatenate(scores), weights, noise))
+        weighted, today = self.responses_in(context, agents), Today(self.world)
+        if allocation.competitive:
+            present = [(r, w) for r, w in weighted if r.opted_out is None or not r.opted_out[0]]
+            drawn = allocation.levels is None
+            scores = [(r.noisy_score() if drawn else r.score) - r.shift for r, _ in present]
+            weights = np.concatenate([weights for _, weights in present])
+            today.clearing = allocation.cleared(
+                WeightedScores(np.concatenate(scores), weights, None if drawn else noise)
+            )
+        return self._treated(weighted, context, today), today
 
-    def _add_up(self, weighted: Weighted, clearing: Clearing) -> Tally:
-        """Where there are ties, everybody holds each range of tickets with its chance."""
+    def _treated(self, weighted: Weighted, context: PeriodContext, today: Today) -> Treatments:
+        """Agents with each treatment that they may get, weighted by its chance.
+
+        Where treatments come in levels those chances are exact, and otherwise the noise is drawn.
+        Where there are ties, everybody holds each range of tickets with its chance.
+        """
+        allocation, noise, clearing = self.world.allocation, self.world.policy.noise, today.clearing
         edges = sorted({0.0, *(tie.last_ticket for tie in clearing.ties), 1.0})
-        objective = accepted = 0.0
+        tickets = [((low + high) / 2, high - low) for low, high in pairwise(edges)]
+        found = []
         for responses, weights in weighted:
-            for low, high in pairwise(edges):
-                worth, reached = self._worth(responses, clearing, ticket=(low + high) / 2)
-                objective += (high - low) * (worth * weights).sum()
-                if not math.isfinite(objective):
-                    require_finite(worth, "objective", responses.part, responses.offered)
-                    raise RunError("the objective is too large to add up.")
-                if self.world.allocation.capacity:
-                    accepted += (high - low) * (reached[0] @ weights)
-        return Tally(float(objective), float(accepted), clearing.public)
+            people, shift = People(responses, context, today), responses.shift
+            if allocation.levels is None:
+                for ticket, share in tickets:
+                    standing = clearing.lift(responses.noisy_score() - shift, ticket)
+                    treatment = allocation.assign(standing, clearing.statistics)
+                    found.append((people.given(treatment), weights * share))
+                continue
+            score = responses.score
+            lifted = [(clearing.lift(score - shift, t), 0.0, share) for t, share in tickets]
+            reached = [
+                sum(share * chance(s, cutoff + h, noise) for s, h, share in lifted)
+                if clearing.ties
+                else chance(score, cutoff + shift, noise)
+                for cutoff in allocation.cutoffs(*clearing.statistics)
+            ]
+            for level, (at, past) in zip(
+                allocation.levels, pairwise([1, *reached, 0]), strict=True
+            ):
+                found.append(
+                    (people.given(same_for_all(level, people.size)), weights * (at - past))
+                )
+        return found
 
-    def _worth(
-        self, responses: Responses, clearing: Clearing, ticket: float = 0.0
-    ) -> tuple[Array, list[Array]]:
-        """Each agent's expected objective and, if treatments come in steps, its chance of reaching
-        each cutoff. Those chances are exact. For any other allocation the noise is drawn."""
-        allocation, statistics = self.world.allocation, clearing.statistics
+    def _add_up(self, treated: Treatments, today: Today) -> Tally:
+        world = self.world
+        for means in (*world.means_read_today, world.declared.means):
+            if lacking := today.lacking(means):
+                averaging = Averaging(lacking)
+                today.add(averaging.finish(averaging.sums(*each) for each in treated))
+        declared = tuple(today.declared[name] for name in world.declared.names)
+        accepted = sum(weights.sum() for _, weights in treated[1::2]) if self.seats else 0.0
+        statistics = today.clearing.public + (declared if world.statistics_feed_back else ())
+        return Tally(self._objective(treated), float(accepted), statistics, declared)
 
-        def value(treatment: Array) -> Array:
-            return np.asarray(self.world.objective(treatment, responses.outcome(treatment)), float)
-
-        if allocation.levels is None:
-            standing = clearing.lift(responses.noisy_score() - responses.shift, ticket)
-            return value(allocation.assign(standing, statistics)), []
-        score, shift = responses.score, responses.shift
-        if clearing.ties:
-            score, shift = clearing.lift(score - shift, ticket), 0.0
-        noise = self.world.policy.noise
-        reached = [
-            chance(score, cutoff + shift, noise) for cutoff in allocation.cutoffs(*statistics)
-        ]
-        return allocation.mix(value, reached), reached
+    @staticmethod
+    def _objective(treated: Treatments) -> float:
+        objective = 0.0
+        for people, weights in treated:
+            if not math.isfinite(objective := objective + float(people.value @ weights)):
+                responses, statistics = people.responses, people.today.statistics
+                require_finite(
+                    people.value, "objective", responses.part, responses.offered, statistics
+                )
+                raise RunError("the objective is too large to add up.")
+        return objective
 
     @staticmethod
     def _is_random(context: PeriodContext, part: Part) -> bool:
-        responses = context.respond(part)
+        (responses, _), *_ = context.respond_every_way(part)
         if context.world.allocation.levels is None:
             responses.noisy_score()
+        if context.world.declared.networks:
+            part.source.uniforms("position", 1)
         return isinstance(part.source, Sobol) and bool(part.source.draws)
 
 

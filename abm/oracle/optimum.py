@@ -31,7 +31,7 @@ def best_policy(sample: Sample) -> tuple[Array, Sample]:
     best = _search(sample, [])
     # The first sample to be adapted may have had only a plateau, or a poor rule, to go by.
     for grows in (False, False, True):
-        if sample.exact or _cycles(sample.small(), best):
+        if sample.exact or sample.world.declared.networks or _cycles(sample.small(), best):
             break
         rules = [best, *Landscape(sample.small(), best).neighbours()]
         if (uncertainty := _peak_uncertainty(sample, rules)) <= 1:
@@ -62,40 +62,38 @@ def _peak_uncertainty(sample: Sample, rules: Sequence[Array]) -> float:
 def _search(sample: Sample, known: Sequence[Array]) -> Array:
     """`known` are rules from which to climb, besides the starting rule and the best guesses."""
     small, policy = sample.small(), sample.world.policy
-    guesses = sorted(_guesses(Landscape(small, policy.start)), key=partial(worth, small))
-    starts = [*(known or [policy.start]), *guesses[::-1][: 2 if policy.size < 8 else 1]]
+    ranked = sorted(guesses(Landscape(small, policy.start)), key=partial(worth, small))
+    starts = [*(known or [policy.start]), *ranked[::-1][: 2 if policy.size < 8 else 1]]
     best = max((_ascend(small, each) for each in starts), key=partial(worth, small))
     if not _cycles(small, best):
-        large = sample.large()
+        large = sample.final()
         best = _ascend(large, best) if policy.size <= MANY else _corrected(small, large, best)
         if not _cycles(small, best):
             return best
     return _best_in_the_long_run(small, best)
 
 
-def _guesses(around: Landscape) -> list[Array]:
+def guesses(around: Landscape) -> list[Array]:
     """Rules all over, since the start may lie on a plateau, far from anything of interest."""
     field, policy, start = around.field, around.policy, around.origin
     if not around.basis.size:
         return []
     shots = np.random.default_rng(0).normal(size=(64, around.basis.shape[1]))
     reach = np.concatenate([np.geomspace(0.2, 5, 44), np.geomspace(6, 1e4, 20)])
-    guesses = list(map(around.params, shots * reach[:, None] / np.sqrt(shots.shape[1])))
+    found = list(map(around.params, shots * reach[:, None] / np.sqrt(shots.shape[1])))
     smaller = [start * 0.7**power for power in range(1, 12)]
-    simpler, opposite = start * (1 - np.eye(policy.size)), [-params for params in guesses[::4]]
-    guesses += [
-        policy.project(params) for params in (*smaller, *simpler, *opposite) if params.any()
-    ]
+    simpler, opposite = start * (1 - np.eye(policy.size)), [-params for params in found[::4]]
+    found += [policy.project(params) for params in (*smaller, *simpler, *opposite) if params.any()]
     allocation = field.world.allocation
     if not allocation.competitive and (cutoff := allocation.lowest_cutoff()) is not None:
         # The same ranking with the cutoff among its scores, whatever the features' origins.
-        centred = around.scores - around.scores @ field.weights + cutoff
-        guesses += [around.nearest(centred + k * around.spread) for k in np.arange(-6, 6.1, 0.5)]
-    return guesses
+        centred = around.scores - around.scores @ around.weights + cutoff
+        found += [around.nearest(centred + k * around.spread) for k in np.arange(-6, 6.1, 0.5)]
+    return found
 
 
 def _cycles(field: MeanField, params: Array) -> bool:
-    return field.world.allocation.competitive and bool(long_run(field, params)[1].gain)
+    return field.feeds_back and bool(long_run(field, params)[1].gain)
 
 
 def _corrected(small: MeanField, large: MeanField, params: Array) -> Array:

@@ -41,7 +41,7 @@ and the largest with which it gives a figure."""
 
 
 class Estimate(NamedTuple):
-    """A rule's objective, with the cutoff at its equilibrium if there is one."""
+    """A rule's objective, at its steady state."""
 
     value: float
     se: float
@@ -53,6 +53,8 @@ class Estimate(NamedTuple):
     """The mean absolute deviation of worth: the same, but blind to a constant in the objective."""
     replicates: Array
     """The objective on each of the small samples."""
+    statistics: dict[str, float]
+    statistics_se: dict[str, float]
 
     @property
     def precise(self) -> bool:
@@ -66,12 +68,17 @@ class Estimate(NamedTuple):
 
 
 class Sample:
-    """Mean fields of one design: `size` agents, concentrated as each group's `densities` say."""
+    """Mean fields of one design: `size` agents, concentrated as each group's `densities` say, and
+    with a past as long as the `horizon`."""
 
     def __init__(
-        self, world: Scenario, size: int = LARGE, densities: Sequence[Densities] = ()
+        self,
+        world: Scenario,
+        size: int = LARGE,
+        densities: Sequence[Densities] = (),
+        horizon: int = 0,
     ) -> None:
-        self.world, self.size, self.densities = world, size, densities
+        self.world, self.size, self.densities, self.horizon = world, size, densities, horizon
         self._fields: dict[tuple[int, bool, int, int], MeanField] = {}
         self._last_pilot: tuple[list[dict[Draw, float]], MeanField] | None = None
 
@@ -82,12 +89,16 @@ class Sample:
         kind = size, perturbed, scramble, most_rows
         if kind not in self._fields:
             self._fields[kind] = MeanField(
-                self.world, size, perturbed, scramble, self.densities, most_rows
+                self.world, size, perturbed, scramble, self.densities, most_rows, self.horizon
             )
         return self._fields[kind].afresh()
 
     def large(self) -> MeanField:
         return self.field(self.size)
+
+    def final(self) -> MeanField:
+        """The one on which a search ends. Runs on a network are too dear for a large one."""
+        return self.small() if self.world.declared.networks else self.large()
 
     def small(self, perturbed: bool = False, scramble: int = 0) -> MeanField:
         return self.field(self.size // REPLICATES, perturbed, scramble)
@@ -122,16 +133,15 @@ class Sample:
         least = 1e-6 * _median(deviations[stakes], pilot.weights[stakes]) if stakes.any() else 0.0
         magnitude = max(float(pilot.weights @ np.abs(worths)), least)
         dispersion = max(float(pilot.weights @ deviations), least)
+        statistics = large.named(tally)
         if self.exact:
-            return Estimate(
-                tally.objective,
-                0.0,
-                0.0,
-                magnitude,
-                dispersion,
-                np.full(REPLICATES, tally.objective),
-            )
-        replicates = self.replicate([offer], large)[:, 0]
+            same, errors = np.full(REPLICATES, tally.objective), dict.fromkeys(statistics, 0.0)
+            sizes = magnitude, dispersion
+            return Estimate(tally.objective, 0.0, 0.0, *sizes, same, statistics, errors)
+        tallies = [field.afresh(large).steady_state(offer) for field in self._replicates]
+        replicates = np.array([each.objective for each in tallies])
+        others = np.array([list(large.named(each).values()) for each in tallies])
+        errors = dict(zip(statistics, self.error(others).tolist(), strict=True))
         met = large.worths(params, tally.statistics)
         beyond = math.hypot(_unmet(pilot, worths, met), self._past_reach(pilot, worths))
         rows_left_out = 0.0
@@ -139,7 +149,9 @@ class Sample:
             everyone = self.field(self.size, most_rows=self._rows).afresh(large)
             rows_left_out = everyone.steady_state(offer).objective - tally.objective
         se = math.hypot(self.error(replicates), beyond, rows_left_out)
-        return Estimate(tally.objective, se, beyond, magnitude, dispersion, replicates)
+        return Estimate(
+            tally.objective, se, beyond, magnitude, dispersion, replicates, statistics, errors
+        )
 
     def adapted(self, rules: Sequence[Array]) -> "Sample":
         """A sample as large, concentrated where the first rule's objective varies, and where the
@@ -152,20 +164,22 @@ class Sample:
             contrasts -= (contrasts @ pilot.weights)[:, None]
             sizes = np.abs(contrasts) @ pilot.weights
             if not sizes.any():
-                return Sample(self.world, self.size, [each.densities for each in pilot.sources])
+                return self.design(self.size, [each.densities for each in pilot.sources])
             squares = ((contrasts[sizes > 0] / sizes[sizes > 0, None]) ** 2).sum(axis=0)
-            sample = Sample(self.world, self.size, _densities(pilot, squares))
+            sample = self.design(self.size, _densities(pilot, squares))
         return sample
 
-    def design(self) -> "Sample":
-        """The same sample, without the memory that its fields take until they are asked for."""
-        return Sample(self.world, self.size, self.densities)
+    def design(self, size: int = 0, densities: Sequence[Densities] | None = None) -> "Sample":
+        """The same sample or one of another `size` or other `densities`, without the memory that
+        its fields take until they are asked for."""
+        densities = self.densities if densities is None else densities
+        return Sample(self.world, size or self.size, densities, self.horizon)
 
     def larger(self) -> "Sample | None":
         """Four times the agents, unless that is too many. A table can always be taken whole."""
         size = 4 * self.size
         fits = size <= MOST_AGENTS and size * max(map(len, self.large().draws)) <= MOST_DRAWS
-        return Sample(self.world, size, self.densities) if fits or self._rows > self.size else None
+        return self.design(size) if fits or self._rows > self.size else None
 
     @cached_property
     def _rows(self) -> int:
@@ -212,7 +226,9 @@ class Sample:
         if not (self._last_pilot and self._last_pilot[0] == reaches):
             own = self.densities or [{}] * len(reaches)
             densities = [{**wide(far), **kept} for far, kept in zip(reaches, own, strict=True)]
-            field = MeanField(self.world, PILOT, False, REPLICATES + 1, densities, self.size)
+            field = MeanField(
+                self.world, PILOT, False, REPLICATES + 1, densities, self.size, self.horizon
+            )
             self._last_pilot = [dict(far) for far in reaches], field
         return self._last_pilot[1]
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -14,12 +15,13 @@ from abm.agents.costs import Quadratic
 from abm.core.noise import Gaussian
 from abm.core.offer import Offer
 from abm.core.policy import Linear
-from abm.errors import RunError, require_count
+from abm.errors import Error, require_count
 from abm.oracle.competition import CutoffMap, Orbit
-from abm.oracle.cycles import NUDGE, VISIBLE, all_myopic, contraction_rate
+from abm.oracle.cycles import NUDGE, VISIBLE, all_myopic, contraction_rate, has_a_past
 from abm.oracle.gradient import EFFECTS, effects
+from abm.oracle.holding import NetworkSolver, network_size
 from abm.oracle.mean_field import MeanField
-from abm.oracle.oracle import Oracle
+from abm.oracle.oracle import Oracle, Outlook
 from abm.oracle.steady_state import Tally
 from abm.scenario.loading import ScenarioLike, Setup
 from abm.simulation.trial import public_problem
@@ -40,7 +42,8 @@ def solve(
     at: Params = None,
     period: int = 1,
 ) -> pd.Series:
-    """The best constant rule, or what a given rule earns, worked out from the private types.
+    """The best constant rule within the scenario's constraints, or what a given rule earns, in the
+    long run. It is worked out from the private types.
 
     Args:
         scenario: A bundled name, the path of a scenario file, or a `Scenario`.
@@ -52,9 +55,12 @@ def solve(
         The `params`, their `objective` and its standard error, `objective_se`. If the oracle cannot
         resolve the objective they are NaN, and `warning` says why.
 
-        Under competition, also the `statistics` of the steady state and its `contraction_rate`.
-        They are NaN unless there is exactly one. `status` and `warning` say what was found, and
-        then `long_run_objective` what a run that keeps the rule earns.
+        Any `statistics` at the steady state, by name, with `statistics_se`. They and the objective
+        are NaN unless there is exactly one steady state. `status` and `warning` say what was found,
+        and then `long_run_objective` what a run that keeps the rule earns.
+
+        With constraints, the best rule has their `prices`: what the objective would gain for each
+        unit by which a bound were eased. A given rule has its `violations`.
 
         Under a capacity, also the `cutoff`; the `gradient` with its parts, `model_effect` and
         `equilibrium_effect`; the `cutoff_gradient`; the `slope` of the cutoff's map; and all the
@@ -65,72 +71,119 @@ def solve(
     """
     with computing():
         oracle, params = oracle_and_rule(scenario, settings, at, period)
-        outlook = oracle.outlook(params)
+        outlook, world, searched = oracle.outlook(params), oracle.world, at is None
         found: dict[str, Any] = {"objective": outlook.objective, "objective_se": outlook.se}
-        if reason := outlook.why_unresolved("the best rule" if at is None else "this rule"):
-            params = params * math.nan if at is None else params
-            found["warning"] = reason
-        elif (allocation := oracle.world.allocation).competitive:
-            describe = describe_equilibria if allocation.capacity else describe_steady_state
-            found |= describe(oracle, params, searched=at is None)
-            if math.isnan(found["objective"]):
-                found["objective_se"] = math.nan
+        if reason := oracle.why_no_optimum() if searched else outlook.why_unresolved("this rule"):
+            params = params * math.nan if searched else params
+            found = {"objective": math.nan, "objective_se": math.nan, "warning": reason}
+            return pd.Series({"params": params} | found | _status(outlook), name="oracle")
+        if world.statistic_names:
+            settled = outlook.settled
+            found |= {"statistics": settled.statistics, "statistics_se": settled.statistics_se}
+        field = outlook.sample.small()
+        if field.seats and world.turnover == 1:
+            found |= describe_equilibria(oracle, params, searched)
+            found["statistics"] = found["statistics"] | {"cutoff": found["cutoff"]}
+        elif field.feeds_back or has_a_past(world):
+            found |= describe_steady_state(oracle, params, searched)
+        if world.bounds and searched:
+            found |= {"objective_se": oracle.best_se, "prices": oracle.prices}
+        elif world.bounds:
+            found["violations"] = oracle.violations(params)
+        if math.isnan(found["objective"]):
+            unknown = dict.fromkeys(world.statistic_names, math.nan)
+            found |= {"objective_se": math.nan, "statistics": unknown, "statistics_se": unknown}
     return pd.Series({"params": params} | found, name="oracle")
+
+
+def _status(outlook: Outlook) -> dict[str, str]:
+    return {"status": "none"} if outlook.drifts else {}
 
 
 def oracle_and_rule(
     scenario: ScenarioLike, settings: Mapping[str, Any] | None, at: Params, period: int = 1
 ) -> tuple[Oracle, Array]:
     """The oracle of a scenario, and the parameters `at`, which are by default its best."""
+    oracle = oracle_of(scenario, settings, period)
+    if at is None:
+        return oracle, oracle.optimum
+    return oracle, oracle.world.policy.checked(at, "The policy to solve at")
+
+
+def oracle_of(scenario: ScenarioLike, settings: Mapping[str, Any] | None, period: int) -> Oracle:
     require_count("period", period)
-    world = Setup(scenario, settings).scenario.at(period)
-    public_problem(world)
-    oracle = Oracle(world)
-    return oracle, (
-        oracle.optimum if at is None else world.policy.checked(at, "The policy to solve at")
-    )
+    world = Setup(scenario, settings).scenario.lasting(period)
+    public_problem(world)  # whose trial refuses a scenario's mistakes
+    return Oracle(world)
 
 
 def describe_steady_state(oracle: Oracle, params: Array, searched: bool = False) -> dict[str, Any]:
-    """The statistics of a rule's steady state, and whether a run would come to it and stay."""
+    """Whether a rule has one steady state, and whether a run would come to it and stay."""
     outlook, offer = oracle.outlook(params), Offer(params)
-    rough = outlook.sample.field(SCAN)
+    rough, rate, missed = outlook.sample.field(SCAN), math.nan, 0.0
     near = rough.steady_state(offer)
-    units, field = rough.units(offer, near.statistics), outlook.sample.large().afresh(rough)
-    rest = field.steady_state(offer)
-    rate = contraction_rate(field, offer, rest)
-
-    def error(field: MeanField, tally: Tally) -> float:
-        following = field.next_period(offer, tally.statistics).statistics
-        return float(np.abs(np.subtract(following, tally.statistics) / units).max())
-
-    gaps = []
-    for distance in (-3, -0.9, 1, 3):
-        with suppress(RunError):  # the model need not be defined so far from where it rests
-            start = near.statistics + distance * units
-            other = rough.starting_at(start.tolist()).steady_state(offer)
-            if error(rough, other) < NUDGE:
-                gaps.append(np.subtract(other.statistics, near.statistics))
-    if error(field, rest) > NUDGE:
-        status, warning = "none", "No steady state was found."
-    elif any(np.abs(gap / units).max() > VISIBLE for gap in gaps):
-        status, warning = "several", "There is more than one steady state."
+    others = _other_steady_states(rough, offer, near) if rough.feeds_back else []
+    if rough.feeds_back and not oracle.world.declared.networks:
+        field = outlook.sample.large().afresh(rough)
+        rest = field.steady_state(offer)
+        missed = _surprise(field, offer, rest, rough.units(offer, near.statistics))
+        rate = math.nan if has_a_past(oracle.world) else contraction_rate(field, offer, rest)
+    if missed > NUDGE:
+        status, warning = "none", "There is no steady state: no statistics repeat themselves."
+    elif others:
+        listed = "; ".join(
+            ", ".join(f"{name} = {value:.4g}" for name, value in rough.named(each).items())
+            for each in (near, *others)
+        )
+        status, warning = "several", f"There is more than one steady state, such as {listed}."
     elif rate > 1:
         status, warning = "unstable", f"The steady state is unstable: errors grow {rate:.3g}-fold."
+    elif has_a_past(oracle.world) and outlook.cycle.span:
+        status, warning = "unstable", "A run that keeps the rule does not come to its steady state."
     elif outlook.cycle.gain:
         status, warning = "cycle", "The steady state is reached only from some starts."
     else:
         status, warning = "unique", ""
     known = math.nan if status in ("none", "several") else 1.0
-    names = oracle.world.allocation.statistics
     return {
-        "objective": known * rest.objective,
-        "statistics": {n: known * value for n, value in zip(names, rest.statistics, strict=True)},
+        "objective": known * outlook.settled.value,
         "contraction_rate": known * rate,
         "status": status,
         "long_run_objective": math.nan if status == "unique" else outlook.objective,
         "warning": (warning + _MAY_HAVE_MISSED * searched) if warning else None,
     }
+
+
+def _surprise(field: MeanField, offer: Offer, tally: Tally, units: Array) -> float:
+    """How far, in their `units`, the statistics of `tally` are from repeating themselves."""
+    following = field.next_period(offer, tally.statistics).statistics
+    return float(np.abs(np.nan_to_num(np.subtract(following, tally.statistics) / units)).max())
+
+
+def _other_steady_states(field: MeanField, offer: Offer, known: Tally) -> list[Tally]:
+    """Those that are found when agents begin by expecting far more or less than at the `known` one:
+    of all statistics together, and of each of the first few alone."""
+    units, found = field.units(offer, known.statistics), [known]
+    solver = field.solver
+    on_network = isinstance(solver, NetworkSolver)
+    apart = VISIBLE + (8 / math.sqrt(network_size(field.world)) if on_network else 0.0)
+    ways = np.unique(np.vstack([np.ones(len(units)), np.eye(len(units))[:4]]), axis=0)
+    for way, distance in product(ways, (-30, -3, -0.9, 0.9, 3, 30)):
+        start = (np.nan_to_num(known.statistics) + distance * way * units).tolist()
+        with suppress(Error):  # the model need not be defined so far from where it rests
+            if isinstance(solver, NetworkSolver):
+                other = solver.tally(solver.late_periods(offer, start=start))
+            elif (
+                _surprise(
+                    field, offer, other := field.starting_at(start).steady_state(offer), units
+                )
+                > NUDGE
+            ):
+                continue
+            gaps = (np.subtract(other.statistics, each.statistics) / units for each in found)
+            if all((np.abs(gap) > apart).any() for gap in gaps):
+                found.append(other)
+    return found[1:]
 
 
 def describe_equilibria(oracle: Oracle, params: Array, searched: bool = False) -> dict[str, Any]:
@@ -162,7 +215,6 @@ def describe_equilibria(oracle: Oracle, params: Array, searched: bool = False) -
     if warning and searched and status != "unique":
         warning += _MAY_HAVE_MISSED
     return found | {
-        "statistics": {"cutoff": found["cutoff"]},
         "contraction_rate": abs(found["slope"]),
         "status": status,
         "equilibria": equilibria,

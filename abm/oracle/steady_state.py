@@ -29,7 +29,10 @@ class Tally(NamedTuple):
     accepted: float
     """Under a capacity, the share who reach the cutoff."""
     statistics: tuple[float, ...] = ()
-    """Those that applied."""
+    """Those that applied, and that agents will expect next: the allocation's, and the scenario's
+    own if they feed back."""
+    declared: tuple[float, ...] = ()
+    """The scenario's own."""
 
     @property
     def cutoff(self) -> float:
@@ -75,7 +78,7 @@ class FixedPointSolver(Solver):
     """Of the Jacobian of the surprise, in those units, at the last answer."""
 
     def solve(self, field: Continuum, offer: Offer) -> Tally:
-        expected = np.array(self.last or field.honest_statistics(offer))
+        expected = np.nan_to_num(self.last or field.honest_statistics(offer))
         if self.last is None or self.units is None:
             self.units, self.inverse = field.units(offer, expected.tolist()), None
         search = SurpriseSearch(field, offer, self.units)
@@ -118,7 +121,9 @@ class SurpriseSearch:
 
     def at(self, point: Array) -> Array:
         tally = self.field.next_period(self.offer, (point * self.units).tolist())
-        surprise = tally.statistics / self.units - point
+        surprise = np.nan_to_num(
+            tally.statistics / self.units - point
+        )  # a mean over nobody is none
         if (size := float(np.abs(surprise).max())) < self.best.size:
             self.best = Trial(size, point, tally)
         return surprise
@@ -209,4 +214,5 @@ class SeatSearch:
         share = (self.seats - one.accepted) / gap if gap else 0.0
         objective = one.objective + share * (other.objective - one.objective)
         cutoff = one.cutoff + share * (other.cutoff - one.cutoff)
-        return Tally(objective, one.accepted + share * gap, (cutoff,))
+        declared = (a + share * (b - a) for a, b in zip(one.declared, other.declared, strict=True))
+        return Tally(objective, one.accepted + share * gap, (cutoff,), tuple(declared))

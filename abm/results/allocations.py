@@ -15,7 +15,7 @@ def describe_allocation(scenario: Scenario) -> dict[str, Any]:
     starts = sorted({1, *(shock.period for shock in scenario.shocks if shock.allocation)})
     levels = {str(start): scenario.at(start).allocation.levels for start in starts}
     return {
-        "statistics": list(scenario.allocation.statistics),
+        "statistics": list(scenario.statistic_names),
         "levels": {start: None if them is None else list(them) for start, them in levels.items()},
     }
 

@@ -40,7 +40,7 @@ def manifest_for(setup: Setup, seed: int, given: Iterable[str] = ()) -> dict[str
         "learners": {name: plain(vars(learner)) for name, learner in setup.learners.items()},
         "parameters": list(setup.scenario.policy.names),
         "features": list(setup.scenario.policy.features),
-        "statistics": list(setup.scenario.allocation.statistics),
+        "statistics": list(setup.scenario.statistic_names),
         "table_rows": table_rows(setup.scenario),
         "seed": seed,
         "versions": dict(versions()),

@@ -12,6 +12,13 @@ from abm.errors import InputError, unknown
 MEASURES = ("objective", "regret", "deployed_regret", "realised_objective")
 ORACLE_ERRORS = ("objective_se", "optimum_se", "regret_se", "deployed_regret_se")
 """Columns of the run table: the oracle's own standard errors, which no replicate averages away."""
+MEAN = "mean_"
+"""Begins the name of the run table's column for a statistic's mean over the periods."""
+
+
+def violation_columns(runs: pd.DataFrame) -> list[str]:
+    """Those that say how far runs lay outside each constraint: on average, and at the end."""
+    return [name for name in runs if str(name).startswith(("violation_", "final_violation_"))]
 
 
 def oracle_errors(runs: pd.DataFrame) -> str:
@@ -29,7 +36,7 @@ def summarise(runs: pd.DataFrame, grid: Sequence[str] = ()) -> pd.DataFrame:
     """Means over replicates and their standard errors, by the columns `grid` and by learner."""
     groups = runs.groupby([*grid, "learner"], sort=False, dropna=False)
     columns = {"params": groups["params"].agg(lambda rows: np.mean(list(rows), axis=0).tolist())}
-    for measure in MEASURES:
+    for measure in (*MEASURES, *violation_columns(runs)):
         columns |= {measure: groups[measure].mean(), f"{measure}_se": groups[measure].sem()}
     return pd.DataFrame(
         columns | {"seconds": groups["seconds"].mean(), "replicates": groups.size()}
@@ -38,8 +45,8 @@ def summarise(runs: pd.DataFrame, grid: Sequence[str] = ()) -> pd.DataFrame:
 
 def chosen_measure(runs: pd.DataFrame, name: str | None = None) -> str:
     """By default regret, where the oracle has an answer."""
-    if name is not None and name not in MEASURES:
-        raise unknown("measure", name, MEASURES)
+    if name is not None and name not in (known := (*MEASURES, *violation_columns(runs))):
+        raise unknown("measure", name, known)
     return name or ("regret" if runs["regret"].notna().all() else "realised_objective")
 
 

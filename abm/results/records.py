@@ -40,6 +40,7 @@ _REPLAY = pa.schema(
         "statistics": _VECTOR,
         "boundaries": _VECTOR,
         "lottery": pa.int64(),
+        "declared": _VECTOR,
     }
 )
 
@@ -150,8 +151,9 @@ class Recorder:
                 clearing.statistics,
                 [number for boundary in clearing.boundaries for number in boundary],
                 clearing.lottery,
+                declared,
             )
-            for period, (offer, expected, clearing) in enumerate(self._history, start=1)
+            for period, (offer, expected, clearing, declared) in enumerate(self._history, start=1)
         ]
         nobody = pa.schema({"period": pa.int64(), "agent": pa.int64()}).empty_table()
         return {
@@ -176,7 +178,9 @@ def history(replay: pa.Table, noisy: bool) -> list[PublicRecord]:
         )
         boundaries = (Boundary(*each) for each in batched(row["boundaries"], len(Boundary._fields)))
         clearing = Clearing(tuple(row["statistics"]), tuple(boundaries), row["lottery"])
-        found.append(PublicRecord(offer, tuple(row["expected"]), clearing))
+        found.append(
+            PublicRecord(offer, tuple(row["expected"]), clearing, row.get("declared") or ())
+        )
     return found
 
 

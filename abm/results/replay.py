@@ -39,6 +39,7 @@ def rebuild(
         seed=row["seed"],
         replicate=row["replicate"],
         periods=wanted | {1},
+        only=_blocks_needed(record, agents, most),
     )
     sample = record.tables["agents"]
     samples = {
@@ -55,6 +56,22 @@ def rebuild(
                 continue
             for table in agent_rows(period, among=_blocks_of(period, list(agents))):
                 yield keyed(table.filter(pc.field("agent").isin(list(agents))), row)
+
+
+def _blocks_needed(
+    record: Record, ids: Collection[int] | None, most: int | None
+) -> list[slice] | None:
+    """Those of the stored sample, and those of the `ids` or of the first `most`. None for all."""
+    size, stored = record.row["agents"], record.tables["agents"]["period"]
+    if ids is None and most is None:
+        return None
+    first = max(most or 0, *(each["counts"] for each in pc.value_counts(stored).to_pylist()), 0)
+    positions = [agent % size for agent in ids or ()]  # a returning agent keeps its position
+    return [
+        block
+        for block in blocks(size)
+        if block.start < first or any(block.start <= place < block.stop for place in positions)
+    ]
 
 
 def _blocks_of(period: Period, ids: list[int]) -> list[slice]:

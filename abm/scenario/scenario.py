@@ -7,13 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from abm._io.signatures import require_takes
+from abm._io.signatures import require_takes, required_names
+from abm.agents.agent import Agent
 from abm.agents.population import Population
 from abm.core.allocation import Allocation, Direct
 from abm.core.batch import Objective, OutcomeModel
 from abm.core.policy import Policy
+from abm.core.statistics import Bound, Mean, Statistic
 from abm.errors import InputError, require_between, require_count
 from abm.learning.learner import Learner
+from abm.scenario.statistics import DeclaredStatistics
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,7 @@ class Scenario:
         population: Who arrives: a `Group`, a `Mixture` or a `Table`.
         policy: How reports are scored, where the parameters start, and where they may lie.
         objective: Each agent's worth to the planner, from (treatment, outcome). It is maximised.
+            It may go on to name `rule`, the agent's offer, and today's `statistics`.
         allocation: How scores become treatments. By default the score is the treatment.
         outcome_model: If the treatment affects the outcome, what the planner knows of it: the
             outcome at another treatment, from (that treatment, the one given, the outcome seen).
@@ -55,11 +59,14 @@ class Scenario:
         shocks: Changes of the world along the way.
         turnover: The share of agents who give way to newcomers each period. The rest return.
         arrivals: A period's number of agents, from a NumPy generator and the usual number.
-        delay: How many periods late a batch's outcomes reach the planner.
+        delay: How many periods late a batch's outcomes reach the planner; or a dict with that
+            for each named outcome, where one that is left out comes at once.
         revise_every: The planner makes a new offer only every so many periods.
         selective: Whether outcomes are seen only for those accepted. The others' are NaN.
         agents: How many a period has, in a run that does not say.
         periods: How many such a run has.
+        statistics: Public numbers by name, each an `abm.Mean` or arithmetic on means.
+        constraints: An `abm.Bound` for each statistic that the planner has to keep within one.
 
     Example:
         class Seller(abm.Agent):
@@ -92,11 +99,13 @@ class Scenario:
     shocks: Sequence[Shock] = ()
     turnover: float = 1.0
     arrivals: Callable[[np.random.Generator, int], int] | None = None
-    delay: int = 0
+    delay: int | Mapping[str, int] = 0
     revise_every: int = 1
     selective: bool = False
     agents: int = 1_000
     periods: int = 100
+    statistics: Mapping[str, Statistic] = field(default_factory=dict)
+    constraints: Mapping[str, Bound] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         expected: dict[str, tuple[Any, str]] = {
@@ -106,6 +115,8 @@ class Scenario:
             "allocation": (Allocation, "abm.Direct(), Threshold(...), Capacity(...) or your own"),
             "learners": (Mapping, "a dict from names to learners"),
             "collectors": (Mapping, "a dict from names to functions"),
+            "statistics": (Mapping, "a dict from names to abm.Mean(...)"),
+            "constraints": (Mapping, "a dict from statistics' names to abm.Bound(...)"),
         }
         for name, (kind, example) in expected.items():
             if not isinstance(getattr(self, name), kind):
@@ -118,12 +129,15 @@ class Scenario:
             raise InputError(f"statistics must be a tuple of different names; got {names!r}.")
         require_takes(f"{type(allocation).__name__}.treat", allocation.treat, "score", *names)
         require_between("turnover", self.turnover, 0, 1)
-        require_count("delay", self.delay, least=0)
+        for delay in self.delay.values() if isinstance(self.delay, Mapping) else [self.delay]:
+            require_count("delay", delay, least=0)
         require_count("revise_every", self.revise_every)
         if self.selective and self.allocation.levels is None:
             raise InputError("selective needs an allocation that rejects, such as Threshold.")
-        lasting = self.turnover < 1 or any(g.belief.by_position for g in self.population.groups)
-        if self.arrivals and lasting:
+        for name in set(names).intersection(self.statistics):
+            raise InputError(f"The allocation has a statistic '{name}' already: rename yours.")
+        _ = self.bounds  # which refuses a name that no statistic has
+        if self.arrivals and (self.turnover < 1 or self.has_network):
             raise InputError("arrivals cannot vary when agents return, or stand on a network.")
         for shock in self.shocks:
             if not isinstance(shock.allocation or self.allocation, type(self.allocation)):
@@ -139,16 +153,120 @@ class Scenario:
                 return world
         return self
 
+    def lasting(self, period: int) -> "Scenario":
+        """The world of `period` as it would go on for ever, with no further shock."""
+        if not self.shocks:
+            return self
+        return next(world for start, world in reversed(self._lasting_worlds) if start <= period)
+
+    # What the engine needs to know of a scenario, worked out once.
+
+    @cached_property
+    def declared(self) -> DeclaredStatistics:
+        """The `statistics`, with one of each that is taken by group for any group that arrives."""
+        populations = [self.population, *(s.population for s in self.shocks if s.population)]
+        groups = dict.fromkeys(group.name for each in populations for group in each.groups)
+        return DeclaredStatistics(self.statistics, list(groups))
+
+    @cached_property
+    def statistic_names(self) -> tuple[str, ...]:
+        """Of all public numbers: the allocation's, then the scenario's own."""
+        return (*self.allocation.statistics, *self.declared.names)
+
+    @cached_property
+    def named_in_beliefs(self) -> tuple[str, ...]:
+        """Those that a `Belief` has by name: all but an allocation's only cutoff."""
+        only_a_cutoff = len(self.allocation.statistics) == len(self.allocation.cutoff_places) == 1
+        return self.statistic_names[only_a_cutoff:]
+
+    @cached_property
+    def bounds(self) -> dict[str, Bound]:
+        """The `constraints`, under the names in `statistic_names`."""
+        return self.declared.bounds(self.constraints, self.allocation.statistics)
+
+    @cached_property
+    def has_network(self) -> bool:
+        """Whether an agent's position in the batch says who its neighbours are."""
+        groups = self.population.groups
+        return bool(self.declared.networks) or any(group.belief.by_position for group in groups)
+
+    @cached_property
+    def has_opt_outs(self) -> bool:
+        """Whether any agent can opt out."""
+        return any(kind.defines("opts_out") for kind in self._kinds)
+
+    @cached_property
+    def tells_groups_apart(self) -> bool:
+        """Whether anything in a period needs to know who is in which group."""
+        return bool(self.collectors) or self.declared.tell_groups_apart
+
+    @cached_property
+    def means_read_today(self) -> list[tuple[Mean, ...]]:
+        """Those to be taken before outcomes, and then before the objective, if these read any."""
+        steps = []
+        if any("statistics" in required_names(kind.outcome)[2:] for kind in self._kinds):
+            steps.append(self.declared.known_without("outcome", "value"))
+        if "statistics" in required_names(self.objective)[2:]:
+            steps.append(self.declared.known_without("value"))
+        return steps
+
+    @cached_property
+    def carry_reads_statistics(self) -> bool:
+        """Whether `carry` has to wait until all of a period's statistics are taken."""
+        return any("statistics" in required_names(kind.carry)[3:] for kind in self._kinds)
+
+    @cached_property
+    def statistics_feed_back(self) -> bool:
+        """Whether the scenario's own statistics of one period can affect the next."""
+        kinds, declared = self._kinds, self.declared
+        decide = any(k.defines(name) for k in kinds for name in ("report", "utility", "opts_out"))
+        named = {name for kind in kinds for name in required_names(kind.outcome)[2:]}
+        named.update(required_names(self.objective)[2:], *(mean.needs for mean in declared.means))
+        if self.turnover < 1:
+            named.update(*(required_names(kind.carry)[3:] for kind in kinds))
+        carried = self.turnover < 1 and "statistics" in named
+        return bool(declared.names) and (decide or carried or "rule" in named)
+
+    @cached_property
+    def needs_only_outcomes(self) -> bool:
+        """Whether, once agents are scored, their outcome under each level of treatment is all that
+        the rest of the period needs of them."""
+        further = self.statistics or self.has_opt_outs or required_names(self.objective)[2:]
+        return bool(self.allocation.levels and self.turnover == 1 and not further) and not any(
+            "statistics" in required_names(kind.outcome)[2:] for kind in self._kinds
+        )
+
+    @cached_property
+    def _kinds(self) -> set[type[Agent]]:
+        """The classes of the agents who are in this world, or may have stayed on in it."""
+        populations = [self.population, *(s.population for s in self.shocks if s.population)]
+        return {group.kind for population in populations for group in population.groups}
+
     @cached_property
     def _worlds(self) -> list[tuple[int, "Scenario"]]:
+        return self._after(self.shocks)
+
+    @cached_property
+    def _lasting_worlds(self) -> list[tuple[int, "Scenario"]]:
+        # Where nobody ever leaves, nobody of another population arrives.
+        shocks = [each if self.turnover else replace(each, population=None) for each in self.shocks]
+        return self._after([Shock(1), *shocks])
+
+    def _after(self, shocks: Sequence[Shock]) -> list[tuple[int, "Scenario"]]:
+        """The world from each of `shocks` on, with the period in which it begins."""
         worlds, world = [], self
-        for shock in sorted(self.shocks, key=lambda shock: shock.period):
+        for shock in sorted(shocks, key=lambda shock: shock.period):
             population = shock.population or world.population
             world = replace(
                 world,
                 population=population.changed(shock.change) if shock.change else population,
                 allocation=shock.allocation or world.allocation,
                 shocks=(),
+                statistics={},
+                constraints={},
             )
+            # Every world has the same statistics, though some groups may be missing from it.
+            shared = ("statistics", "constraints", "declared", "bounds", "_kinds")
+            vars(world).update({name: getattr(self, name) for name in shared})
             worlds.append((shock.period, world))
         return worlds

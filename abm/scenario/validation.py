@@ -1,9 +1,11 @@
 """Mistakes in a scenario, and sizes that make no sense or will not fit, refused before any run."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import psutil
 
-from abm._io.signatures import require_takes
+from abm._io.signatures import require_takes, require_takes_and_names
 from abm._numerics.arrays import Array
 from abm.agents.population import Group
 from abm.core.allocation import Allocation
@@ -15,7 +17,8 @@ MAX_PERIODS = 10_000_000
 
 def check_functions(scenario: Scenario) -> None:
     """A call with the wrong arguments would fail in the engine, with no line of the user's."""
-    require_takes("The objective", scenario.objective, "treatment", "outcome")
+    usual, further = ("treatment", "outcome"), ("rule", "statistics")
+    require_takes_and_names("The objective", scenario.objective, usual, further)
     if scenario.outcome_model:
         require_takes("outcome_model", scenario.outcome_model, "treatment", "given", "outcome")
     if scenario.arrivals:
@@ -77,10 +80,13 @@ def check_size(scenario: Scenario, agents: int, periods: int) -> None:
     if periods > MAX_PERIODS:
         raise InputError(f"A run has at most {MAX_PERIODS:,} periods; got {periods:,}.")
     per_agent = 8 * (len(policy.features) + 9) + policy.size
-    if scenario.allocation.competitive and not scenario.allocation.levels:  # types are kept a while
-        per_agent += 8 * (2 * len(policy.features) + 2)
+    waits = scenario.allocation.competitive or scenario.means_read_today
+    if waits and not scenario.needs_only_outcomes:  # types are kept a while
+        per_agent += 8 * (2 * len(policy.features) + policy.size + 8)
+    delays = scenario.delay.values() if isinstance(scenario.delay, Mapping) else [scenario.delay]
+    delay = max(delays, default=0)
     # Agents who return are all kept, with their play; so is every batch that is still to arrive.
-    per_agent *= 1 + scenario.delay + 6 * (scenario.turnover < 1) + 3 * bool(scenario.collectors)
+    per_agent *= 1 + delay + 6 * (scenario.turnover < 1) + 3 * bool(scenario.collectors)
     needed = agents * per_agent + periods * (1500 + 100 * policy.size)
     free = psutil.virtual_memory().available
     if needed > free:

@@ -22,7 +22,7 @@ class Arrivals:
 
     def __init__(self, stream: int, usual: int, features: int) -> None:
         self.stream, self._usual = stream, slice(0, usual)
-        self._most = _AHEAD // (usual * features)
+        self._most = _AHEAD // (usual * max(features, 1))
         self._ahead: _DrawnAhead | None = None
 
     def parts(

@@ -23,7 +23,10 @@ class BatchBuffer:
         self._agents, self._dropped = agents, set(COLUMNS) - {"value", *keep}
         self.columns: dict[str, Array] = {}
 
-    def write(self, who: slice | Array, **columns: Array) -> None:
+    def keeps(self, name: str) -> bool:
+        return name not in self._dropped
+
+    def write(self, who: slice | Array, **columns: Any) -> None:
         """Store the values of the agents at the positions `who`, in the order given."""
         for name, values in columns.items():
             if name in self._dropped:
@@ -62,7 +65,7 @@ def gathered(pieces: list[tuple[slice | Array, Array]]) -> Array:
     """One column, from the values at each of some positions. Together those run from 0."""
     if len(pieces) == 1:
         return pieces[0][1]
-    whole = np.empty(sum(len(values) for _, values in pieces))
+    whole = np.empty(sum(len(values) for _, values in pieces), pieces[0][1].dtype)
     for who, values in pieces:
         whole[who] = values
     return whole
@@ -70,8 +73,10 @@ def gathered(pieces: list[tuple[slice | Array, Array]]) -> Array:
 
 def scatter(target: Array, who: Any, values: Array, first: int = 0) -> None:
     """`target[..., who - first] = values`, several times as fast."""
-    if values.size:
-        rows = for_kernel(values, None).reshape(-1, values.shape[-1])
+    if target.dtype.char not in "?bilqfd":
+        target[..., who - first] = values
+    elif values.size:
+        rows = for_kernel(values, target.dtype).reshape(-1, values.shape[-1])
         _scatter(target.reshape(-1, target.shape[-1]), who, rows, first)
 
 

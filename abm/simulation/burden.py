@@ -11,14 +11,11 @@ import pandas as pd
 from abm._numerics.arrays import Array, same_for_all
 from abm._numerics.blocks import each_block
 from abm.agents.agent import Agent
-from abm.agents.best_response.solve import cost_of_acceptance
 from abm.core.clearing import BatchScores, Clearing
+from abm.scenario.statistics import BY
 from abm.simulation.buffer import gathered
 from abm.simulation.people import People
 from abm.simulation.period import Period
-
-BY = "__"
-"""Joins a measure to a group in a column's name."""
 
 type Sums = dict[str, tuple[Any, Any]]
 """For each measure, its total and the number of agents to whom it applies."""
@@ -79,11 +76,9 @@ class WhoPays:
             worth = self.qualified(responses.after)
         else:
             treatments = (same_for_all(level, size) for level in levels[:2])
-            out, inside = (context.value(each, responses.outcome(each)) for each in treatments)
+            out, inside = (people.value_of(each, people.outcome_at(each)) for each in treatments)
             worth = inside - out
-        burden = np.full(size, np.nan)
-        if people.agents.defines("effort"):
-            burden = cost_of_acceptance(people.agents, people.applied)
+        burden = people.burden if people.agents.defines("effort") else np.full(size, np.nan)
         honest, accepted = people.honest_score - responses.shift, people.treatment != levels[0]
         return _Standing(responses.part.who, worth, honest, accepted, burden)
 

@@ -19,6 +19,8 @@ QUANTILES = (10, 25, 50, 75, 90)
 BUILT_IN = ("period", "agents", "param", "realised_objective", "cutoff", "expected_cutoff", "score")
 RESERVED = {*BUILT_IN, *ESTIMATES, "objective", "regret", "deployed_regret"}
 RESERVED |= {"run", "learner", "seed", "replicate"}
+VIOLATION = "violation_"
+"""Begins the name of the column that says how far a statistic lay outside its bound."""
 
 
 class PeriodCollector(mesa.DataCollector):
@@ -35,9 +37,9 @@ class PeriodCollector(mesa.DataCollector):
         agent_reporters: Mapping[str, Any] | None = None,
     ) -> None:
         policy, self._extra = scenario.policy, scenario.collectors
-        self._statistics = scenario.allocation.statistics
-        own = [name for name in self._statistics if name != "cutoff"]
-        taken = set(RESERVED)
+        own = [name for name in scenario.allocation.statistics if name != "cutoff"]
+        own, self._bounds = [*own, *scenario.declared.names], scenario.bounds
+        taken = {*RESERVED, *(VIOLATION + name for name in self._bounds)}
         for kind, names in (
             ("statistic", own),
             ("collector", self._extra),
@@ -65,7 +67,7 @@ class PeriodCollector(mesa.DataCollector):
             "expected_cutoff": seen.expected_cutoff,
             "score": _score_quantiles(period),
         }
-        self._row.update(zip(self._statistics, seen.statistics, strict=True))
+        self._row.update(seen.statistics)
         for name, collect in self._extra.items():
             # A slice would keep its whole batch alive, and a dict might be changed later.
             self._row[name] = copy.deepcopy(collect(period))
@@ -102,6 +104,8 @@ class PeriodCollector(mesa.DataCollector):
                 columns |= {f"{name}_{label}": rows[:, j] for j, label in enumerate(labels)}
             elif example is not None:
                 columns[name] = values
+        for name, bound in self._bounds.items() if columns else ():
+            columns[VIOLATION + name] = bound.violation(np.array(columns[name]))
         return pd.DataFrame(columns | self.model_vars)
 
 
@@ -110,7 +114,7 @@ def _score_quantiles(period: Period) -> Array:
     step = 4 if period.agents >= 4096 else 1
     ranked = period.scores[::step].astype(np.float32)
     ranked.sort()
-    return ranked[_ranks(len(ranked))]
+    return ranked[_ranks(len(ranked))] if len(ranked) else np.full(len(QUANTILES), np.nan)
 
 
 @functools.lru_cache(maxsize=64)

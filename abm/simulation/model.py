@@ -2,7 +2,6 @@
 
 import io
 import pickle
-from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -16,7 +15,7 @@ from mesa.agentset import AgentSet
 
 from abm._numerics.blocks import computing
 from abm._numerics.streams import key, run_key
-from abm.core.batch import COLUMNS, Batch
+from abm.core.batch import COLUMNS
 from abm.core.offer import Offer
 from abm.errors import InputError, RunError
 from abm.learning.learner import Learner
@@ -24,10 +23,11 @@ from abm.learning.planner import Planner
 from abm.scenario.scenario import Scenario
 from abm.scenario.validation import check_size
 from abm.simulation.collectors import PeriodCollector
+from abm.simulation.deliveries import Deliveries
 from abm.simulation.individuals import Individual, as_agent_set, check_count
 from abm.simulation.period import Period
 from abm.simulation.scheduler import Phase, Scheduler
-from abm.simulation.timeline import Timeline
+from abm.simulation.timeline import PublicRecord, Timeline
 from abm.simulation.trial import public_problem
 
 
@@ -50,6 +50,7 @@ class Simulation(mesa.Model):
             learner recommends.
         period: The latest `Period`.
         offers: Each period's `Offer`.
+        history: What was public in each period, from which its agents can be rebuilt.
         watchers: Functions to be called with every `Period`, once its outcomes are known.
         datacollector: A `mesa.DataCollector`, whose `get_model_vars_dataframe()` is `table()`.
 
@@ -80,23 +81,26 @@ class Simulation(mesa.Model):
         self.definition = scenario
         self.size, self.threads = scenario.agents if agents is None else agents, threads
         self.offers: list[Offer] = []
+        self.history: list[PublicRecord] = []
         self.watchers: list[Callable[[Period], None]] = []
         self.datacollector = PeriodCollector(scenario, model_reporters, agent_reporters)
         self._collector = self.datacollector  # which a Mesa user may replace with their own
         self._columns = COLUMNS if scenario.collectors else learner.reads
-        self._undelivered: deque[Batch] = deque()
         self._people: tuple[int, AgentSet[Individual]] | None = None
         # A learner that reads no data has nothing to wait for.
-        self._delay = scenario.delay if learner.reads else 0
         self._revise_every = scenario.revise_every if learner.reads else 1
 
         check_size(scenario, self.size, 1)
         problem = public_problem(scenario, self.size, key(stream, "learner"))
         if objection := learner.objection(problem):
             raise InputError(f"{type(learner).__name__} does not apply here: {objection}.")
+        self._deliveries = Deliveries(scenario, problem.outcome_names)
+        self._immediate = self._deliveries.immediate or not learner.reads
         with self._running():
             self.timeline = Timeline(scenario, self.size, stream)
             baseline = self.timeline.baseline(problem) if learner.needs_baseline else None
+            if baseline and learner.participants_only:
+                baseline = baseline.participants
             self.planner = Planner(self, learner, problem, learner.begin(problem, baseline))
 
         self.scheduler = Scheduler(self)
@@ -118,15 +122,19 @@ class Simulation(mesa.Model):
         yield Phase.PLAY
         period.report(self._columns)  # agents form beliefs, and report
         period.clear()  # the allocation turns their scores into public numbers
+        period.take_statistics()  # the scenario's own, which outcomes may read
         period.treat(self.planner.problem)  # treatments, outcomes and the objective
+        self.history.append(PublicRecord.of(period))
         self._collector.observe(period)
         for watcher in self.watchers:
             watcher(period)
+        if not self._immediate:  # each late outcome is an event of its own
+            for time in self._deliveries.send(period.seen):
+                self.scheduler.once(time, Phase.DELIVER, self._deliver)
 
         yield Phase.LEARN
-        self._undelivered.append(period.seen)
-        if len(self._undelivered) > self._delay:
-            self.planner.learn(self._undelivered.popleft())
+        if self._immediate:
+            self.planner.learn(period.seen)
         self._collector.record(self, self.planner.state)
         self.timeline.close_period(period)  # those who return carry their history on
 
@@ -175,6 +183,10 @@ class Simulation(mesa.Model):
         packed = io.BytesIO()
         _Pickler(packed, pickle.HIGHEST_PROTOCOL).dump(self)
         return pickle.loads, (packed.getvalue(),)
+
+    def _deliver(self) -> None:
+        for batch, is_due in self._deliveries.receive(int(self.time)):
+            (self.planner.learn if is_due else self.planner.hear)(batch)
 
     def _announce_allocation(self) -> None:
         """The planner knows of a new capacity or threshold, but not of other shocks."""

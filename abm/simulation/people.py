@@ -1,34 +1,164 @@
-"""Everything about each agent in a period, private types included: for traces and collectors."""
+"""What becomes of some agents once they have reported: treatments, outcomes and the objective.
 
+The simulation, the oracle and traces all go through these classes. Each attribute is a column,
+worked out when it is first asked for.
+"""
+
+import copy
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from abm._numerics.arrays import Array
-from abm._numerics.sums import dot
-from abm.agents.agent import true_features
+from abm._io.signatures import required_names
+from abm._numerics.arrays import Array, read_only
+from abm._numerics.streams import Source
+from abm._numerics.sums import dot, select
+from abm.agents.agent import Agent, true_features
 from abm.agents.beliefs import Belief
+from abm.agents.best_response.solve import cost_of_acceptance
 from abm.agents.fields import fields_of
-from abm.core.clearing import Clearing
-from abm.simulation.responses import PeriodContext, Responses, as_features
+from abm.agents.population import Part, as_block
+from abm.core.batch import Outcome
+from abm.core.distributions import Random
+from abm.simulation.responses import PeriodContext, Responses, as_features, outcome_of
+from abm.simulation.today import Today
 
 
-class People:
-    """One group's members in a block. Each attribute is a column, worked out when first asked for;
-    it is NaN where the agents' class does not say (no `effort`, say)."""
+class Treated:
+    """Agents at the positions `who`, of whom only their `standing` and their outcome under any
+    treatment are known. That is all that most periods need."""
 
-    def __init__(self, responses: Responses, context: PeriodContext, clearing: Clearing) -> None:
-        self.responses, self.context, self._clearing = responses, context, clearing
-        self.group, self.agents = responses.part.group.name, responses.part.agents
-        self._size = responses.part.source.agents
+    standing: Array
+    """The score with its noise, less the agent's own shift of the cutoffs."""
+    outcome_at: Callable[[Array], Outcome]
+
+    def __init__(
+        self, who: slice | Array, source: Source, context: PeriodContext, today: Today
+    ) -> None:
+        self.who, self.source, self.context, self.today = who, source, context, today
+
+    @cached_property
+    def treatment(self) -> Array:
+        return self._assigned()
+
+    @cached_property
+    def outcome(self) -> Outcome:
+        return self.outcome_at(self.treatment)
+
+    @cached_property
+    def value(self) -> Array:
+        """Each agent's worth to the planner."""
+        return self.context.value(self.treatment, self.outcome)
+
+    def _assigned(self) -> Array:
+        allocation, clearing = self.context.world.allocation, self.today.clearing
+        if self.context.randomised and allocation.levels:
+            heads = self.source.uniforms("trial", 1)[0] < 0.5
+            return np.where(heads, allocation.levels[-1], allocation.levels[0])
+        return allocation.assign(clearing.break_ties(self.standing, self.who), clearing.statistics)
+
+
+class People(Treated):
+    """One group's members in a block, private types included. A column is NaN where the agents'
+    class does not say (no `effort`, say)."""
+
+    def __init__(self, responses: Responses, context: PeriodContext, today: Today) -> None:
+        part = responses.part
+        super().__init__(part.who, part.source, context, today)
+        self.responses, self.agents = responses, part.agents
+        self.group, self.size = part.group.name, part.source.agents
+
+    def given(self, treatment: Array) -> Self:
+        """The same people, had they got this `treatment`."""
+        other = copy.copy(self)
+        for later in ("outcome", "_outcome_if_in", "value"):
+            vars(other).pop(later, None)
+        other.treatment = self._unless_opted_out(treatment, self._no_treatment)
+        return other
+
+    def look_up(self, name: str) -> Any:
+        """What a user's function gets for an argument of this `name`."""
+        match name:
+            case "agents":
+                return self.responses.after
+            case "truth":
+                return self._truth
+            case "report":
+                return self._shown
+            case "rule":
+                return self.responses.offered
+            case "score":
+                return self.responses.score
+            case "statistics":
+                return self.today.seen_by(self.responses.part)
+        return getattr(self, name)
+
+    # From scores to the objective.
+
+    @cached_property
+    def score(self) -> Array:
+        """Noise included."""
+        return self.responses.noisy_score()
+
+    @cached_property
+    def standing(self) -> Array:  # type: ignore[override]
+        """One who has opted out stands below everybody."""
+        if not self.context.world.allocation.competitive:
+            return self.score
+        return self._unless_opted_out(self.score - self.responses.shift, -np.inf)
+
+    @cached_property
+    def treatment(self) -> Array:
+        return self._unless_opted_out(self._assigned(), self._no_treatment)
+
+    def outcome_at(self, treatment: Array) -> Outcome:  # type: ignore[override]
+        agents = self.responses.after
+        return outcome_of(
+            agents, treatment, self._more(type(agents).outcome, 2, "outcome", "value")
+        )
+
+    @cached_property
+    def outcome(self) -> Outcome:
+        found = self._outcome_if_in
+        if self.responses.opted_out is not None and isinstance(found, Mapping):
+            return {name: self._unless_opted_out(each, 0.0) for name, each in found.items()}
+        return self._unless_opted_out(found, 0.0)
+
+    @cached_property
+    def value(self) -> Array:
+        return self._unless_opted_out(self.value_of(self.treatment, self._outcome_if_in), 0.0)
+
+    def value_of(self, treatment: Array, outcome: Outcome) -> Array:
+        """The objective of these agents, with any `treatment` and `outcome`."""
+        more = self._more(self.context.world.objective, 2, "value")
+        return self.context.value(treatment, outcome, more)
+
+    def carried(self) -> Agent:
+        """The agents as they would return in the next period."""
+        agents = self.responses.after
+        if agents.defines("carry"):
+            more = self._more(type(agents).carry, 3)
+            agents = agents.carry(Random(self.source, "carry"), read_only(self.treatment), **more)
+        return as_block(agents, self.size)
+
+    def returning(self) -> Part:
+        """Their part of the block, with the agents as they would return."""
+        return self.responses.part._replace(agents=self.carried())
+
+    # What can be said of their reports.
 
     @cached_property
     def positions(self) -> Array:
-        who = self.responses.part.who
-        return np.arange(who.start, who.stop) if isinstance(who, slice) else who
+        return np.r_[self.who]
+
+    @cached_property
+    def opted_out(self) -> Array:
+        found = self.responses.opted_out
+        return np.zeros(self.size, bool) if found is None else found
 
     @cached_property
     def truth(self) -> Array:
@@ -40,18 +170,13 @@ class People:
 
     @cached_property
     def manipulation(self) -> Array:
-        return np.sqrt(dot(self.move, self.move))
+        return np.sqrt(dot(self.move, self.move)) if len(self.move) else np.zeros(self.size)
 
     @cached_property
     def real_change(self) -> Array:
         """The part of the move that changed the true features."""
         after = true_features(self.responses.after, self.responses.offered)
         return as_features(after, len(self.truth), self.responses.part) - self.truth
-
-    @cached_property
-    def score(self) -> Array:
-        """Noise included."""
-        return self.responses.noisy_score()
 
     @cached_property
     def honest_score(self) -> Array:
@@ -61,32 +186,27 @@ class People:
     @cached_property
     def cutoff(self) -> Array:
         """The lowest cutoff that applied to each agent."""
-        cutoff = self.context.world.allocation.lowest_cutoff(self._clearing.public)
-        return np.full(self._size, np.nan if cutoff is None else cutoff) + self.responses.shift
+        cutoff = self.context.world.allocation.lowest_cutoff(self.today.clearing.public)
+        return np.full(self.size, np.nan if cutoff is None else cutoff) + self.responses.shift
 
     @cached_property
     def applied(self) -> Belief:
         """The rule that was really offered, with the cutoffs and statistics that really applied."""
-        offered = self.responses.offered
-        statistics = dict(zip(offered.statistics, self._clearing.public, strict=False))
+        offered, today = self.responses.offered, self.today.seen_by(self.responses.part)
+        statistics = {name: today.get(name, value) for name, value in offered.statistics.items()}
         return replace(offered, cutoff=self.cutoff, statistics=statistics)
-
-    @cached_property
-    def treatment(self) -> Array:
-        responses, clearing = self.responses, self._clearing
-        standing = clearing.break_ties(self.score - responses.shift, responses.part.who)
-        return self.context.world.allocation.assign(standing, clearing.statistics)
-
-    @cached_property
-    def outcome(self) -> Array:
-        return self.responses.outcome(self.treatment)
 
     @cached_property
     def cost(self) -> Array:
         if not self.agents.defines("effort"):
-            return np.full(self._size, np.nan)
+            return np.full(self.size, np.nan)
         paid = self.agents.effort()(self._shown - self._truth)
         return np.where(self.manipulation > 0, paid, 0.0)
+
+    @cached_property
+    def burden(self) -> Array:
+        """The least cost of reaching the lowest cutoff, whether or not it is paid."""
+        return cost_of_acceptance(self.agents, self.applied)
 
     @cached_property
     def utility(self) -> Array:
@@ -105,19 +225,28 @@ class People:
         found: dict[str, Any] = {"agent": ids, "group": self.group}
         for name, values in fields_of(self.agents).items():
             found |= _named(f"type_{name}", values)
-        reacts = np.broadcast_to(responses.belief.reacts, self._size)
+        reacts = np.broadcast_to(responses.belief.reacts, self.size)
         found |= _named("belief", np.where(reacts, responses.belief.params, np.nan), policy.names)
         if len(responses.belief.cutoffs):
             found["expected_cutoff"] = np.where(reacts, responses.belief.cutoff, np.nan)
-        offers = np.broadcast_to(responses.offered.params, (policy.size, self._size))
+        for name in self.context.world.declared.names:
+            found[f"expected_{name}"] = np.where(reacts, responses.belief.statistics[name], np.nan)
+        offers = np.broadcast_to(responses.offered.params, (policy.size, self.size))
         found |= _named("offer", offers, policy.names)
+        if responses.opted_out is not None:
+            found["opted_out"] = responses.opted_out
         found |= _named("true", self.truth, policy.features)
         found |= _named("report", responses.report, policy.features)
         for name in ("manipulation", "honest_score", "score", "cutoff", "treatment", "outcome"):
             found |= _named(name, getattr(self, name))
-        found["value"] = self.context.value(self.treatment, self.outcome)
-        found |= {"cost": self.cost, "utility": self.utility, "gain": self.gain}
+        found |= {"value": self.value, "cost": self.cost}
+        found |= {"utility": self.utility, "gain": self.gain}
         return pd.DataFrame(found, index=pd.Index(self.positions, name="position"))
+
+    @cached_property
+    def _outcome_if_in(self) -> Outcome:
+        """Also of those who have opted out, as if they had not."""
+        return self.outcome_at(self.treatment)
 
     @cached_property
     def _truth(self) -> Array:
@@ -126,17 +255,37 @@ class People:
 
     @property
     def _shown(self) -> Array:
-        return self.responses.report.reshape(np.shape(self._truth))
+        return self.responses.report[0] if self.responses.flat else self.responses.report
+
+    @property
+    def _no_treatment(self) -> float:
+        return (self.context.world.allocation.levels or (0.0,))[0]
+
+    def _unless_opted_out(self, values: Any, otherwise: float) -> Any:
+        opted_out = self.responses.opted_out
+        return values if opted_out is None else select(opted_out, otherwise, values)
+
+    def _more(self, function: Callable[..., Any], usual: int, *before: str) -> dict[str, Any]:
+        """The arguments that `function` names after its `usual` ones. It is called `before` some
+        things are known, and so cannot read statistics of those."""
+        return {
+            name: self.today.seen_by(self.responses.part, before)
+            if name == "statistics"
+            else self.look_up(name)
+            for name in required_names(function)[usual:]
+        }
 
     def _utility(self, report: Array) -> Array:
         if not (self.agents.defines("effort") or self.agents.defines("utility")):
-            return np.full(self._size, np.nan)
+            return np.full(self.size, np.nan)
         return self.agents.utility(report, self.applied)
 
 
-def _named(name: str, values: Array, labels: Any = None) -> dict[str, Array]:
+def _named(name: str, values: Outcome, labels: Any = None) -> dict[str, Array]:
+    if isinstance(values, Mapping):
+        return {f"{name}_{label}": row for label, row in values.items()}
     if values.ndim == 1:
         return {name: values}
-    rows = values.reshape(-1, values.shape[-1])
+    rows = values.reshape(-1, values.shape[-1]) if values.size else ()
     labels = labels or range(1, len(rows) + 1)
     return {f"{name}_{label}": row for label, row in zip(labels, rows, strict=True)}

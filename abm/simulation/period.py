@@ -2,45 +2,36 @@
 
 import copy
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from abm._numerics.arrays import Array, same_for_all
 from abm._numerics.blocks import BLOCK, blocks, each_block
-from abm._numerics.streams import Source
-from abm._numerics.sums import over_agents
+from abm._numerics.sums import over_agents, select
 from abm.agents.population import Part
-from abm.core.batch import COLUMNS, Batch, Problem
+from abm.core.batch import COLUMNS, Batch, Problem, as_rows
 from abm.core.clearing import BatchScores, Clearing
+from abm.core.statistics import Mean
 from abm.errors import RunError
 from abm.simulation.arrivals import Arrivals
 from abm.simulation.buffer import BatchBuffer, gathered
-from abm.simulation.people import People
+from abm.simulation.means import Averaging
+from abm.simulation.people import People, Treated
 from abm.simulation.potential_outcomes import PotentialOutcomes
-from abm.simulation.responses import PeriodContext, Responses, outcome_of, require_finite
-
-
-class _Scored(NamedTuple):
-    """The little that is kept of some agents between their reports and their treatments."""
-
-    who: slice | Array
-    source: Source
-    outcome: Callable[[Array], Array]
-    """Their outcomes, given their treatments."""
-    score: Array | None
-    """None if it is in the buffer, as a part of everybody's."""
+from abm.simulation.responses import PeriodContext, require_finite
+from abm.simulation.today import Today
 
 
 class Period:
-    """A period, as collectors and watchers get it: its `number`, its number of `agents`, the public
-    `batch`, and the private `frame()`.
+    """A period, as collectors and watchers get it: its `number`, its number of `agents`, its
+    `statistics`, the public `batch`, and the private `frame()`.
 
-    What a block of agents does follows from the context and the run's streams alone. So it can be
-    worked out again at any time, and looking changes nothing.
+    What a block of agents does follows from what is public and from the run's streams alone. So it
+    can be worked out again at any time, and looking changes nothing.
     """
 
     seen: Batch
@@ -49,7 +40,6 @@ class Period:
     """The first block's, which are a random sample when there are more."""
     mean: float
     """Of the objective."""
-    clearing = Clearing()
 
     def __init__(
         self,
@@ -60,42 +50,66 @@ class Period:
         residents: dict[int, list[Part]] | None = None,
     ) -> None:
         self.number, self.agents, self.context, self._arrivals = number, agents, context, arrivals
+        self.today = Today(context.world)
         self.residents = residents
         """Each block's agents, by its first position, where they are not drawn afresh."""
-        self._responses: dict[int, list[Responses]] = {}
-        self._waiting: dict[int, list[_Scored]] = {}
+        self.carried: dict[int, list[Part]] = {}
+        """The same as they would return, if that was worked out along with their outcomes."""
+        self._kept: dict[int, list[People]] = {}
+        self._waiting: dict[int, Sequence[Treated]] = {}
 
-    # The steps, in the order in which `Simulation._one_period` takes them.
+    # The steps, in the order in which `Simulation._one_period` takes them. Each takes a pass over
+    # the blocks only if the next step needs something of everybody. Otherwise it is put off, so
+    # that a block goes through several steps while it is in the processor's cache.
 
     def report(self, keep: Iterable[str] = COLUMNS) -> None:
-        """Agents form beliefs, report and are scored. The batch will have the columns to `keep`.
-
-        If nobody's treatment depends on the others, each block puts this off until just before it
-        is treated, so that it goes through the period while it is in the processor's cache.
-        """
+        """Agents form beliefs, report and are scored. The batch will have the columns to `keep`."""
         self._buffer = BatchBuffer(self.agents, keep)
         if self.context.world.allocation.competitive:
-            scored = each_block(lambda block: (block.start, self._score(block)), self.agents)
-            self._waiting = dict(scored)
+            each_block(self._reported, self.agents)
 
     def clear(self) -> None:
         """The allocation turns everybody's scores into its public numbers, if it has any."""
-        if self._waiting:
-            scores = BatchScores(self._buffer.columns["standing"], self.lottery)
-            self.clearing = self.context.world.allocation.cleared(scores)
+        world = self.context.world
+        if world.allocation.competitive:
+            scores = BatchScores(self._buffer.columns["standing"], self.lottery, world.has_opt_outs)
+            self.today.clearing = world.allocation.cleared(scores)
+
+    def take_statistics(self) -> None:
+        """Take those of the scenario's statistics that today's outcomes or objective read."""
+        for means in self.context.world.means_read_today:
+            if averaging := self._averaging(means):
+                sums = each_block(partial(self._sums, averaging), self.agents)
+                self.today.add(averaging.finish(sums))
 
     def treat(self, problem: Problem) -> None:
-        """Agents get their treatments and outcomes follow, which leaves the batch in `seen`."""
-        if self._waiting:  # each block reads its standings just before it writes its objectives
-            self._buffer.reuse("standing", "value")
-        self.mean = sum(each_block(self._treat, self.agents)) / self.agents
-        columns: Any = map(self._buffer.columns.get, COLUMNS)
+        """Agents get their treatments, outcomes follow, and the other statistics are taken. That
+        leaves the batch in `seen`."""
+        world, buffer = self.context.world, self._buffer
+        if world.allocation.competitive:  # a block reads its standings before it writes its values
+            buffer.reuse("standing", "value")
+        averaging = self._averaging(world.declared.means) if world.statistics else None
+        totals, sums = zip(*each_block(partial(self._treat, averaging), self.agents), strict=True)
+        self.mean = sum(totals) / self.agents
+        if averaging:
+            self.today.add(averaging.finish(sums))
         del self._buffer
-        allocation, statistics = self.context.world.allocation, self.clearing.public
-        cutoff = allocation.lowest_cutoff(statistics) if statistics else None
-        expected = None if cutoff is None else self.context.cutoff
-        public: Any = cutoff, expected, statistics
-        self.seen = Batch(problem, self.context.offer, *columns, *public)
+        statistics, cutoff, expected = self.today.statistics, None, None
+        if world.allocation.competitive:
+            cutoff = world.allocation.lowest_cutoff(self.today.clearing.public)
+            expected = None if cutoff is None else self.context.cutoff
+        found: Any = map(buffer.columns.get, COLUMNS)
+        public: Any = cutoff, expected, statistics, self.number
+        marks: Any = buffer.columns.get("ids"), buffer.columns.get("opted_out")
+        self.seen = Batch(problem, self.context.offer, *found, *public, *marks)
+
+    def play(self, problem: Problem, keep: Iterable[str] = COLUMNS) -> Batch:
+        """All of the steps, for a period that no learner takes part in."""
+        self.report(keep)
+        self.clear()
+        self.take_statistics()
+        self.treat(problem)
+        return self.seen
 
     # What can be looked at afterwards.
 
@@ -110,30 +124,23 @@ class Period:
         return again.seen
 
     @property
+    def statistics(self) -> dict[str, float]:
+        """The allocation's and the scenario's own, by name."""
+        return self.today.statistics
+
+    @property
+    def clearing(self) -> Clearing:
+        return self.today.clearing
+
+    @property
     def lottery(self) -> int:
         """The key of the stream that breaks this period's ties."""
         return self._arrivals.stream + self.number
 
-    def responses(self, block: slice, by_group: bool = True) -> list[Responses]:
-        """What each group did in one block. It is quicker if groups need not be told apart."""
-        if block.start in self._responses:
-            return self._responses[block.start]
-        world = self.context.world
-        if self.residents:
-            parts = self.residents[block.start]
-        else:
-            parts = self._arrivals.parts(world.population, self.number, block, by_group)
-        found = [self.context.respond(part) for part in parts]
-        room = 16 * BLOCK if world.collectors else BLOCK  # collectors will ask again
-        if self.residents or (by_group and self.agents <= room):
-            self._responses[block.start] = found
-        return found
-
     def people(self, block: slice | None = None) -> Iterator[People]:
         """Each group's members in one of `blocks(self.agents)`, or in all of them."""
         for each in [block] if block else blocks(self.agents):
-            for responses in self.responses(each):
-                yield People(responses, self.context, self.clearing)
+            yield from self._people(each)
 
     def frame(self, block: slice | None = None) -> pd.DataFrame:
         """A row for each agent of one `block` or of all, private type included, by position."""
@@ -142,61 +149,95 @@ class Period:
     def __repr__(self) -> str:
         return f"<Period {self.number} of {self.agents:,} agents>"
 
-    def _score(self, block: slice) -> list[_Scored]:
-        world, scores, scored = self.context.world, [], []
-        allocation, buffer = world.allocation, self._buffer
-        for responses in self.responses(block, by_group=bool(world.collectors)):
-            part, score = responses.part, responses.noisy_score()
-            scores.append((part.who, score))
-            buffer.write(part.who, draws=responses.draws, reports=responses.report, score=score)
-            outcome: Callable[[Array], Array] = partial(outcome_of, responses.after)
-            if not allocation.competitive:
-                scored.append(_Scored(part.who, part.source, outcome, score))
-                continue
-            require_finite(score, "score", part, responses.offered)
-            # A shift of one agent's cutoffs counts as the opposite shift of its score.
-            buffer.write(part.who, standing=score - responses.shift)
-            if allocation.levels and self.agents > BLOCK:
-                outcome = PotentialOutcomes(responses.after, len(score), allocation.levels)
-            scored.append(_Scored(part.who, part.source, outcome, None))
-        if block.start == 0:
-            self.scores = gathered(scores)
-        return scored
+    def _people(self, block: slice, by_group: bool = True) -> list[People]:
+        """It is quicker if groups need not be told apart."""
+        if block.start in self._kept:
+            return self._kept[block.start]
+        context, world = self.context, self.context.world
+        if self.residents:
+            parts = self.residents[block.start]
+        else:
+            parts = self._arrivals.parts(world.population, self.number, block, by_group)
+        found = [People(context.respond(part), context, self.today) for part in parts]
+        room = 16 * BLOCK if world.collectors else BLOCK  # collectors will ask again
+        if (by_group or self.residents) and self.agents <= room:
+            self._kept[block.start] = found
+        return found
 
-    def _treat(self, block: slice) -> float:
-        """Write down how a block fared, and return its total objective."""
-        context, total = self.context, 0.0
-        allocation = context.world.allocation
-        for who, source, outcome_at, score in self._waiting.pop(block.start, None) or self._score(
-            block
-        ):
-            if context.honest and allocation.levels:
-                # A baseline is a randomised trial: it shows outcomes on both sides of any cutoff.
-                heads = source.uniforms("trial", 1)[0] < 0.5
-                treatment = np.where(heads, allocation.levels[-1], allocation.levels[0])
-            else:
-                standing = self._buffer.columns["standing"][who] if score is None else score
-                standing = self.clearing.break_ties(standing, who)
-                treatment = allocation.assign(standing, self.clearing.statistics)
-            outcome = outcome_at(treatment)
-            value = context.value(treatment, outcome)
-            if not math.isfinite(total := total + over_agents(value)):
+    def _reported(self, block: slice) -> Sequence[Treated]:
+        """A block's people, who have reported and are waiting for their treatments."""
+        if block.start in self._waiting:
+            return self._waiting[block.start]
+        world, buffer = self.context.world, self._buffer
+        found = self._people(block, by_group=world.tells_groups_apart)
+        waiting: list[Treated] = []
+        for people in found:
+            responses, report, score = people.responses, people.responses.report, people.score
+            if world.has_opt_outs:  # the planner sees no report of those who do
+                buffer.write(people.who, opted_out=people.opted_out)
+                report = (
+                    select(people.opted_out, np.nan, report) if buffer.keeps("reports") else report
+                )
+                score = select(people.opted_out, np.nan, score) if buffer.keeps("score") else score
+            buffer.write(people.who, draws=responses.draws, reports=report, score=score)
+            if self.residents:
+                buffer.write(people.who, ids=responses.part.ids)
+            waiting.append(
+                self._wait_for_clearing(people) if world.allocation.competitive else people
+            )
+        if block.start == 0:
+            self.scores = gathered([(people.who, people.score) for people in found])
+            if world.has_opt_outs:
+                self.scores = self.scores.compress(~gathered([(p.who, p.opted_out) for p in found]))
+        self._waiting[block.start] = waiting
+        return waiting
+
+    def _wait_for_clearing(self, people: People) -> Treated:
+        world, responses = self.context.world, people.responses
+        require_finite(people.score, "score", responses.part, responses.offered)
+        self._buffer.write(people.who, standing=people.standing)
+        if self.agents > BLOCK and world.needs_only_outcomes and not self._kept:
+            return PotentialOutcomes.of(people, self._buffer.columns["standing"])
+        return people
+
+    def _averaging(self, means: Sequence[Mean]) -> Averaging | None:
+        """For those of `means` that are still to be taken, if any are."""
+        left = self.today.lacking(means)
+        return Averaging(left, self.agents) if left else None
+
+    def _sums(self, averaging: Averaging, block: slice) -> Array:
+        everyone: Any = self._reported(block)
+        return sum(map(averaging.sums, everyone))  # type: ignore[return-value]
+
+    def _treat(self, averaging: Averaging | None, block: slice) -> tuple[float, Array | None]:
+        """Write down how a block fared. Returns its total objective, and its sums for
+        `averaging`."""
+        world, total = self.context.world, 0.0
+        everyone: Any = self._reported(block)
+        for people in everyone:
+            if not math.isfinite(total := total + over_agents(people.value)):
                 self._explain_not_finite(block)
-            if context.world.selective and allocation.levels:
-                outcome = np.where(treatment != allocation.levels[0], outcome, np.nan)
-            self._buffer.write(who, treatment=treatment, outcome=outcome, value=value)
-        return total
+            self._buffer.write(people.who, treatment=people.treatment, value=people.value)
+            if self._buffer.keeps("outcome"):
+                outcome = as_rows(people.outcome)
+                if world.selective and (levels := world.allocation.levels):
+                    outcome = np.where(people.treatment != levels[0], outcome, np.nan)
+                self._buffer.write(people.who, outcome=outcome)
+        sums = self._sums(averaging, block) if averaging else None
+        if self.residents and not world.carry_reads_statistics:
+            self.carried[block.start] = [people.returning() for people in everyone]
+        del self._waiting[block.start]
+        return total, sums
 
     def _explain_not_finite(self, block: slice) -> None:
         """Stop the run, naming the first agent and step at which a number was not finite."""
-        in_trial = self.context.world.allocation.levels if self.context.honest else None
+        in_trial = self.context.world.allocation.levels if self.context.randomised else None
         for people in self.people(block):
-            responses = people.responses
-            whose = responses.part, responses.offered
+            whose = people.responses.part, people.responses.offered
             require_finite(people.score, "score", *whose)
-            tried = [same_for_all(level, len(people.score)) for level in (in_trial or ())[::-1]]
-            for treatment in tried or [people.treatment]:
-                require_finite(treatment, "treatment", *whose)
-                require_finite(outcome := responses.outcome(treatment), "outcome", *whose)
-                require_finite(self.context.value(treatment, outcome), "objective", *whose)
+            tried = [people.given(same_for_all(w, people.size)) for w in (in_trial or ())[::-1]]
+            for each in tried or [people]:
+                require_finite(each.treatment, "treatment", *whose)
+                require_finite(as_rows(each.outcome), "outcome", *whose, self.statistics)
+                require_finite(each.value, "objective", *whose, self.statistics)
         raise RunError("the objective is too large to add up.")

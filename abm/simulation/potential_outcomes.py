@@ -4,38 +4,35 @@ Between reports and treatments a large batch waits for its scores to clear. Wher
 few treatments, its outcomes under each take far less memory, and so time, than its agents' types.
 """
 
-from collections.abc import Sequence
+from typing import Any
 
-import numpy as np
-
-from abm._numerics.arrays import Array, for_kernel, same_for_all
-from abm._numerics.compiling import compiled
-from abm.agents.agent import Agent
-from abm.simulation.responses import outcome_of
+from abm._numerics.arrays import Array, same_for_all
+from abm._numerics.sums import select
+from abm.simulation.people import People, Treated
 
 
-class PotentialOutcomes:
-    """Of so many `agents` as `size`, at each of the `levels`. Call it with their treatments."""
+class PotentialOutcomes(Treated):
+    """All that is kept of `people`, whose standings are in the batch's column `standings`."""
 
-    def __init__(self, agents: Agent, size: int, levels: Sequence[float]) -> None:
-        self._levels = levels
-        outcomes = (outcome_of(agents, same_for_all(level, size)) for level in levels)
+    def __init__(self, people: People, standings: Array, outcomes: dict[float, Array]) -> None:
+        super().__init__(people.who, people.source, people.context, people.today)
+        self._standings = standings
         # A view of a field would keep all of that field in memory.
-        self._outcomes = [each if each.base is None else each.copy() for each in outcomes]
+        self._outcomes = [(w, y if y.base is None else y.copy()) for w, y in outcomes.items()]
 
-    def __call__(self, treatment: Array) -> Array:
-        chosen, shape = self._outcomes[0], (-1, len(treatment))
-        for level, outcome in zip(self._levels[1:], self._outcomes[1:], strict=True):
-            rows = (for_kernel(each).reshape(shape) for each in (outcome, chosen))
-            chosen = np.empty(outcome.shape)
-            _select(chosen.reshape(shape), for_kernel(treatment), level, *rows)
+    @classmethod
+    def of(cls, people: People, standings: Array) -> Treated:
+        """`people` themselves, if their outcomes have names."""
+        levels = people.context.world.allocation.levels or ()
+        outcomes: Any = {w: people.outcome_at(same_for_all(w, people.size)) for w in levels}
+        return people if isinstance(outcomes[levels[0]], dict) else cls(people, standings, outcomes)
+
+    @property
+    def standing(self) -> Array:  # type: ignore[override]
+        return self._standings[self.who]
+
+    def outcome_at(self, treatment: Array) -> Array:  # type: ignore[override]
+        chosen = self._outcomes[0][1]
+        for level, outcome in self._outcomes[1:]:
+            chosen = select(treatment == level, outcome, chosen)
         return chosen
-
-
-@compiled(nogil=True)
-def _select(out: Array, treatment: Array, level: float, at_level: Array, otherwise: Array) -> None:
-    """`np.where`, without the branch that random treatments make it mispredict."""
-    for row in range(len(out)):
-        for i in range(len(treatment)):
-            one, other = at_level[row, i], otherwise[row, i]
-            out[row, i] = one if treatment[i] == level else other

@@ -3,8 +3,8 @@
 The simulation, the oracle and traces all go through `PeriodContext.respond`.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,11 +15,14 @@ from abm.agents.agent import Agent, true_features
 from abm.agents.beliefs import Belief, Information, Myopic, Signal
 from abm.agents.fields import as_numbers, fields_of
 from abm.agents.population import Part
+from abm.core.batch import Outcome
+from abm.core.clearing import Clearing
 from abm.core.distributions import Random
 from abm.core.offer import Offer
 from abm.core.policy import Linear
 from abm.errors import InputError, RunError
 from abm.scenario.scenario import Scenario
+from abm.simulation.today import Today, own_view
 
 _FLOAT = np.dtype(float)
 
@@ -43,6 +46,10 @@ class Responses(NamedTuple):
     """Before noise."""
     after: Agent
     """The agents once their reports have had any real effect."""
+    flat: bool
+    """Whether their own methods take their one feature without a feature axis."""
+    opted_out: Array | None
+    """None for a class of agents who never do."""
 
     def noisy_score(self) -> Array:
         noise = self.offered.policy.noise
@@ -50,8 +57,17 @@ class Responses(NamedTuple):
             return self.score
         return self.score + noise.ppf(self.part.source.uniforms("noise", 1)[0])
 
-    def outcome(self, treatment: Array) -> Array:
-        return outcome_of(self.after, treatment)
+
+class _Choice(NamedTuple):
+    """The start of `Responses`, before it is known who opts out."""
+
+    part: Part
+    draws: Array
+    offered: Belief
+    shift: Any
+    belief: Belief
+    shown: Array
+    """The report, as the agents' own method gave it."""
 
 
 @dataclass(eq=False)
@@ -61,7 +77,7 @@ class PeriodContext:
     world: Scenario
     offer: Offer
     expected: Sequence[float]
-    """The allocation's statistics, as they were last seen."""
+    """The statistics as they were last seen, in the order of `Scenario.statistic_names`."""
     cutoff: float
     """The lowest cutoff, as it was announced or last seen; 0 if there is none."""
     statistics: dict[str, float]
@@ -72,6 +88,10 @@ class PeriodContext:
     """As in `Signal`. None if all are `Myopic`, and so never look at it."""
     honest: bool = False
     """Whether this is a time before anybody had a reason to manipulate."""
+    randomised: bool = False
+    """Whether the lowest and highest treatments are given at random, as in a trial."""
+    local: Mapping[str, Array] = field(default_factory=dict)
+    """The statistics over neighbours as they were last seen, with a value for each position."""
 
     @classmethod
     def of(
@@ -86,16 +106,20 @@ class PeriodContext:
         """The context that follows `before`; with none, as if this rule had always stood.
 
         Agents expect the statistics `expected`, and the cutoff that was `announced` if one was.
+        Placeholders stand for the scenario's own, if only the allocation's are given.
         """
-        allocation = world.allocation
+        allocation, cleared = world.allocation, len(world.allocation.statistics)
         expected = allocation.placeholders if expected is None else expected
-        cutoff = allocation.lowest_cutoff(expected) or 0.0
-        if announced is not None and allocation.competitive:
+        statistics = {}
+        if world.named_in_beliefs:
+            if len(expected) == cleared:
+                expected = (*expected, *world.declared.placeholders)
+            named = dict(zip(world.statistic_names, expected, strict=True))
+            statistics = {name: named[name] for name in world.named_in_beliefs}
+        if announced is not None and cleared:
             cutoff = announced
-        only_a_cutoff = len(expected) == len(allocation.cutoff_places) == 1
-        statistics = (
-            {} if only_a_cutoff else dict(zip(allocation.statistics, expected, strict=True))
-        )
+        else:
+            cutoff = allocation.lowest_cutoff(expected[:cleared]) or 0.0
         if before and before.published is None and before.world is world:
             return cls(world, offer, expected, cutoff, statistics, before.belief_states)
 
@@ -114,30 +138,60 @@ class PeriodContext:
         )
 
     def respond(self, part: Part, draws: Array | None = None) -> Responses:
-        """The agents of `part` get their offers, form beliefs, report, and are scored.
+        """The agents of `part` get their offers, form beliefs, report or opt out, and are scored.
 
         Offers are perturbed by `draws`, which by default come from the agents' own streams.
         """
-        policy, allocation, agents = self.world.policy, self.world.allocation, part.agents
-        draws = self.offer.draw(part.source) if draws is None else draws
-        shift = self.offer.shifts(draws) if allocation.competitive else 0.0
-        rules = self.offer.rules(draws, policy)
-        rules.setflags(write=False)
-        offered = Belief(policy, allocation, rules, self.cutoff + shift, True, self.statistics)
-        belief = self._believe(part, offered)
-        shown = _report(agents, belief)
-        report = as_features(shown, len(policy.features), part)
-        score = _score(report, part, offered)
-        after = agents.improve(as_numbers(shown)) if agents.defines("improve") else agents
-        return Responses(part, draws, offered, shift, belief, report, score, after)
+        choice, opted_out = self._choose(part, draws), None
+        if part.agents.defines("opts_out"):
+            opted_out = part.source.uniforms("opts_out", 1)[0] < _chance_of_opting_out(choice)
+        return _scored(choice, opted_out)
 
-    def value(self, treatment: Array, outcome: Array) -> Array:
-        """Each agent's worth to the planner: the scenario's objective."""
-        value = self.world.objective(read_only(treatment), read_only(outcome))
+    def respond_every_way(
+        self, part: Part, draws: Array | None = None
+    ) -> list[tuple[Responses, Array | float]]:
+        """As `respond`, but with no draw of who opts out: both ways, each with its chance."""
+        choice = self._choose(part, draws)
+        if not part.agents.defines("opts_out"):
+            return [(_scored(choice, None), 1.0)]
+        chance, size = _chance_of_opting_out(choice), part.source.agents
+        ways = (False, 1 - chance), (True, chance)
+        return [(_scored(choice, np.full(size, out)), share) for out, share in ways]
+
+    def as_expected(self) -> Today:
+        """The public side of a period in which every statistic turns out as it was expected."""
+        cleared = len(self.world.allocation.statistics)
+        today = Today(self.world, Clearing(tuple(self.expected[:cleared])))
+        today.declared = dict(zip(self.world.declared.names, self.expected[cleared:], strict=True))
+        return today
+
+    def value(
+        self, treatment: Array, outcome: Outcome, more: Mapping[str, Any] | None = None
+    ) -> Array:
+        """The scenario's objective of each agent. `more` has any further arguments that it
+        names."""
+        seen = outcome if type(outcome) is dict else read_only(outcome)  # type: ignore[arg-type]
+        value = self.world.objective(read_only(treatment), seen, **more or {})
         value = columns(value, len(treatment), "The objective")
         if value.ndim != 1:
             raise InputError(f"The objective must give one number per agent, not {value.shape}.")
         return value
+
+    def _choose(self, part: Part, draws: Array | None) -> _Choice:
+        world, statistics = self.world, self.statistics
+        policy, allocation = world.policy, world.allocation
+        draws = self.offer.draw(part.source) if draws is None else draws
+        shift = self.offer.shifts(draws) if allocation.competitive else 0.0
+        rules = self.offer.rules(draws, policy)
+        rules.setflags(write=False)
+        offered = Belief(policy, allocation, rules, self.cutoff + shift, True, statistics)
+        belief = self._believe(part, offered)
+        if self.local or world.declared.by_group:  # neighbours are seen at first hand
+            offered, belief = (
+                replace(each, statistics=own_view(world, each.statistics, self.local, part))
+                for each in (offered, belief)
+            )
+        return _Choice(part, draws, offered, shift, belief, _report(part.agents, belief))
 
     def _believe(self, part: Part, offered: Belief) -> Belief:
         if self.honest:
@@ -149,18 +203,50 @@ class PeriodContext:
         return way.believe(memory, signal)
 
 
-def outcome_of(agents: Agent, treatment: Array) -> Array:
-    """What the planner sees of `agents` afterwards, with the agent axis last."""
-    return columns(agents.outcome(read_only(treatment)), len(treatment), "The outcome")
+def outcome_of(agents: Agent, treatment: Array, more: Mapping[str, Any]) -> Outcome:
+    """What the planner sees of `agents` afterwards, with the agent axis last. `more` has any
+    further arguments that their method names."""
+    outcome = agents.outcome(read_only(treatment), **more)
+    if type(outcome) is np.ndarray or not isinstance(outcome, Mapping):
+        return columns(outcome, len(treatment), "The outcome")
+    named = {}
+    for name in sorted(outcome):
+        named[name] = read_only(columns(outcome[name], len(treatment), f"The outcome '{name}'"))
+        if named[name].ndim != 1:
+            raise InputError(f"The outcome '{name}' must be one number for each agent.")
+    return named
 
 
 def _report(agents: Agent, belief: Belief) -> Array:
-    if belief.reacts is False:
+    if belief.reacts is False or not (belief.policy.features or agents.defines("report")):
         return true_features(agents, belief)
     report = agents.report(belief)
     if belief.reacts is True:
         return report
     return np.where(belief.reacts, report, true_features(agents, belief))
+
+
+def _chance_of_opting_out(choice: _Choice) -> Array:
+    part, what = choice.part, "The chance of opting out"
+    chance = part.agents.opts_out(as_numbers(choice.shown), choice.belief)
+    chance = columns(chance, part.source.agents, what)
+    if not (chance.ndim == 1 and chance.min() >= 0 and chance.max() <= 1):
+        require_finite(chance, "chance of opting out", part, choice.offered)
+        raise InputError(f"{what} must be one number for each agent, from 0 to 1.")
+    return chance
+
+
+def _scored(choice: _Choice, opted_out: Array | None) -> Responses:
+    """Those who have `opted_out` stay as they are."""
+    part, draws, offered, shift, belief, shown = choice
+    agents, features = part.agents, len(offered.policy.features)
+    if opted_out is not None and features:
+        shown = np.where(opted_out, true_features(agents, belief), stacked(shown))
+    report = columns(shown, part.source.agents, "The report")
+    flat, report = report.ndim == 1, as_features(report, features, part)
+    score = _score(report, part, offered)
+    after = agents.improve(as_numbers(shown)) if agents.defines("improve") else agents
+    return Responses(part, draws, offered, shift, belief, report, score, after, flat, opted_out)
 
 
 def _score(report: Array, part: Part, offered: Belief) -> Array:
@@ -206,11 +292,24 @@ def columns(values: Any, agents: int, what: str) -> Array:
     return np.repeat(np.atleast_1d(array), agents, axis=-1)
 
 
-def require_finite(values: Array, what: str, part: Part, offered: Belief) -> None:
+def require_finite(
+    values: Array,
+    what: str,
+    part: Part,
+    offered: Belief,
+    statistics: Mapping[str, float] | None = None,
+) -> None:
+    """Name the first agent whose number is not finite, and any statistic that is NaN: one of
+    today's `statistics`, or one that agents expected."""
     if not finite(values):
         i = int(np.argwhere(~np.isfinite(values))[0][-1])
         fields = ", ".join(f"{name}={value}" for name, value in fields_of(part.agents[i]).items())
+        public = (*offered[i].statistics.items(), *(statistics or {}).items())
+        advice = "".join(
+            f" The statistic '{name}' is NaN, as a mean over nobody is: give it a `default`."
+            for name in dict.fromkeys(name for name, value in public if np.isnan(value))
+        )
         raise RunError(
             f"the {what} is {np.squeeze(values[..., i])} for {type(part.agents).__name__}"
-            f"({fields}), who was offered the parameters {offered[i].params}."
+            f"({fields}), who was offered the parameters {offered[i].params}.{advice}"
         )

@@ -14,8 +14,9 @@ class Phase(IntEnum):
 
     OFFER = 1  # Mesa's own step
     PLAY = 2
-    LEARN = 3
-    SHOCK = 4  # for the period that follows
+    DELIVER = 3  # outcomes that come late
+    LEARN = 4
+    SHOCK = 5  # for the period that follows
 
 
 class Scheduler:
@@ -25,7 +26,7 @@ class Scheduler:
         self._model = model
         self._period: Iterator[Phase] | None = None
         self._resume = partial(self._next_phase)  # far cheaper to refer to weakly than a method
-        self._once: list[Callable[[], None]] = []
+        self._held: dict[Callable[[], None], Callable[[], None]] = {}
 
     def start(self, period: Iterator[Phase]) -> None:
         """Run the generator `period`. Each time it yields a phase, it goes on as that phase's
@@ -35,7 +36,7 @@ class Scheduler:
 
     def once(self, period: int, phase: Phase, callback: Callable[[], None]) -> None:
         """Call `callback` in one `phase` of one `period`."""
-        self._once.append(callback)
+        callback = self._held.setdefault(callback, callback)
         self._model.schedule_event(callback, at=period, priority=cast(Priority, phase))
 
     def _next_phase(self) -> None:

@@ -1,11 +1,13 @@
 """Who is there in each period of a run, and what they remember of the periods before."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import math
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from abm._numerics.arrays import Array
 from abm._numerics.blocks import BLOCK, blocks, computing, each_block
 from abm._numerics.streams import Keyed, run_key
 from abm.agents.population import Part
@@ -18,41 +20,53 @@ from abm.scenario.validation import fewest_agents
 from abm.simulation.arrivals import Arrivals
 from abm.simulation.period import Period
 from abm.simulation.responses import PeriodContext
-from abm.simulation.turnover import returning
+from abm.simulation.turnover import next_residents
 
 
 class Timeline:
-    """The agents' side of a run. Before period 1 the starting rule stood, and nobody
-    manipulated."""
+    """The agents' side of a run. Before period 1 the starting rule stood, and nobody manipulated.
 
-    def __init__(self, scenario: Scenario, agents: int, stream: int) -> None:
-        self.scenario, self.agents = scenario, agents
+    With `only`, just those blocks are followed, which serves to rebuild them. `opening` is another
+    rule that stood before period 1.
+    """
+
+    def __init__(
+        self,
+        scenario: Scenario,
+        agents: int,
+        stream: int,
+        only: Collection[slice] | None = None,
+        opening: Offer | None = None,
+    ) -> None:
+        self.scenario, self.agents, self._only = scenario, agents, only
         self._arrivals = Arrivals(stream, agents, len(scenario.policy.features))
         self._number = 0
-        opening, allocation = Offer(scenario.policy.start), scenario.allocation
+        self.problem = Problem(scenario.policy, scenario.allocation, scenario.objective)
+        """Will do for a period that no learner is told of."""
+        opening = opening or Offer(scenario.policy.start)
         self._past = replace(PeriodContext.of(scenario, opening), honest=True)
-        self.statistics: Sequence[float] = ()
-        """The allocation's, as they were last seen."""
-        if allocation.competitive:
-            # One block will do, if it puts a hundred agents on each side of the cutoff.
-            share = allocation.capacity or 0.5
-            sample = min(agents, max(BLOCK, int(100 / min(share, 1 - share))))
-            problem = Problem(scenario.policy, allocation, scenario.objective)
-            self.statistics = self.baseline(problem, sample).statistics
-        self._context = PeriodContext.of(scenario, opening, self.statistics)
+        self.expected: Sequence[float] = ()
+        """The statistics as they were last seen, in the order of `Scenario.statistic_names`."""
+        self.local: dict[str, Array] = {}
+        """Those of them that are taken over neighbours, with a value for each position."""
+        if scenario.statistic_names:
+            self._see_honest_statistics()
+        self._context = PeriodContext.of(scenario, opening, self.expected)
         self.first_cutoff = self._context.cutoff
         self._residents: dict[int, list[Part]] | None = None
 
-    def baseline(self, problem: Problem, agents: int | None = None) -> Batch:
-        """A batch from before anybody had a reason to manipulate. A rule fitted on it is kept for
-        ever, and its luck with it, so by default it is twenty periods' worth up to 100,000
-        agents, and beyond that one period's up to a million."""
-        agents = agents or max(min(20 * self.agents, 100_000), min(self.agents, 1_000_000))
-        period = Period(0, agents, self._past, self._arrivals)
-        period.report()
-        period.clear()
-        period.treat(problem)
-        return period.seen
+    def baseline(self, problem: Problem) -> Batch:
+        """A batch from before anybody had a reason to manipulate. Where treatments come in levels
+        it is a randomised trial, which shows outcomes on both sides of any cutoff.
+
+        A rule fitted on it is kept for ever, and its luck with it. So it is twenty periods' worth
+        up to 100,000 agents, and beyond that one period's up to a million.
+        """
+        agents = max(min(20 * self.agents, 100_000), min(self.agents, 1_000_000))
+        if self.scenario.declared.networks:
+            agents = self.agents
+        trial = replace(self._past, randomised=True)
+        return Period(0, agents, trial, self._arrivals).play(problem)
 
     def open_period(self, offer: Offer) -> Period:
         """The next period under `offer`, with its agents there and nothing reported yet."""
@@ -60,28 +74,51 @@ class Timeline:
             self._residents = self._next_residents(None)
         self._number = number = self._number + 1
         world = self.scenario.at(number)
-        self._context = PeriodContext.of(
-            world, offer, self.statistics, offer.cutoff, self._context, self.agents
+        context = self._context = PeriodContext.of(
+            world, offer, self.expected, offer.cutoff, self._context, self.agents
         )
-        return Period(number, self._size(number), self._context, self._arrivals, self._residents)
+        context.local = self.local
+        return Period(number, self._size(number), context, self._arrivals, self._residents)
 
     def close_period(self, period: Period) -> None:
-        """What `period` cleared becomes common knowledge, and those who return carry on from it."""
-        self.statistics = period.clearing.public
+        """The statistics of `period` become common knowledge, and those who return carry on."""
+        if self.expected:
+            # A mean over nobody tells nothing, and leaves the last one standing.
+            seen = zip(period.statistics.values(), self.expected, strict=True)
+            self.expected = tuple([old if math.isnan(new) else new for new, old in seen])
+            self.local = period.today.local
         self._residents = self._next_residents(period)
+
+    def _see_honest_statistics(self) -> None:
+        scenario, declared = self.scenario, self.scenario.declared
+        # One block will do, if it puts a hundred agents on each side of a cutoff.
+        share = scenario.allocation.capacity or 0.5
+        sample = min(self.agents, max(BLOCK, int(100 / min(share, 1 - share))))
+        period = Period(0, self.agents if declared.networks else sample, self._past, self._arrivals)
+        honest = period.play(self.problem, keep=()).statistics
+        first = declared.first([honest[name] for name in declared.names])
+        self.expected = (*period.clearing.public, *first)
+        given = {
+            n for n, value in zip(declared.names, first, strict=True) if value is not honest[n]
+        }
+        self.local = {name: each for name, each in period.today.local.items() if name not in given}
 
     def _next_residents(self, last: Period | None) -> dict[int, list[Part]] | None:
         """Each block's agents in the period after `last`; None if everybody is new each period."""
         scenario, number = self.scenario, self._number + 1
         if scenario.turnover == 1:
             return None
-        population = scenario.at(number).population
         changes = [s.change for s in scenario.shocks if s.period == number and s.change]
 
         def fill(block: slice) -> list[Part]:
-            return returning(
-                last.people(block) if last else (),
-                self._arrivals.parts(population, number, block, by_group=True),
+            if self._only is not None and block not in self._only:
+                return []
+            carried = last.carried.pop(block.start, None) if last else []
+            if last and carried is None:
+                carried = [people.returning() for people in last.people(block)]
+            return next_residents(
+                carried or [],
+                scenario.at(number).population,
                 block,
                 Keyed.of(self._arrivals.stream, number, block),
                 scenario.turnover,
@@ -109,13 +146,28 @@ class PublicRecord(NamedTuple):
     """The few numbers of a period from which any block of its agents can be rebuilt alone."""
 
     offer: Offer
-    expected: Sequence[float]
+    expected: Sequence[float] = ()
     """The statistics that agents had last seen."""
-    clearing: Clearing
+    clearing: Clearing = Clearing()
+    declared: Sequence[float] = ()
+    """The scenario's own statistics, as they were taken."""
 
     @classmethod
     def of(cls, period: Period) -> "PublicRecord":
-        return cls(period.context.offer, period.context.expected, period.clearing)
+        context, today = period.context, period.today
+        declared = [today.declared[name] for name in context.world.declared.names]
+        return cls(context.offer, context.expected, today.clearing, declared)
+
+    def reopen(self, timeline: Timeline) -> Period:
+        """The next period of `timeline`, with this offer and with the statistics as they were
+        expected and taken. Those over neighbours differ between agents, and are not recorded."""
+        declared = timeline.scenario.declared
+        if self.expected:
+            timeline.expected = self.expected
+        period = timeline.open_period(self.offer)
+        if self.declared and not declared.networks:
+            period.today.declared = dict(zip(declared.names, self.declared, strict=True))
+        return period
 
 
 def revisit(
@@ -126,19 +178,24 @@ def revisit(
     seed: int,
     replicate: int,
     periods: Iterable[int],
+    only: Collection[slice] | None = None,
 ) -> Iterator[Period]:
-    """The wanted periods of a past run, in order, ready for `people()` and `frame()`.
+    """The wanted `periods` of a past run, in order, ready for `people()` and `frame()` in all
+    blocks or `only` in some.
 
     Other periods cost next to nothing, unless agents return and so must be played through them.
+    Where statistics are taken over neighbours, everybody must be.
     """
-    wanted = set(periods)
+    wanted, networked = set(periods), bool(scenario.declared.networks)
     with computing():
-        timeline, period = Timeline(scenario, agents, run_key(seed, replicate)), None
+        timeline = Timeline(scenario, agents, run_key(seed, replicate), None if networked else only)
+        period = None
         for record in history[: max(wanted, default=0)]:
             if period:
                 timeline.close_period(period)
-            timeline.statistics = record.expected
-            period = timeline.open_period(record.offer)
-            period.clearing = record.clearing
+            period = record.reopen(timeline)
+            period.today.clearing = record.clearing
+            if networked:
+                period.play(timeline.problem, keep=())
             if period.number in wanted:
                 yield period

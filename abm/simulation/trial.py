@@ -1,139 +1,149 @@
 """A small trial before any run: it shows mistakes in a scenario, and what a planner may know."""
 
 import functools
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from abm._io.signatures import required_names
 from abm._numerics.arrays import Array, read_only, same_for_all
 from abm._numerics.blocks import computing
 from abm._numerics.streams import Keyed, key
 from abm.agents.fields import fields_of
-from abm.agents.population import Group, Part
-from abm.core.batch import OutcomeModel, Problem, unaffected
+from abm.agents.population import Group
+from abm.core.batch import OutcomeModel, Problem, as_rows, unaffected
 from abm.core.offer import Offer
 from abm.errors import InputError, RunError
 from abm.scenario.scenario import Scenario
 from abm.scenario.validation import check_allocation
-from abm.simulation.arrivals import joined
 from abm.simulation.buffer import require_alike
-from abm.simulation.responses import PeriodContext, Responses
+from abm.simulation.independence import TRIAL, require_independent, treated_somehow
+from abm.simulation.people import People
+from abm.simulation.responses import PeriodContext
 
-_TRIAL = 61
-"""Agents in the trial block: unlikely to equal the features, so that a mixed-up axis shows."""
 _SCORES = np.outer([-1, 1], np.geomspace(1e-6, 1e12, 10)).ravel()
 """Their treatments are tried in turn, to see whether the outcome depends on the treatment."""
 
 
+class _Findings(NamedTuple):
+    outcome_names: tuple[str, ...]
+    affected: bool
+    """Whether the outcome depends on the treatment."""
+    needed: frozenset[str]
+    """The named outcomes that the objective reads."""
+
+
 def public_problem(scenario: Scenario, agents: int = 1, seed: int = 0) -> Problem:
     """The scenario as a learner may know it."""
-    model = _outcome_model(scenario)
-    return Problem(scenario.policy, scenario.allocation, scenario.objective, model, agents, seed)
+    names, affected, _ = _findings(scenario)
+    objective: Any = scenario.objective
+    model: OutcomeModel | None = scenario.outcome_model
+    if names:
+        objective = functools.partial(_of_named_outcomes, objective, names)
+        model = model and functools.partial(_model_of_named_outcomes, model, names)
+    if required_names(scenario.objective)[2:]:  # it is no formula in treatments and outcomes alone
+        objective = None
+    model = model or (None if affected else unaffected)
+    model = None if scenario.selective or objective is None else model
+    policy, allocation = scenario.policy, scenario.allocation
+    return Problem(policy, allocation, objective, model, agents, seed, names, scenario.bounds)
+
+
+def objective_outcomes(scenario: Scenario) -> frozenset[str]:
+    """The named outcomes without which the objective cannot be worked out."""
+    return _findings(scenario).needed
+
+
+def _of_named_outcomes(function: Callable[..., Any], names: tuple[str, ...], *given: Array) -> Any:
+    """Call a user's `function`, whose last argument is a dict where a batch has rows."""
+    return function(*given[:-1], dict(zip(names, given[-1], strict=True)))
+
+
+def _model_of_named_outcomes(model: OutcomeModel, names: tuple[str, ...], *given: Array) -> Array:
+    return as_rows(_of_named_outcomes(model, names, *given))
 
 
 @functools.lru_cache(maxsize=4)
-def _outcome_model(scenario: Scenario) -> OutcomeModel | None:
-    """Found on a small trial block, which also shows mistakes in the scenario early."""
+def _findings(scenario: Scenario) -> _Findings:
     context = PeriodContext.of(scenario, Offer(scenario.policy.start))
     allocation, affected = scenario.allocation, False
+    names, needed = set(), set[str]()
     with computing():
         for group in scenario.population.groups:
-            (responses, outcome), (again, repeated) = (_try(context, group) for _ in range(2))
-            seen = [*fields_of(responses.after).values(), responses.report, outcome]
-            if not all(
-                map(_same, seen, [*fields_of(again.after).values(), again.report, repeated])
-            ):
+            people, again = (_try(context, group) for _ in range(2))
+            if not all(map(_same, _seen(people), _seen(again))):
                 raise InputError(
                     f"{group.kind.__name__} behaves differently each time it is asked. Take all"
-                    " randomness from `random` in `draw`, as fields, and none from np.random."
+                    " randomness from `random` in `draw`, as fields, and none from np.random. Keep"
+                    " what it remembers in fields too, and change them in `carry`."
                 )
-            if not responses.after.defines("report"):
-                check_allocation(allocation, responses.score)
-            treatments = allocation.levels or allocation.assign(_SCORES, context.expected).tolist()
-            outcomes = [responses.outcome(same_for_all(w, _TRIAL)) for w in treatments]
-            for other in outcomes:
-                require_alike(outcome, other)
-                affected |= not _same(outcome, other)
+            if not people.agents.defines("report"):
+                check_allocation(allocation, people.responses.score)
+            placeholders = allocation.placeholders
+            treatments = allocation.levels or allocation.assign(_SCORES, placeholders).tolist()
+            usual = people.outcome_at(people.treatment)
+            for treatment in treatments:
+                other = as_rows(people.outcome_at(same_for_all(treatment, TRIAL)))
+                require_alike(as_rows(usual), other)
+                affected |= not _same(as_rows(usual), other)
+            names.add(tuple(usual) if isinstance(usual, Mapping) else ())
+            needed |= _read_by_objective(people)
             if scenario.selective:
-                _require_blind_to_rejected(context, treatments[0], outcomes[0])
+                _require_blind_to_rejected(people, treatments[0])
+        if len(names) > 1:
+            raise InputError(f"Every group's outcomes must have the same names; got {names}.")
         for world in {scenario, *(scenario.at(shock.period) for shock in scenario.shocks)}:
-            _require_independent(PeriodContext.of(world, context.offer))
-    if scenario.selective:
-        return None
-    return scenario.outcome_model or (None if affected else unaffected)
+            require_independent(world, [shock.change for shock in scenario.shocks if shock.change])
+    return _Findings(names.pop(), affected, frozenset(needed))
 
 
-def _try(context: PeriodContext, group: Group) -> tuple[Responses, Array]:
-    """A trial block's play and outcomes."""
-    (part,) = group.arrive(Keyed(key("trial"), 0, _TRIAL))
+def _try(context: PeriodContext, group: Group) -> People:
+    """A trial block, treated."""
+    (part,) = group.arrive(Keyed(key("trial"), 0, TRIAL))
     try:
-        responses = context.respond(part)
+        people = treated_somehow(context, context.respond(part))
     except RunError as error:
         raise RunError(f"Before period 1, under the starting rule, {error}") from error
-    given = _some_treatments(context, responses)
-    outcome = responses.outcome(given)
-    context.value(given, outcome)
+    _ = people.value
     if model := context.world.outcome_model:
-        model(read_only(given), read_only(given), read_only(outcome))
-    return responses, outcome
+        treatment, outcome = read_only(people.treatment), people.outcome
+        model(treatment, treatment, outcome if isinstance(outcome, dict) else read_only(outcome))  # type: ignore[arg-type]
+    return people
 
 
-def _some_treatments(context: PeriodContext, responses: Responses) -> Array:
-    """Each of an allocation's levels in turn or, if it has none, what the scores would get."""
-    allocation = context.world.allocation
-    if allocation.levels is None:
-        return allocation.assign(responses.score, context.expected)
-    return np.take(allocation.levels, np.r_[responses.part.who], mode="wrap")
-
-
-def _require_independent(context: PeriodContext) -> None:
-    """Blocks are cut and joined as is quickest, so nobody's results may depend on who shares
-    one."""
-    groups = context.world.population.groups
-    everyone = Keyed(key("trial"), 0, _TRIAL * len(groups))
-
-    def results(part: Part) -> list[Array]:
-        responses = context.respond(part)
-        given = _some_treatments(context, responses)
-        outcome = responses.outcome(given)
-        return [responses.report, responses.score, outcome, context.value(given, outcome)]
-
-    def compare(some: Part, among: list[Array], rows: slice | Array) -> None:
-        names = ("report", "score", "outcome", "objective")
-        for what, one, other in zip(names, results(some), among, strict=True):
-            tolerance = 1e-4 * np.abs(np.nan_to_num(one, posinf=0, neginf=0)).max()
-            close = np.isclose(one, other[..., rows], rtol=0, atol=tolerance, equal_nan=True)
-            # A fitted model's rounding can depend on the block, and tip a few who are undecided.
-            if close.reshape(-1, close.shape[-1]).all(axis=0).mean() < 0.8:
-                raise InputError(
-                    f"One {some.group.kind.__name__}'s {what} depends on other agents, as through"
-                    " `.mean()`, a rank or `field[0]`. Agents are played in blocks of any size and"
-                    " mix, so use only each one's own values. Sum over features with `axis=0`."
-                )
-
-    parts = []
-    for group, who in zip(groups, np.arange(everyone.agents).reshape(-1, _TRIAL), strict=True):
-        source = everyone.among(who)
-        parts.append(part := Part(group, group.draw(source), who, source))
-        together = results(part)
-        for half in np.array_split(np.arange(_TRIAL), 2):
-            compare(Part(group, part.agents[half], who[half], source.among(half)), together, half)
-    if len(parts) > 1 and len(whole := joined(parts, everyone, slice(0, everyone.agents))) < len(
-        parts
-    ):
-        together = results(whole[0])
-        for part in parts:
-            compare(part, together, part.who)
+def _seen(people: People) -> list[Array]:
+    responses = people.responses
+    return [*fields_of(responses.after).values(), responses.report, as_rows(people.outcome)]
 
 
 def _same(one: Array, other: Array) -> bool:
     return one.tobytes() == other.tobytes() or np.array_equal(one, other)
 
 
-def _require_blind_to_rejected(context: PeriodContext, lowest: float, outcome: Array) -> None:
-    rejected = np.full(_TRIAL, lowest)
-    if np.ptp(
-        [context.value(rejected, seen) for seen in (outcome, outcome + 1, -outcome)], 0
-    ).any():
+def _read_by_objective(people: People) -> set[str]:
+    """The named outcomes which change the objective if they are NaN, or far from what they are."""
+    if not isinstance(outcome := people.outcome, dict):
+        return set()
+    usual = people.value_of(people.treatment, outcome)
+    return {
+        name
+        for name in outcome
+        for other in (np.nan, 1e9, -1e9)
+        if not _same(usual, people.value_of(people.treatment, outcome | {name: 0 * usual + other}))
+    }
+
+
+def _require_blind_to_rejected(people: People, lowest: float) -> None:
+    rejected = np.full(TRIAL, lowest)
+    outcome = people.outcome_at(rejected)
+
+    def value(change: Callable[[Array], Array]) -> Array:
+        if isinstance(outcome, dict):
+            return people.value_of(rejected, {name: change(it) for name, it in outcome.items()})
+        return people.value_of(rejected, change(outcome))
+
+    if np.ptp([value(change) for change in (np.positive, lambda y: y + 1, np.negative)], 0).any():
         raise InputError(
             "With selective=True the planner never sees a rejected agent's outcome, so the"
             f" objective at treatment {lowest:g} must not depend on it."

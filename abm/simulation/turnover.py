@@ -1,62 +1,95 @@
 """Agents who come back: who stays, as what they have become, and who takes the empty places."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from abm._numerics.arrays import Array
+from abm._numerics.arrays import Array, for_kernel
+from abm._numerics.compiling import compiled
 from abm._numerics.streams import Keyed
 from abm.agents.agent import Agent
-from abm.agents.fields import assembled, fields_of
-from abm.agents.population import Group, Part, as_block
-from abm.core.distributions import Random
-from abm.simulation.people import People
+from abm.agents.fields import assembled, concatenated, fields_of
+from abm.agents.population import Part, Population, as_block
+from abm.simulation.buffer import scatter
 
 
-def returning(
-    before: Iterable[People],
-    arrivals: list[Part],
+def next_residents(
+    carried: Sequence[Part],
+    population: Population,
     block: slice,
     everyone: Keyed,
     turnover: float,
     first_id: int,
     changes: Sequence[Callable[[Agent], Agent]],
 ) -> list[Part]:
-    """A block's agents: last period's, of whom a share `turnover` give way to `arrivals`.
+    """A block's agents: those `carried` over, of whom a share `turnover` give way to newcomers.
 
-    `changes` are the shocks that strike in this period. The arrivals have had them already.
+    `changes` are the shocks that strike in this period. The `population` has had them already. A
+    newcomer's id is `first_id` plus its position.
     """
-    vacant = np.ones(everyone.agents, dtype=bool)
-    leaves = everyone.uniforms("turnover", 1)[0] < turnover
-    pieces: dict[tuple[str, type], list[tuple[Group, Agent, Array, Array]]] = {}
+    for change in changes:
+        carried = [p._replace(agents=as_block(change(p.agents), p.source.agents)) for p in carried]
+    if not carried:
+        vacant = np.arange(everyone.agents)
+    elif turnover:
+        vacant = _below(for_kernel(everyone.uniforms("turnover", 1)[0]), turnover)
+    else:
+        vacant = np.arange(0)
+    newcomers = [
+        part._replace(ids=part.who + first_id)  # type: ignore[operator]
+        for part in population.arrive_at(everyone, vacant, block.start)
+    ]
+    if len({_kind(part) for part in (*carried, *newcomers)}) == 1 == len(carried):
+        return [_replaced(carried[0], newcomers, block, everyone)]
 
-    def join(part: Part, agents: Agent, who: Array, ids: Array, chosen: Array) -> None:
-        if chosen.any():
-            piece = (part.group, agents[chosen], who[chosen], ids[chosen])
-            pieces.setdefault((part.group.name, type(agents)), []).append(piece)
+    stays = np.ones(everyone.agents, dtype=bool)
+    stays[vacant] = False
+    stayers = (_some(part, stays[np.r_[part.who] - block.start]) for part in carried)
+    kinds: dict[tuple[str, type], list[Part]] = {}
+    for part in (*filter(None, stayers), *newcomers):
+        kinds.setdefault(_kind(part), []).append(part)
+    return [_merged(parts, block, everyone) for parts in kinds.values()]
 
-    for people in before:
-        part, agents, who = people.responses.part, people.responses.after, people.positions
-        agents = agents.carry(Random(everyone.among(who - block.start), "carry"), people.treatment)
-        for change in changes:
-            agents = change(agents)
-        stays = ~leaves[who - block.start]
-        vacant[who[stays] - block.start] = False
-        assert part.ids is not None
-        join(part, as_block(agents, len(who)), who, part.ids, stays)
-    for part in arrivals:
-        who = np.r_[part.who]
-        join(part, part.agents, who, first_id + who, vacant[who - block.start])
 
-    parts = []
-    for (_, kind), found in pieces.items():
-        groups, agents_of, positions, ids = zip(*found, strict=True)
-        order = np.argsort(who := np.concatenate(positions), kind="stable")
-        fields = {
-            name: np.concatenate([fields_of(each)[name] for each in agents_of], axis=-1)[..., order]
-            for name in fields_of(agents_of[0])
-        }
-        agents, who = as_block(assembled(kind, fields), len(who)), who[order]
-        source = everyone.among(who - block.start)
-        parts.append(Part(groups[-1], agents, who, source, np.concatenate(ids)[order]))
-    return parts
+def _kind(part: Part) -> tuple[str, type]:
+    return part.group.name, type(part.agents)
+
+
+def _replaced(whole: Part, newcomers: list[Part], block: slice, everyone: Keyed) -> Part:
+    """The usual case, and a quick one: all in the block are of one kind, and stay in their rows."""
+    assert whole.ids is not None
+    group, fields, ids = whole.group, fields_of(whole.agents), whole.ids
+    for part in newcomers:
+        group, new, ids = part.group, fields_of(part.agents), ids.copy()
+        fields = {n: old.astype(np.result_type(old, new[n]), "C") for n, old in fields.items()}
+        for name, values in fields.items():
+            scatter(values, part.who, new[name], block.start)
+        scatter(ids, part.who, part.ids, block.start)  # type: ignore[arg-type]
+    agents = as_block(assembled(type(whole.agents), fields), everyone.agents)
+    return Part(group, agents, block, everyone, ids)
+
+
+def _some(part: Part, chosen: Array) -> Part | None:
+    assert part.ids is not None
+    if not len(rows := np.flatnonzero(chosen)):
+        return None
+    return part._replace(agents=part.agents[rows], who=np.r_[part.who][rows], ids=part.ids[rows])
+
+
+def _merged(parts: list[Part], block: slice, everyone: Keyed) -> Part:
+    """Parts of one kind as one, in the order of their positions."""
+    groups, agents, positions, _, ids = zip(*parts, strict=True)
+    order = np.argsort(who := np.concatenate(positions), kind="stable")
+    joined, who = concatenated(agents)[order], who[order]
+    source = everyone.among(who - block.start)
+    return Part(groups[-1], as_block(joined, len(who)), who, source, np.concatenate(ids)[order])
+
+
+@compiled(nogil=True)
+def _below(lots: Array, share: float) -> Array:
+    """`np.flatnonzero(lots < share)`, without a branch that chance makes unpredictable."""
+    rows, count = np.empty(len(lots) + 1, np.intp), np.uintp(0)
+    for i in range(len(lots)):
+        rows[count] = i
+        count += np.uintp(lots[i] < share)
+    return rows[:count]

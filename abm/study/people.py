@@ -280,6 +280,7 @@ def _digest(columns: dict[str, Array], ids: pd.Series | None = None) -> str:
 
 
 def _objective(problem: Problem, treatment: Array, outcome: Array) -> Array:
+    assert problem.objective is not None
     value = np.asarray(problem.objective(treatment, outcome), dtype=float)
     if value.shape != outcome.shape:
         raise InputError(f"The objective must give one number per person, not {value.shape}.")

@@ -74,7 +74,7 @@ class Auto(Learner):
 
     def tell(self, state: State, batch: Batch) -> State:
         policy = batch.problem.policy
-        if len(batch) < 2:
+        if len(batch) - (0 if batch.opted_out is None else np.count_nonzero(batch.opted_out)) < 2:
             return state
         if "frame" in state:
             state = dict(state)

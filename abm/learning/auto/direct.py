@@ -32,6 +32,8 @@ def _measure(batch: Batch, frame: State, scale: float) -> tuple[Array, Array] | 
     problem, some = batch.problem, sample(batch)
     if problem.outcome_model is None or problem.allocation.levels or len(batch) < 30:
         return None
+    if batch.opted_out is not None:  # an offer also changes who takes part
+        return None
     score = batch.score[some]
     jacobian, slopes = face_value_terms(batch, some, batch.offer.params, score, scale, step=1 / 20)
     effects = frame["axes"].T @ jacobian * slopes

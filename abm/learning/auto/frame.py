@@ -25,6 +25,7 @@ def sample(batch: Batch, times: int = 1) -> slice:
 def survey(batch: Batch, before: State | None, afar: bool = False) -> State:
     """The scales in a batch: of scores, and of how each parameter moves them while reports stand
     still. A small batch only adjusts what was seen `before`, even from `afar`."""
+    batch = batch.participants
     allocation, offer, some = batch.problem.allocation, batch.offer, sample(batch)
     jacobian = batch.problem.policy.jacobian(batch.reports[:, some], offer.params)
     score = batch.score[some]
@@ -60,18 +61,18 @@ def _moments(rows: Array) -> tuple[Array, Array]:
 def _reach(batch: Batch, some: slice) -> float:
     """The change of score that would move the objective by its standard deviation, if outcomes
     stood still; or zero if there is none. It gives a scale where scores do not differ."""
-    allocation = batch.problem.allocation
-    if allocation.levels:
+    allocation, objective = batch.problem.allocation, batch.problem.objective
+    if allocation.levels or objective is None:
         return 0.0
     treatment, outcome, value = batch.treatment[some], batch.outcome[..., some], batch.value[some]
-    target, here = value.var() * len(value), batch.problem.objective(treatment, outcome)
+    target, here = value.var() * len(value), objective(treatment, outcome)
 
     def enough(change: float) -> bool:
         if allocation.identity_range:  # whose limits are ignored, as everybody may be at one
             other = treatment + change
         else:
             other = allocation.assign(batch.score[some] + change)
-        moved = np.subtract(batch.problem.objective(other, outcome), here, dtype=float)
+        moved = np.subtract(objective(other, outcome), here, dtype=float)
         return not np.nansum(moved**2) < target
 
     start = float(np.abs(treatment).mean() or np.abs(np.nan_to_num(outcome)).mean() or 1.0)

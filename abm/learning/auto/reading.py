@@ -70,6 +70,8 @@ def continues(trial: State, offer: Offer) -> bool:
 def add_batch(trial: State, batch: Batch, price: float) -> State:
     """The sums are for the objective net of the `price` of each seat."""
     other = batch.score if batch.cutoff is None else admitted(batch)
+    if batch.opted_out is not None:  # who have no score
+        other = np.where(np.isnan(other), np.nanmean(other), other)
     z, v, w = for_kernel(batch.draws, np.int8), for_kernel(batch.value), for_kernel(other)
     crossed = pairs(trial["spread"].shape[1])
 

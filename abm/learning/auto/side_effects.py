@@ -24,7 +24,7 @@ def first_guess(batch: Batch, scale: float, d: int) -> State:
     capacity = batch.problem.allocation.capacity
     if capacity is None:
         return found
-    some = sample(batch, 32)
+    some = sample(batch := batch.participants, 32)
     value, seats = batch.value[some], admitted(batch)[some]
     margin = np.abs(batch.score[some] - batch.cutoff)
     sides = (seats > 0, seats == 0)

@@ -1,0 +1,91 @@
+"""Taking the means that a scenario declares: over a batch of equals, or over weighted agents."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from abm._numerics.arrays import Array, for_kernel
+from abm._numerics.compiling import compiled
+from abm._numerics.sums import over_agents
+from abm.core.statistics import Mean
+from abm.errors import InputError
+from abm.simulation.people import People
+from abm.simulation.responses import columns, require_finite
+
+TOTAL, COUNT, SQUARES = range(3)
+"""The columns of an array of sums, which has a row for each mean."""
+
+
+class Averaging:
+    """One pass over a period's people, in which some `means` are taken.
+
+    A mean over neighbours needs the number of `agents` in the batch. Without it, as on the oracle's
+    quasi-random agents, it is taken over everybody.
+    """
+
+    def __init__(self, means: Sequence[Mean], agents: int = 0) -> None:
+        self.means, self._agents = means, agents
+        self._by_position = {m: np.zeros((2, agents)) for m in means if m.network and agents}
+
+    def sums(self, people: People, weights: Array | None = None) -> Array:
+        """What `people` add to each mean. Squares are added up only if they have `weights`."""
+        found = np.zeros((len(self.means), 3))
+        for row, mean in zip(found, self.means, strict=True):
+            if mean.group not in (None, people.group):
+                continue
+            values, counted = terms(mean, people)
+            if weights is not None:
+                weights_in = weights if counted is None else weights * counted
+                values = np.where(weights_in > 0, values, 0.0)
+                row[:] = values @ weights_in, weights_in.sum(), values**2 @ weights_in
+            elif counted is None:
+                row[TOTAL], row[COUNT] = over_agents(values), len(values)
+            else:
+                row[TOTAL] = _sum_where(for_kernel(values), for_kernel(counted, bool))
+                row[COUNT] = np.count_nonzero(counted)
+            if not math.isfinite(row[TOTAL]):
+                responses = people.responses
+                values = values if counted is None else np.where(counted, values, 0.0)
+                require_finite(values, f"term of {mean}", responses.part, responses.offered)
+            if mean in self._by_position:
+                counted = np.ones(len(values), bool) if counted is None else counted
+                self._by_position[mean][:, people.who] = np.where(counted, values, 0.0), counted
+        return found
+
+    def finish(self, sums: Iterable[Array]) -> dict[Mean, Any]:
+        """Each mean's value, from the `sums` of everybody in a fixed order."""
+        found: dict[Mean, Any] = {}
+        for mean, (total, count, _) in zip(self.means, sum(sums), strict=True):  # type: ignore[call-overload]
+            if mean in self._by_position:
+                assert mean.network is not None
+                links = mean.network.links(self._agents)
+                total, count = (links @ row for row in self._by_position[mean])
+                found[mean] = np.where(count > 0, total / count, mean.default)
+            else:
+                found[mean] = total / count if count else mean.default
+        return found
+
+
+def terms(mean: Mean, people: People) -> tuple[Array, Array | None]:
+    """Each agent's number, and whether it counts; None if all do."""
+    values = columns(mean.of(people.look_up), people.size, f"What {mean} is taken of")
+    counted = None if mean.among is None else np.asarray(mean.among(people.look_up))
+    if values.ndim != 1:
+        raise InputError(
+            f"{mean} needs one number for each agent, and got the shape {values.shape}. Pick one"
+            " feature or outcome, as in `lambda report: report[0]`."
+        )
+    if counted is not None and counted.shape != values.shape:
+        raise InputError(f"The condition of {mean} must be true or false for each agent.")
+    return values, None if counted is None else counted.astype(bool, copy=False)
+
+
+@compiled(nogil=True, fastmath={"reassoc"})
+def _sum_where(values: Array, counted: Array) -> float:
+    found = 0.0
+    for i in range(len(values)):
+        value = values[i]
+        found += value if counted[i] else 0.0
+    return found
