@@ -33,7 +33,8 @@ def require_takes_and_names(
 
 def required_names(function: Callable[..., Any]) -> tuple[str, ...]:
     """The names of a function's arguments that have no default, in order."""
-    return (_required_names if function.__hash__ else _required_names.__wrapped__)(function)
+    hashable = type(function).__hash__ is not None
+    return (_required_names if hashable else _required_names.__wrapped__)(function)
 
 
 @functools.lru_cache(maxsize=1024)

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from abm.cli import output
-from abm.results.metrics import oracle_errors
+from abm.results.metrics import VIOLATIONS, oracle_errors, violation_columns
 from abm.results.store import Results
 from abm.simulation.burden import by_group
 
@@ -51,14 +51,18 @@ def _print_comparison(results: Results) -> None:
     if has_regret.any():
         columns["final objective"] = means("objective", 6)
         columns |= {"regret": means("regret", 4), "deployed regret": means("deployed_regret", 4)}
+    for name in violation_columns(runs):
+        if runs[name].notna().any():
+            columns[name.replace("_", " ")] = means(name, 3)
     if not has_regret.all():
         columns["realised objective"] = means("realised_objective", 6)
     _print(summary, columns | {"seconds": [f"{s:.2f}" for s in summary["seconds"]]}, title)
     if has_regret.any():
         print(f"\nThe final objective and the regrets are the oracle's.\n{oracle_errors(runs)}")
     else:
-        why = "Agents return, so the" if runs["returning"].all() else "The"
-        print(f"\n{why} oracle has no answer: this is the mean over the periods.")
+        print("\nThere is no regret from the oracle: this is the mean over the periods.")
+    if violation_columns(runs):
+        print(VIOLATIONS)
 
     if replicates > 1 and runs["learner"].nunique() > 1 and len(paired := results.compare()):
         first = paired.iloc[0]

@@ -28,6 +28,8 @@ Trace = Annotated[
         help="Agents to store in each of three periods; 'all' is everybody, always.",
     ),
 ]
+Period = Annotated[int, typer.Option(help="The period whose world to solve, after shocks.")]
+Oracle = Annotated[bool, typer.Option(help="Whether to work out the optimum and regret.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else.")]
 Settings = Annotated[
     list[str] | None,

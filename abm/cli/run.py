@@ -16,6 +16,7 @@ def run(
     settings: options.Settings = None,
     threads: options.Threads = None,
     trace: options.Trace = "200",
+    oracle: options.Oracle = True,
     out: options.Out = None,
     as_json: options.Json = False,
 ) -> None:
@@ -26,7 +27,7 @@ def run(
     from abm.results.locks import claim_folder, new_folder
 
     threads = available_cores() if threads is None else threads
-    chosen = Options(agents, periods, seed, replicates, threads, options.value(trace))
+    chosen = Options(agents, periods, seed, replicates, threads, options.value(trace), oracle)
     given = options.settings(settings)
     with (
         output.working() as progress,

@@ -14,7 +14,7 @@ def solve(
     at: Annotated[
         str | None, typer.Option(metavar="P1,P2,...", help="This policy, instead of the best.")
     ] = None,
-    period: Annotated[int, typer.Option(help="The period whose world to solve, after shocks.")] = 1,
+    period: options.Period = 1,
     as_json: options.Json = False,
 ) -> None:
     """The oracle's view of the best policy, or of the one given."""
@@ -33,7 +33,15 @@ def solve(
         output.print_json(found)
         return
     equilibria = found.pop("equilibria", [])
-    found |= found.pop("statistics", {})
+    errors = found.pop("statistics_se", {})
+    numbers = {
+        n: output.show(v, errors[n])
+        for n, v in found.pop("statistics", {}).items()
+        if np.isfinite(v)
+    }
+    for kind, words in (("prices", "price of the bound on"), ("violations", "violation of")):
+        numbers |= {f"{words} {name}": value for name, value in found.pop(kind, {}).items()}
+    found = {name: value for name, value in found.items() if name not in numbers}
     found["objective"] = output.show(found["objective"], found.pop("objective_se"))
     rows = [
         (name.replace("_", " "), value)
@@ -41,6 +49,7 @@ def solve(
         if name != "warning"
         and (isinstance(value, str) or not np.isnan(np.array(value, float)).all())
     ]
+    rows[2:2] = numbers.items()
     output.print_table(("oracle", "the best policy" if at is None else "the given policy"), rows)
     if len(equilibria) > 1:
         columns = ("cutoff", "objective", "slope", "stable", "gradient")

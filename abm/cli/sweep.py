@@ -35,6 +35,7 @@ def sweep(
     scheduler: Scheduler = None,
     threads: options.Threads = 1,
     trace: options.Trace = "100",
+    oracle: options.Oracle = True,
     out: options.Out = None,
     as_json: options.Json = False,
 ) -> None:
@@ -44,7 +45,7 @@ def sweep(
     from abm.experiments.sweeps import Plan, run_plan
 
     assert threads is not None
-    chosen = Options(agents, periods, seed, replicates, threads, options.value(trace))
+    chosen = Options(agents, periods, seed, replicates, threads, options.value(trace), oracle)
     plan = Plan(scenario, options.grid(grid), options.settings(settings), chosen)
     with output.working() as progress:
         plan = plan.checked(learner or None)

@@ -66,7 +66,7 @@ class Allocation:
     def kinks(self, *statistics: Any) -> Sequence[Any]:
         """The scores at which the treatment's slope changes, given the `statistics`.
 
-        Naming them is optional, and helps the search for a best response.
+        Name them, or best responses under noise are only approximate.
 
         Example:
             def kinks(self):
@@ -177,7 +177,8 @@ class Allocation:
             def worth(noisy: Array) -> Array:
                 return value(self.assign(noisy if shift is None else noisy - shift, statistics))
 
-            return expectation(worth, score, noise, jumps=cutoffs)
+            kinks = [k if shift is None else k + shift for k in self.kinks(*statistics)]
+            return expectation(worth, score, noise, breaks=[*cutoffs, *kinks])
         return self.mix(value, [chance(score, each, noise) for each in cutoffs])
 
     def mix(self, value: Callable[[Array], Array], reached: Sequence[Array]) -> Array:

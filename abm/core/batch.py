@@ -160,7 +160,8 @@ class Batch:
 
     def with_columns(self, **columns: Any) -> "Batch":
         """The same batch, with other values for the `columns` that are named."""
-        return replace(self, **{name: vars(self).get(name) for name in COLUMNS} | columns)
+        own: dict[str, Any] = {name: vars(self).get(name) for name in COLUMNS}  # some may be absent
+        return replace(self, **own | columns)
 
     @cached_property
     def offers(self) -> Array:

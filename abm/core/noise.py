@@ -46,17 +46,22 @@ def as_noise(noise: Any) -> Noise | None:
 
 
 def expectation(
-    function: Callable[[Array], Array], score: Array, noise: Noise | None, jumps: Sequence[Any] = ()
+    function: Callable[[Array], Array],
+    score: Array,
+    noise: Noise | None,
+    breaks: Sequence[Any] = (),
 ) -> Array:
     """Each agent's mean of `function(score + noise)`. The stretches between the scores at which it
-    `jumps` are integrated one by one, since quadrature needs a smooth function."""
+    `breaks`, by a jump or a kink, are integrated one by one, since quadrature needs a smooth
+    function."""
     if noise is None:
         return function(score)
-    if not len(jumps):
+    if not len(breaks):
         values = (function(score + luck) for luck in noise.ppf(_SHARES))
         return total(list(map(np.multiply, _MASSES, values)))
     mean: Any = 0.0
-    for low, high in pairwise([0.0, *(1 - noise.sf(jump - score) for jump in jumps), 1.0]):
+    below = np.sort([1 - noise.sf(at - score) for at in breaks], axis=0)
+    for low, high in pairwise([0.0, *below, 1.0]):
         for share, mass in zip(_SHARES, _MASSES, strict=True):
             luck = noise.ppf(np.clip(low + (high - low) * share, 1e-16, 1 - 1e-16))
             mean = mean + (high - low) * mass * function(score + luck)

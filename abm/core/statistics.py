@@ -139,8 +139,12 @@ class Mean(Statistic):
         return mean
 
     def __repr__(self) -> str:
-        given = {"among": self.among, "group": self.group, "by_group": self.by_group}
-        given["neighbours"] = self.network
+        given = {
+            "among": self.among,
+            "group": self.group,
+            "by_group": self.by_group,
+            "neighbours": self.network,
+        }
         more = "".join(f", {name}={value!r}" for name, value in given.items() if value)
         return f"Mean({self.of!r}{more})"
 

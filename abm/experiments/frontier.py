@@ -9,11 +9,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from abm._numerics.arrays import Array
 from abm._numerics.blocks import computing
 from abm.core.statistics import Bound
 from abm.errors import InputError
 from abm.oracle.oracle import Oracle
 from abm.oracle.solution import oracle_of
+from abm.results.plots.frontiers import require_new_image, save_frontier
 from abm.scenario.loading import ScenarioLike
 
 MAX_POINTS = 1_000
@@ -52,8 +54,8 @@ def frontier(
     """
     if low is not None and high is not None:
         raise InputError("A frontier moves one end of a bound: give low or high, but not both.")
-    if plot is not None and Path(plot).exists():
-        raise InputError(f"{plot} exists already. Choose another name for the plot.")
+    if plot is not None:
+        require_new_image(Path(plot))
     with computing():
         oracle = oracle_of(scenario, settings, period)
         world = oracle.world
@@ -67,7 +69,8 @@ def frontier(
             values = np.array(list(given), dtype=float)  # type: ignore[arg-type]
         if not (0 < len(values) <= MAX_POINTS and np.isfinite(values).all()):
             raise InputError(f"A frontier needs from 1 to {MAX_POINTS:,} finite bounds.")
-        rows, near = [], []  # type: ignore[var-annotated]
+        rows: list[dict[str, float]] = []
+        near: list[Array] = []
         for value in values.tolist():
             bounds = others | dict.fromkeys(names, replace(own, **{end: value}))
             found = oracle.within(bounds, near)[0]
@@ -84,23 +87,21 @@ def frontier(
             rows.append({"bound": value} | (row if known else dict.fromkeys(row, math.nan)))
     table = pd.DataFrame(rows).assign(statistic=statistic, end=end)
     if plot is not None:
-        from abm.results.plots.frontier import save_frontier  # Matplotlib is slow to import
-
         save_frontier(table, Path(plot))
     return table
 
 
 def _towards_own_bound(
     oracle: Oracle, names: list[str], own: Bound, others: Mapping[str, Bound]
-) -> tuple[str, np.ndarray]:
+) -> tuple[str, Array]:
     """The end of the scenario's `own` bound that binds, and nine values for it. The first is where
     it would begin to bind, and the eighth is the scenario's."""
     statistics = oracle.outlook(oracle.within(others)[0].params).settled.statistics
     free = max((statistics[name] for name in names), key=own.violation)
     if not own.violation(free) > 0:
         raise InputError(
-            f"The scenario has no bound on it that binds; at the best rule it is {free:.4g}. Give the"
-            " bounds to try, as low or high."
+            f"No bound of the scenario's binds this statistic, which is {free:.4g} at the best"
+            " rule. Give the bounds to try, as low or high."
         )
     end = "low" if free < own.low else "high"
     return end, free + (getattr(own, end) - free) * np.arange(9) / 7

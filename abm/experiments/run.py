@@ -35,6 +35,7 @@ class Options:
     replicates: int
     threads: int
     trace: Keep
+    oracle: bool = True
 
     def __post_init__(self) -> None:
         require_count("seed", self.seed, least=0)
@@ -73,6 +74,7 @@ def run(
     replicates: int = 1,
     threads: int | None = None,
     trace: Keep = SAMPLE,
+    oracle: bool = True,
     out: str | Path | None = None,
     progress: Progress | None = None,
 ) -> Results:
@@ -90,6 +92,7 @@ def run(
         threads: How many to use for large batches; by default one a core. It changes no result.
         trace: How many agents to store in the first, middle and last periods; or "all", for
             everybody in every period, which needs `out`.
+        oracle: Whether to work out the optimum and regret. If not, they are NaN.
         out: A new or empty folder to write. Should writing fail, the results come with a warning.
         progress: A function that is told the learner at work, the periods done and their total.
 
@@ -101,7 +104,7 @@ def run(
         results.summary()
     """
     threads = available_cores() if threads is None else threads
-    options = Options(agents, periods, seed, replicates, threads, trace)
+    options = Options(agents, periods, seed, replicates, threads, trace, oracle)
     with claim_folder(out) as folder:
         results, unsaved = run_and_save(
             scenario, learners, settings or {}, options, folder, progress
@@ -122,7 +125,7 @@ def run_and_save(
     """Do the runs, and write them to the claimed `folder`. Returns the results, and a message
     if some of them could not be written."""
     own, names = split_learners(learners)
-    runner = Runner(Setup(scenario, settings, own))
+    runner = Runner(Setup(scenario, settings, own), options.oracle)
     size = options.job(runner.scenario)
     by_default, names = names is None, runner.choose(names, size.agents)
     with computing():

@@ -18,11 +18,11 @@ from abm.oracle.deployed import Run
 from abm.oracle.regret import RegretEvaluator, Scores
 from abm.oracle.settling import unsettled
 from abm.results.allocations import describe_allocation
-from abm.results.metrics import MEAN, MEASURES, ORACLE_ERRORS
+from abm.results.metrics import FINAL, MEAN, MEASURES, ORACLE_ERRORS
 from abm.results.provenance import is_synthetic
 from abm.results.records import KEYS, SAMPLE, Record, Recorder, arrow
 from abm.scenario.loading import Setup
-from abm.simulation.collectors import VIOLATION
+from abm.simulation.collectors import VIOLATION, require_free_names
 from abm.simulation.model import Simulation
 from abm.simulation.period import Period
 from abm.simulation.trial import public_problem
@@ -53,6 +53,7 @@ class Runner:
         self.setup, self.scenario, self.oracle = setup, setup.scenario, oracle
         self.evaluator = RegretEvaluator(setup.scenario)
         self._synthetic = is_synthetic(setup.scenario)
+        require_free_names(setup.scenario)
         self._problem = public_problem(setup.scenario)
 
     def choose(self, learners: Learners, agents: int | None = None) -> list[str]:
@@ -133,6 +134,7 @@ class Runner:
         except RunError as error:
             raise RunError(f"'{job.learner}', replicate {job.replicate}: {error}") from error
         table = table.assign(**scores.by_period)
+        ended = {FINAL + name: by for name, by in final.pop("violations").items()}
         row = plain(vars(job)) | {
             "returning": bool(self.scenario.turnover < 1),
             "synthetic": self._synthetic,
@@ -146,6 +148,7 @@ class Runner:
             "deployed_regret_se": scores.deployed_regret_se,
             "realised_objective": float(table["realised_objective"].mean()),
             **{VIOLATION + n: float(table[VIOLATION + n].mean()) for n in self.scenario.bounds},
+            **ended,
             **{MEAN + name: float(table[name].mean()) for name in self.scenario.declared.names},
             "unresolved": scores.unresolved,
             "unsettled": unsettled(table, scores.cycle) or "",

@@ -69,7 +69,8 @@ class Planner(mesa.Agent):
     def learn(self, batch: Batch) -> None:
         """Tell the learner of a `batch`, and keep its new state."""
         if self.learner.participants_only and batch.opted_out is not None:
-            if len(batch := batch.participants) <= self.problem.policy.size + 1:
+            batch = batch.participants
+            if len(batch) <= self.problem.policy.size + 1:
                 return  # too few to fit anything on
         value, params = batch.value, batch.offer.params
         if self._floor is None:

@@ -38,7 +38,7 @@ def refit_objection(problem: Problem) -> str | None:
     elif problem.outcome_model is None:
         return (
             "outcomes depend on the treatment, and it must know how: give the scenario an"
-            " `outcome_model(treatment, given, outcome)`"
+            " `outcome_model(treatment, given, outcome)`, and an objective of those two alone"
         )
     return None
 

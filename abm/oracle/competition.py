@@ -37,8 +37,8 @@ class CutoffMap:
             raise InputError("Only a scenario with an abm.Capacity has a cutoff that moves.")
         if (seats := field.seats) is None or field.world.turnover < 1:
             raise InputError(
-                "Here the next cutoff depends on more than the last, since agents return, opt out or"
-                " read other statistics. `abm.solve` gives the steady state."
+                "Here the next cutoff depends on more than the last, since agents return, opt out"
+                " or read other statistics. `abm.solve` gives the steady state."
             )
         self.field, self.offer = field, Offer(params)
         self.seats, self.noise = seats, field.world.policy.noise

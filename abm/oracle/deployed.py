@@ -139,9 +139,9 @@ def _disagreement(periods: Array, realised: Array, expected: Array, allowed: flo
     if not abs(realised.mean() - expected.mean()) > allowed + 1e-9 * abs(expected.mean()):
         return ""
     return (
-        f"The oracle does not describe this run: in periods {periods[0]} to {periods[-1]} it expects"
-        f" an objective of {expected.mean():.6g}, but the run earned {realised.mean():.6g}, and"
-        f" chance explains a difference of {allowed:.2g} at most. Does the model keep a state of its"
-        " own, in a global variable, a closure or a collector? Keep it in agents' fields with"
-        " `carry`, or as one of the scenario's `statistics`."
+        f"The oracle does not describe this run: in periods {periods[0]} to {periods[-1]} it"
+        f" expects an objective of {expected.mean():.6g}, but the run earned {realised.mean():.6g},"
+        f" and chance explains a difference of {allowed:.2g} at most. Does the model keep a state"
+        " of its own, in a global variable, a closure or a collector? Keep it in agents' fields"
+        " with `carry`, or as one of the scenario's `statistics`."
     )

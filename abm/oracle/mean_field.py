@@ -176,7 +176,7 @@ class MeanField:
         treated, today = self._cleared(context, agents)
         today.declared = dict(zip(self.world.declared.names, declared, strict=True))
         mean = self._objective(treated)
-        return mean, sum((people.value - mean) ** 2 @ weights for people, weights in treated)
+        return mean, sum(float((each.value - mean) ** 2 @ weights) for each, weights in treated)
 
     def named(self, tally: Tally) -> dict[str, float]:
         """All of a tally's statistics, by name."""
@@ -209,14 +209,14 @@ class MeanField:
         if self.world.means_read_today and not self.world.statistics_feed_back:
             today.declared = dict(zip(today.declared, self.play(context).declared, strict=True))
         found = {part.source: np.zeros((1 + 2 * len(means), len(w))) for part, w in self.parts}
-        for people, chance in self._treated(self.responses_in(context, own=True), context, today):
+        for people, share in self._treated(self.responses_in(context, own=True), context, today):
             responses, rows = people.responses, found[people.source]
             require_finite(people.value, "objective", responses.part, responses.offered)
-            rows[0] += chance * people.value
+            rows[0] += share * people.value
             for k, mean in enumerate(means):
                 if mean.group in (None, people.group):
                     values, counted = terms(mean, people)
-                    counts = chance if counted is None else chance * counted
+                    counts = share if counted is None else share * counted
                     rows[1 + 2 * k : 3 + 2 * k] += np.where(counts > 0, values, 0) * counts, counts
         return np.hstack(list(found.values()))
 
@@ -247,7 +247,7 @@ class MeanField:
         self._add_up(treated, today)
         declared = self.world.declared
         averaging = Averaging(declared.means)
-        total, count, squares = sum(averaging.sums(*each) for each in treated).T  # type: ignore[attr-defined]
+        total, count, squares = np.sum([averaging.sums(*each) for each in treated], axis=0).T
         means = dict(zip(declared.means, total / count, strict=True))
         sds = np.sqrt(np.maximum(squares / count - (total / count) ** 2, 0))
 

@@ -28,8 +28,6 @@ SPOT_CHECKS = 4
 """The small fields' error is measured at so many periods, on so many independent fields."""
 OUTDONE = 0.01
 """A rule that beats the best by this share of the spread of agents' worth shows a missed peak."""
-FINAL = "final_violation_"
-"""Begins the name of the column that says how far a run's last rule is outside a bound."""
 
 
 class Scores(NamedTuple):
@@ -87,7 +85,7 @@ class RegretEvaluator:
             own = oracle.outlook(params)
             found |= {"objective": own.objective, "objective_se": own.se}
             if own.known:
-                found |= {FINAL + name: by for name, by in oracle.violations(params).items()}
+                found |= {"violations": oracle.violations(params)}
             if not (self._objection(oracle) or _missed_peak(oracle, params)):
                 found |= {"optimum": oracle.best, "optimum_se": oracle.best_se}
         return found
@@ -95,7 +93,8 @@ class RegretEvaluator:
     def nothing_final(self) -> dict[str, Any]:
         """The entries of `final`, all NaN."""
         names = ("objective", "objective_se", "optimum", "optimum_se")
-        return dict.fromkeys((*names, *(FINAL + name for name in self.scenario.bounds)), math.nan)
+        unknown = dict.fromkeys(self.scenario.bounds, math.nan)
+        return {**dict.fromkeys(names, math.nan), "violations": unknown}
 
     def score(self, run: Run) -> Scores:
         """A long run is scored on a stratified sample of periods; the rest are left missing."""
@@ -119,8 +118,8 @@ class RegretEvaluator:
             stretch = _Stretch(oracle, scenario, run, chosen[own])
             try:
                 found, error = stretch.regrets(shares[own])
-            except _Unresolved as reason:
-                return Scores.blank(periods, cycle=cycle, unresolved=str(reason))
+            except _Unresolved as why:
+                return Scores.blank(periods, cycle=cycle, unresolved=str(why))
             regrets[:, chosen[own]], variances[chosen[own]] = found.T[:2], found.T[2]
             errors = np.hypot(errors, shares[own].sum() * error)
         for start in self._starts(periods):
@@ -137,8 +136,8 @@ class RegretEvaluator:
             means[1], total[1] = regrets[1].mean(), math.hypot(sampling, optimum_se)
             reason = check_replay(scenario, run, earned, size)
         else:
-            error = math.hypot(errors[1], optimum_se)
-            reason = check_mean_field(scenario, run, chosen, best - regrets[1], variances, error)
+            own_se = math.hypot(errors[1], optimum_se)
+            reason = check_mean_field(scenario, run, chosen, best - regrets[1], variances, own_se)
         if reason:
             return Scores.blank(periods, unresolved=reason, trusted=False)
         columns = {"objective": best - regrets[0], "regret": regrets[0]}

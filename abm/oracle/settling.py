@@ -24,6 +24,8 @@ def unsettled(periods: pd.DataFrame, cycle: tuple[float, float] | None = None) -
         )
     else:
         return None
+    if "cutoff" not in periods:
+        return f"a statistic did not settle: {seen}. `abm solve --at` shows a rule's steady state."
     return f"the cutoff did not settle: {seen}. `abm solve --at` shows a rule's equilibria."
 
 

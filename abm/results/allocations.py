@@ -10,19 +10,22 @@ ACCEPT_OR_REJECT = (0.0, 1.0)
 
 
 def describe_allocation(scenario: Scenario) -> dict[str, Any]:
-    """The run table's `allocation`: the names of its `statistics`, and its `levels` of treatment
-    from period 1 and from each shock on."""
+    """The run table's `allocation`: the names of its `statistics` and of those that the scenario
+    `declared`, and its `levels` of treatment from period 1 and from each shock on."""
     starts = sorted({1, *(shock.period for shock in scenario.shocks if shock.allocation)})
     levels = {str(start): scenario.at(start).allocation.levels for start in starts}
     return {
-        "statistics": list(scenario.statistic_names),
+        "statistics": list(scenario.allocation.statistics),
+        "declared": list(scenario.declared.names),
         "levels": {start: None if them is None else list(them) for start, them in levels.items()},
     }
 
 
-def statistics_of(run: Mapping[str, Any]) -> list[str]:
-    """The names of a run's statistics, but for `cutoff`, which is a column of every table."""
-    return [name for name in _described(run).get("statistics", ()) if name != "cutoff"]
+def statistics_of(run: Mapping[str, Any], declared: bool = True) -> list[str]:
+    """The names of the statistics of a run's allocation, and of any that its scenario `declared`.
+    `cutoff` is left out, being a column of every table."""
+    names = [name for name in _described(run).get("statistics", ()) if name != "cutoff"]
+    return [*names, *_described(run).get("declared", ())] if declared else names
 
 
 def tiers_of(run: Mapping[str, Any], period: int, has_cutoff: bool) -> tuple[float, ...]:

@@ -12,13 +12,19 @@ from abm.errors import InputError, unknown
 MEASURES = ("objective", "regret", "deployed_regret", "realised_objective")
 ORACLE_ERRORS = ("objective_se", "optimum_se", "regret_se", "deployed_regret_se")
 """Columns of the run table: the oracle's own standard errors, which no replicate averages away."""
+FINAL = "final_violation_"
+"""Begins the name of the column that says how far a run's last rule is outside a bound."""
 MEAN = "mean_"
 """Begins the name of the run table's column for a statistic's mean over the periods."""
+VIOLATIONS = (
+    "A violation is how far a statistic lay outside its bound, averaged over periods, and the final"
+    " one is the last rule's in the long run. Breaking a bound can make regret negative."
+)
 
 
 def violation_columns(runs: pd.DataFrame) -> list[str]:
     """Those that say how far runs lay outside each constraint: on average, and at the end."""
-    return [name for name in runs if str(name).startswith(("violation_", "final_violation_"))]
+    return [name for name in runs if str(name).startswith(("violation_", FINAL))]
 
 
 def oracle_errors(runs: pd.DataFrame) -> str:

@@ -11,7 +11,7 @@ from abm._io.page import Page, claim_page, panel, show, styled
 from abm.errors import InputError
 from abm.results import disclosure, plots
 from abm.results import report_tables as tables
-from abm.results.allocations import ACCEPT_OR_REJECT
+from abm.results.allocations import ACCEPT_OR_REJECT, statistics_of
 from abm.results.explorer import explorer_data
 from abm.results.locks import new_folder
 from abm.results.plots.agents import bars_size, draw_admitted, most_gamed
@@ -22,8 +22,9 @@ from abm.results.plots.summaries import varied
 from abm.results.records import KEYS
 from abm.results.store import Results, load
 from abm.results.tables import RunTables
-from abm.simulation.burden import BY, by_group
-from abm.simulation.collectors import ESTIMATES, QUANTILES, RESERVED
+from abm.scenario.statistics import BY
+from abm.simulation.burden import by_group
+from abm.simulation.collectors import ESTIMATES, QUANTILES, RESERVED, VIOLATION
 
 PANELS = 12
 """The most figures of one kind."""
@@ -77,7 +78,7 @@ def report(
     if chosen.grid:
         _grid(page, chosen)
     _comparison(page, chosen)
-    _paths(page, chosen)
+    _paths(page, chosen, individuals)
     if chosen.stored and individuals:
         _agents(page, chosen)
     elif chosen.stored:
@@ -162,13 +163,15 @@ def _comparison(page: Page, chosen: GridPoint) -> None:
     page.table(tables.comparison(chosen), f"{caption} {tables.glossary(chosen.runs)}")
 
 
-def _paths(page: Page, chosen: GridPoint) -> None:
+def _paths(page: Page, chosen: GridPoint, individuals: bool) -> None:
     periods, key = chosen.periods, _key(chosen, chosen.runs)
     page.section("Paths")
     names = chosen.results.manifest["parameters"]
     every, shown = most_varied(periods, names, None), most_varied(periods, names, 8)
     columns = [f"param_{name}" for name in shown]
-    columns += statistic_columns(periods, chosen.statistics)
+    # A scenario's own statistic may be a mean over very few people.
+    statistics = statistics_of(chosen.runs.iloc[0], declared=individuals)
+    columns += statistic_columns(periods, statistics[:PANELS])
     columns += [c for c in ("regret", "deployed_regret") if has(periods, c)]
     columns.append("realised_objective")
 
@@ -176,8 +179,8 @@ def _paths(page: Page, chosen: GridPoint) -> None:
     if (replicates := chosen.runs["replicate"].nunique()) > 1:
         first = f"the first {PATHS}" if replicates > PATHS else replicates
         notes.append(f"Lines are means of {first} replicates, and bands hold their middle 80%.")
-    if chosen.statistics:
-        notes.append("A statistic is a number that the allocation makes of everybody's scores.")
+    if statistics:
+        notes.append("A statistic is a public number that comes of what everybody did.")
     if len(shown) < len(every):
         notes.append(f"Of {len(every)} parameters, these {len(shown)} move most.")
     if has(periods, "regret") and periods["regret"].isna().any():
@@ -253,6 +256,7 @@ def _explorer(page: Page, chosen: GridPoint) -> None:
 def _collectors(page: Page, chosen: GridPoint, individuals: bool) -> None:
     periods = chosen.periods
     ours = {*RESERVED, *KEYS, *chosen.statistics, *(f"score_q{share}" for share in QUANTILES)}
+    ours |= {VIOLATION + name for name in ("cutoff", *chosen.statistics)}
     names = most_varied(periods, [], None)
     ours |= {f"{kind}_{name}" for kind in ("param", *ESTIMATES) for name in names}
     numbers = periods.select_dtypes(["number", "bool"])

@@ -8,6 +8,7 @@ import pandas as pd
 from abm._io.page import Cell, show
 from abm.results import metrics
 from abm.results.allocations import ACCEPT_OR_REJECT
+from abm.results.metrics import FINAL
 from abm.results.plots.agents import gamed_in, got_in, most_gamed
 from abm.results.plots.choice import GridPoint, has, intervals, is_loss
 from abm.results.plots.drawing import colours, words
@@ -24,7 +25,16 @@ MEANINGS = {
 
 
 def headline(chosen: GridPoint) -> str:
-    """Which learner did best, and whether the replicates can tell."""
+    """Which learner did best, whether the replicates can tell, and whether it kept to the
+    bounds."""
+    own = chosen.runs[chosen.runs["learner"] == chosen.best]
+    ended = {c.removeprefix(FINAL): own[c].mean() for c in own if str(c).startswith(FINAL)}
+    broken = ", and ".join(f"on {name} by {show(by)}" for name, by in ended.items() if by > 0)
+    but = f" But the last rule of {chosen.best} breaks the bound {broken}."
+    return _winner(chosen) + (but if broken and not chosen.grid else "")
+
+
+def _winner(chosen: GridPoint) -> str:
     measure = chosen.measure()
     most = f"the {'lowest' if is_loss(measure) else 'highest'} {words(measure).lower()}"
     if chosen.grid:
@@ -51,14 +61,15 @@ def glossary(runs: pd.DataFrame) -> str:
     if not has(runs, "regret"):
         why = next(filter(None, runs["unresolved"]), "The oracle has no answer here.")
         return f"{MEANINGS['realised_objective']} There is no regret. {why}"
-    return " ".join([*MEANINGS.values(), metrics.oracle_errors(runs)])
+    violations = [metrics.VIOLATIONS] if metrics.violation_columns(runs) else []
+    return " ".join([*MEANINGS.values(), *violations, metrics.oracle_errors(runs)])
 
 
 def comparison(chosen: GridPoint) -> pd.DataFrame:
     """A row for each learner, best first."""
     order = [name for name in chosen.learners if name == "oracle"] + chosen.ranking
     columns: dict[str, list[Any]] = {"Learner": _named(chosen, order)}
-    for measure in dict.fromkeys([chosen.measure(), *MEANINGS]):
+    for measure in dict.fromkeys([chosen.measure(), *_measures(chosen)]):
         if has(chosen.runs, measure):
             means = intervals(chosen.runs, ["learner"], measure).loc[order]
             columns[_heading(measure)] = [
@@ -93,7 +104,7 @@ def grid_summary(chosen: GridPoint) -> pd.DataFrame:
 def cells(chosen: GridPoint) -> pd.DataFrame:
     """A row for each point of the grid and learner."""
     columns = {}
-    for measure in MEANINGS:
+    for measure in _measures(chosen):
         if has(chosen.results.runs, measure):
             means = _by_point(chosen, measure)
             columns[_heading(measure)] = [_estimate(*row) for row in means.to_numpy()]
@@ -148,6 +159,12 @@ def capped(table: pd.DataFrame, caption: str = "") -> tuple[pd.DataFrame, str]:
     if len(table) > ROWS:
         caption = f"{caption} These are the first {ROWS:,} of {len(table):,} rows.".strip()
     return table.head(ROWS), caption
+
+
+def _measures(chosen: GridPoint) -> list[str]:
+    """Violations stand beside the regrets."""
+    regrets, others = list(MEANINGS)[:2], list(MEANINGS)[2:]
+    return [*regrets, *metrics.violation_columns(chosen.results.runs), *others]
 
 
 def _by_point(chosen: GridPoint, measure: str) -> pd.DataFrame:

@@ -51,7 +51,7 @@ class DeclaredStatistics:
 
     def bounds(self, constraints: Mapping[str, Bound], others: Sequence[str]) -> dict[str, Bound]:
         """`constraints` under the names in `names`, or among the `others` that are public."""
-        found = {}
+        found: dict[str, Bound] = {}
         for name, bound in constraints.items():
             if not isinstance(bound, Bound):
                 raise InputError(f"constraints['{name}'] must be an abm.Bound; got {bound!r}.")

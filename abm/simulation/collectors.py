@@ -2,7 +2,7 @@
 
 import copy
 import functools
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import mesa
@@ -23,6 +23,23 @@ VIOLATION = "violation_"
 """Begins the name of the column that says how far a statistic lay outside its bound."""
 
 
+def require_free_names(scenario: Scenario, reporters: Iterable[str] = ()) -> None:
+    """Refuse a name of the user's that another column of the period table may need."""
+    cleared = [name for name in scenario.allocation.statistics if name != "cutoff"]
+    taken = {*RESERVED, *(VIOLATION + name for name in scenario.bounds)}
+    for kind, names in (
+        ("statistic", [*cleared, *scenario.declared.names]),
+        ("collector", scenario.collectors),
+        ("reporter", reporters),
+    ):
+        for name in taken.intersection(names):
+            raise InputError(
+                f"The period table keeps the name '{name}' for another column: rename your {kind}."
+                f" The names that are taken are {', '.join(sorted(taken))}."
+            )
+        taken.update(names)
+
+
 class PeriodCollector(mesa.DataCollector):
     """Keeps a row for each period, beside whatever Mesa's own reporters collect.
 
@@ -37,17 +54,9 @@ class PeriodCollector(mesa.DataCollector):
         agent_reporters: Mapping[str, Any] | None = None,
     ) -> None:
         policy, self._extra = scenario.policy, scenario.collectors
-        own = [name for name in scenario.allocation.statistics if name != "cutoff"]
-        own, self._bounds = [*own, *scenario.declared.names], scenario.bounds
-        taken = {*RESERVED, *(VIOLATION + name for name in self._bounds)}
-        for kind, names in (
-            ("statistic", own),
-            ("collector", self._extra),
-            ("reporter", model_reporters or ()),
-        ):
-            for name in taken.intersection(names):
-                raise InputError(f"The period table has a column '{name}': rename your {kind}.")
-            taken.update(names)
+        require_free_names(scenario, model_reporters or ())
+        own = [name for name in scenario.statistic_names if name != "cutoff"]
+        self._bounds = scenario.bounds
         tables = {"periods": [*BUILT_IN, *own, *self._extra, *ESTIMATES]}
         super().__init__(model_reporters, agent_reporters, tables=tables)
         self._labels = dict.fromkeys(("param", *ESTIMATES), policy.names)

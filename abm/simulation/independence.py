@@ -76,16 +76,17 @@ def _compare_blocks(
             people = treated_somehow(context, context.respond(part))
             together = list(_results(people, changes))
             for rows in _subsets(people):
-                some = Part(
-                    part.group, part.agents[rows], people.positions[rows], part.source.among(rows)
-                )  # type: ignore[attr-defined]
+                who = people.positions[rows]
+                some = Part(part.group, part.agents[rows], who, everyone.among(who))
                 _compare(context, some, together, rows, changes)
             part = people.returning()
-    if not (returning or context.world.tells_groups_apart):
-        if len(whole := joined(parts, everyone, slice(0, everyone.agents))) < len(parts):
-            together = list(_results(treated_somehow(context, context.respond(whole[0])), ()))
-            for part in parts:
-                _compare(context, part, together, part.who, ())
+    if returning or context.world.tells_groups_apart:
+        return
+    whole = joined(parts, everyone, slice(0, everyone.agents))
+    if len(whole) < len(parts):
+        together = list(_results(treated_somehow(context, context.respond(whole[0])), ()))
+        for part in parts:
+            _compare(context, part, together, part.who, ())
 
 
 def _subsets(people: People) -> list[Array]:

@@ -9,6 +9,7 @@ import numpy as np
 from abm._numerics.arrays import Array, for_kernel
 from abm._numerics.compiling import compiled
 from abm._numerics.sums import over_agents
+from abm._numerics.sums import total as in_order
 from abm.core.statistics import Mean
 from abm.errors import InputError
 from abm.simulation.people import People
@@ -57,7 +58,7 @@ class Averaging:
     def finish(self, sums: Iterable[Array]) -> dict[Mean, Any]:
         """Each mean's value, from the `sums` of everybody in a fixed order."""
         found: dict[Mean, Any] = {}
-        for mean, (total, count, _) in zip(self.means, sum(sums), strict=True):  # type: ignore[call-overload]
+        for mean, (total, count, _) in zip(self.means, in_order(list(sums)), strict=True):
             if mean in self._by_position:
                 assert mean.network is not None
                 links = mean.network.links(self._agents)

@@ -115,7 +115,7 @@ class People(Treated):
     def treatment(self) -> Array:
         return self._unless_opted_out(self._assigned(), self._no_treatment)
 
-    def outcome_at(self, treatment: Array) -> Outcome:  # type: ignore[override]
+    def outcome_at(self, treatment: Array) -> Outcome:
         agents = self.responses.after
         return outcome_of(
             agents, treatment, self._more(type(agents).outcome, 2, "outcome", "value")

@@ -31,7 +31,7 @@ class PotentialOutcomes(Treated):
     def standing(self) -> Array:  # type: ignore[override]
         return self._standings[self.who]
 
-    def outcome_at(self, treatment: Array) -> Array:  # type: ignore[override]
+    def outcome_at(self, treatment: Array) -> Array:
         chosen = self._outcomes[0][1]
         for level, outcome in self._outcomes[1:]:
             chosen = select(treatment == level, outcome, chosen)

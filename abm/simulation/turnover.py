@@ -36,7 +36,7 @@ def next_residents(
     else:
         vacant = np.arange(0)
     newcomers = [
-        part._replace(ids=part.who + first_id)  # type: ignore[operator]
+        part._replace(ids=np.r_[part.who] + first_id)
         for part in population.arrive_at(everyone, vacant, block.start)
     ]
     if len({_kind(part) for part in (*carried, *newcomers)}) == 1 == len(carried):

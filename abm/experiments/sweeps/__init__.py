@@ -42,6 +42,7 @@ def sweep(
     replicates: int = 1,
     threads: int = 1,
     trace: Keep = SAMPLE,
+    oracle: bool = True,
     workers: int | None = None,
     scheduler: str | None = None,
     out: str | Path | None = None,
@@ -61,6 +62,7 @@ def sweep(
         replicates: How many times to run each learner in each cell, on different people.
         threads: How many each run uses. It changes no result.
         trace: How many agents to store in the first, middle and last periods, or "all".
+        oracle: Whether to work out the optimum and regret. If not, they are NaN.
         workers: How many processes to use; by default one a core. 0 means this process.
         scheduler: The address of a dask cluster, to use in place of `workers`.
         out: A folder in which each run is stored as it ends. The same call again does only what is
@@ -75,7 +77,7 @@ def sweep(
         results = abm.sweep("pricing", grid, "naive", periods=3, workers=0)
         results.summary()
     """
-    options = Options(agents, periods, seed, replicates, threads, trace)
+    options = Options(agents, periods, seed, replicates, threads, trace, oracle)
     plan = Plan(scenario, grid or {}, settings or {}, options).checked(learners)
     results = run_plan(plan, out, workers, scheduler, progress)
     if failures := results.manifest["failures"]:

@@ -163,6 +163,7 @@ class Plan:
             "run": run,
             "learner": self.learners[learner] if self.learners else "",
             "seed": int(self.options.seed),
+            **({} if self.options.oracle else {"oracle": False}),
             "replicate": replicate,
         } | {column: values[place] for (column, values), place in labels}
 
@@ -202,7 +203,11 @@ class Plan:
                 with recording(reads):
                     setup = self.setup(cell * self.per_cell)
                     job = self.job(cell * self.per_cell, setup)
-                    return cell, setup, Runner(setup).choose(learners, job.agents)
+                    return (
+                        cell,
+                        setup,
+                        Runner(setup, self.options.oracle).choose(learners, job.agents),
+                    )
             except Exception as error:
                 first = first or error
         assert first is not None

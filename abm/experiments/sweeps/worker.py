@@ -89,7 +89,7 @@ class Worker:
     def _runner(self, run: int) -> Runner:
         cell, scenario_key = run // self._plan.per_cell, self._plan.scenario_key(run)
         if self._latest is None or self._latest[0] != cell:
-            runner = Runner(self._plan.setup(run, self._paths))
+            runner = Runner(self._plan.setup(run, self._paths), self._plan.options.oracle)
             runner.evaluator = self._evaluators[scenario_key] = self._evaluators.pop(
                 scenario_key, runner.evaluator
             )

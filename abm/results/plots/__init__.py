@@ -4,6 +4,7 @@ In a sweep, `at={"key": value}` picks the point of the grid; a key left out take
 """
 
 from abm.results.plots.agents import admitted, distribution, features, scores
+from abm.results.plots.frontiers import frontier
 from abm.results.plots.paths import convergence, cutoff, parameter, path, regret
 from abm.results.plots.summaries import comparison, heatmap, sensitivity
 
@@ -14,6 +15,7 @@ __all__ = [
     "cutoff",
     "distribution",
     "features",
+    "frontier",
     "heatmap",
     "parameter",
     "path",

@@ -13,7 +13,7 @@ from abm._numerics.arrays import plain
 from abm.errors import InputError, unknown
 from abm.results.allocations import statistics_of, tiers_of
 from abm.results.cells import matches
-from abm.results.metrics import chosen_measure, margin
+from abm.results.metrics import FINAL, chosen_measure, margin
 from abm.results.records import sampled
 from abm.results.table_files import table_file
 from abm.results.tables import RunTables
@@ -83,7 +83,7 @@ class GridPoint:
 
     @property
     def statistics(self) -> list[str]:
-        """The names of the allocation's statistics, but for `cutoff`."""
+        """The names of the statistics, but for `cutoff`."""
         return statistics_of(self.runs.iloc[0])
 
     def tiers(self, agents: pd.DataFrame) -> tuple[float, ...]:
@@ -157,7 +157,7 @@ def has(table: pd.DataFrame, column: str) -> bool:
 
 
 def is_loss(measure: str) -> bool:
-    return measure.endswith("regret")
+    return measure.endswith("regret") or measure.startswith(("violation_", FINAL))
 
 
 def intervals(runs: pd.DataFrame, by: list[str], measure: str) -> pd.DataFrame:
