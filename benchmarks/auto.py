@@ -13,8 +13,10 @@ from speed import heading, row
 import abm
 from abm._numerics.blocks import computing
 from abm.experiments.reproduction.populations import population
+from abm.oracle.deployed import Run
 from abm.oracle.regret import RegretEvaluator
 from abm.scenario.loading import BUNDLED
+from abm.simulation.timeline import PublicRecord
 
 SEED = 4099
 """Not one that the constants were chosen on."""
@@ -40,9 +42,9 @@ def covers(oracle, state):
         ).all()
 
 
-def paid(evaluator, offers):
+def paid(evaluator, history, agents):
     with computing():
-        return evaluator.score(offers).deployed_regret
+        return evaluator.score(Run(history, agents)).deployed_regret
 
 
 def mean(values):
@@ -72,15 +74,13 @@ def targets():
             state = model.planner.state
             width = np.median(state["high"] - state["low"])
             ended = gap(oracle, state["params"]), covers(oracle, state), width
-            found.append([paid(evaluator, model.offers), *ended])
+            found.append([paid(evaluator, model.history, agents), *ended])
         regrets, gaps, covered, widths = np.transpose(found)
         size, count = f"{agents:,} × {periods:,}", f"{covered.sum():.0f} of 20"
         row(name, size, mean(regrets), mean(gaps), count, f"{np.median(widths):.2g}")
 
 
 def small(replicates=200, agents=200, periods=100):
-    """Where agents return there is no oracle, and a gap is taken from the best run's last ten
-    periods."""
     heading(
         "scenario",
         "stopped",
@@ -91,24 +91,16 @@ def small(replicates=200, agents=200, periods=100):
         "covered",
     )
     for path in sorted(BUNDLED.glob("*.py")):
-        scenario, gaps, firsts, covered = abm.load_scenario(path.stem), [], [], []
-        oracle = RegretEvaluator(scenario).at(periods) if scenario.turnover == 1 else None
+        scenario, gaps, covered = abm.load_scenario(path.stem), [], []
+        oracle = RegretEvaluator(scenario).at(periods)
         for replicate in range(replicates):
             try:
                 model = simulate(scenario, agents, periods, replicate)
             except abm.RunError:
                 continue
-            if oracle:
-                gaps.append(gap(oracle, model.planner.state["params"]))
-                covered.append(covers(oracle, model.planner.state))
-            else:
-                earned = model.table().realised_objective
-                gaps.append(-earned.iloc[-11:-1].mean())  # its shock comes in the last
-                firsts.append(-earned.iloc[0])
-        if oracle:
-            start, share = gap(oracle, scenario.policy.start), f"{np.mean(covered):.0%}"
-        else:
-            start, gaps, share = np.mean(firsts) - min(gaps), np.array(gaps) - min(gaps), ""
+            gaps.append(gap(oracle, model.planner.state["params"]))
+            covered.append(covers(oracle, model.planner.state))
+        start, share = gap(oracle, scenario.policy.start), f"{np.mean(covered):.0%}"
         figures = (f"{figure:.2g}" for figure in (start, np.median(gaps), max(gaps)))
         row(path.stem, replicates - len(gaps), *figures, sum(np.array(gaps) > start), share)
 
@@ -153,7 +145,7 @@ def units(replicates=5):
                     replace(offer, params=offer.params * back, spread=offer.spread * back[:, None])
                     for offer in simulate(scenario, agents, periods, replicate).offers
                 ]
-                regrets.append(paid(evaluator, offers))
+                regrets.append(paid(evaluator, list(map(PublicRecord, offers)), agents))
         plain, *others = np.reshape(regrets, (-1, replicates))
         row(
             name, f"{plain.std(ddof=1):.2g}", *(f"{abs(each - plain).max():.0e}" for each in others)

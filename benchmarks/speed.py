@@ -20,6 +20,7 @@ import abm
 from abm._numerics.blocks import available_cores, computing
 from abm.experiments.runner import Runner
 from abm.learning import LEARNERS
+from abm.oracle.deployed import Run
 from abm.scenario.loading import BUNDLED, Setup
 
 HERE = Path(__file__).resolve().parent
@@ -150,7 +151,7 @@ def _targets_of(scenario):
     for name, run in (("5,000 agents × 500", engine(5_000, 500)), ("200 × 100,000", model)):
         evaluator = Runner(Setup(scenario)).evaluator
         with computing():
-            took = seconds(evaluator.score, run.offers)
+            took = seconds(evaluator.score, Run(run.history, run.size))
         found[f"the oracle and regret of {name} periods: seconds"] = f"{took:.2f}"
     return found
 
@@ -198,13 +199,12 @@ def oracles():
     cases += [(HERE / "wide.py", {"features": count}) for count in (10, 20, 50)]
     for scenario, settings in cases:
         setup, engine = Setup(scenario, settings), ours(scenario, "auto", **settings)
-        if (evaluator := Runner(setup).evaluator).available:
-            size = setup.scenario.agents, setup.scenario.periods
-            with computing():
-                Runner(setup).evaluator.at(1).objective(setup.scenario.policy.start)  # imports
-                took = seconds(evaluator.score, engine(*size).offers)
-            label = ", ".join([setup.name, *(f"{k}={v:g}" for k, v in settings.items())])
-            row(label, f"{seconds(engine, *size):.2f}", f"{took:.2f}")
+        size = setup.scenario.agents, setup.scenario.periods
+        with computing():
+            Runner(setup).evaluator.at(1).objective(setup.scenario.policy.start)  # imports
+            took = seconds(Runner(setup).evaluator.score, Run(engine(*size).history, size[0]))
+        label = ", ".join([setup.name, *(f"{k}={v:g}" for k, v in settings.items())])
+        row(label, f"{seconds(engine, *size):.2f}", f"{took:.2f}")
 
 
 def tools():

@@ -47,6 +47,9 @@ class Source(Protocol):
     def picks(self, name: str, rows: int, levels: tuple[int, ...]) -> Array:
         """A new (rows, agents) array of bytes, each one of at most 255 `levels`."""
 
+    def following(self) -> "Source":
+        """The source for the same agents on their way into the next period."""
+
 
 class Keyed(NamedTuple):
     """The source for `agents` places from `start`: the first so many, or those at `offsets`."""
@@ -67,6 +70,9 @@ class Keyed(NamedTuple):
         if periods == 1:
             return cls(key, start, agents)
         return cls(key, start, periods * agents, _offsets(periods, agents))
+
+    def following(self) -> "Keyed":
+        return Keyed(self.key, self.start + _PERIOD, self.agents, self.offsets)
 
     def among(self, rows: Array) -> "Keyed":
         """For some of these agents, who draw just what they would among the rest."""

@@ -117,7 +117,8 @@ def _optimise(
 
     origin = np.zeros(axes.shape[1])
     start = values(origin)
-    level, unit = start.mean(), start.std() or 1.0
+    level = start.mean()
+    unit = start.std() if np.ptp(start) else abs(level) or 1.0
     found = minimize(
         lambda u: (level - values(u).mean()) / unit,
         origin,

@@ -22,6 +22,7 @@ def score_unit(score: Array) -> float:
 
 def score_metric(batch: Batch) -> Array:
     """The matrix M under which a change d of the parameters has length √(dᵀMd)."""
+    batch = batch.participants
     jacobian = batch.problem.policy.jacobian(batch.reports, batch.offer.params)
     if depends_on_ranks_alone(batch.problem.allocation):  # so raising every score is no change
         jacobian = jacobian - jacobian.mean(axis=1, keepdims=True)

@@ -87,5 +87,8 @@ class _Recent:
             self._taken[name, rows] = everyone.take(self._rows, axis=1)
         return low + span * self._taken[name, rows]
 
+    def following(self) -> "_Recent":
+        return self
+
     def picks(self, name: str, rows: int, levels: tuple[int, ...]) -> Array:
         return self._points.picks(f"{name}, {self._ago} ago", rows, levels).take(self._rows, axis=1)

@@ -33,6 +33,9 @@ class Sobol:
     def picks(self, name: str, rows: int, levels: tuple[int, ...]) -> Array:
         return np.array(levels, np.int8)[self.uniforms(name, rows, 0, len(levels)).astype(np.intp)]
 
+    def following(self) -> "Sobol":
+        return self
+
     def weights(self) -> Array | float:
         """Each agent's importance weight, over all the draws so far."""
         return math.prod(weights for _, weights in self.draws.values())

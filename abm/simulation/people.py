@@ -142,7 +142,8 @@ class People(Treated):
         agents = self.responses.after
         if agents.defines("carry"):
             more = self._more(type(agents).carry, 3)
-            agents = agents.carry(Random(self.source, "carry"), read_only(self.treatment), **more)
+            random = Random(self.source.following(), "carry")
+            agents = agents.carry(random, read_only(self.treatment), **more)
         return as_block(agents, self.size)
 
     def returning(self) -> Part:

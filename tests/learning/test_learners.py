@@ -151,7 +151,8 @@ def test_keeps_the_contract(scenario, name):
         assert text(state) == before
         if not world.delay:
             with computing():  # as in a run, since sums vary with the threads of BLAS
-                told = learner.tell(state, batches[-1])
+                batch = batches[-1].participants if learner.participants_only else batches[-1]
+                told = learner.tell(state, batch)
             assert told["params"] == pytest.approx(model.planner.state["params"], rel=1e-9)
             assert policy.project(told["params"]) == pytest.approx(told["params"], rel=1e-12)
         assert policy.project(offer.params) == pytest.approx(offer.params, rel=1e-12)

@@ -21,7 +21,7 @@ EXTENDED = (abm.Agent, abm.Allocation, abm.Information, abm.Learner)
 """Classes that users subclass. Their hooks need examples too, unless the class's shows them."""
 HOOKS = {"truth", "effort", "benefit", "moves", "utility", "report", "improve", "outcome", "draw"}
 HOOKS |= {"carry", "clear", "treat", "cutoffs", "kinks", "check_size", "remember", "believe"}
-HOOKS |= {"begin", "ask", "tell", "objection"}
+HOOKS |= {"opts_out", "begin", "ask", "tell", "objection"}
 
 
 def public():
@@ -33,7 +33,7 @@ def public():
 
 def members():
     for _, owner in public():
-        for name, member in vars(owner).items() if inspect.isclass(owner) else ():
+        for name, member in dict(vars(owner)).items() if inspect.isclass(owner) else ():
             kinds = (classmethod, property, cached_property)
             is_field = name in getattr(owner, "__annotations__", ())
             if not (name.startswith("_") or is_field) and (

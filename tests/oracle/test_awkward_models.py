@@ -10,7 +10,9 @@ from models import Scripted, Seller, best, mse, sellers
 from scipy.optimize import minimize
 
 import abm
+from abm.oracle.deployed import Run
 from abm.oracle.regret import RegretEvaluator
+from abm.simulation.timeline import PublicRecord
 
 
 def pricing(intercept, slope):
@@ -76,7 +78,9 @@ def test_offers_are_recorded_as_they_were_made():
 def test_a_brief_shock_in_a_long_run_has_its_true_weight():
     able = abm.Group(Seller, max_ability=30)
     shocks = [abm.Shock(4000, population=able), abm.Shock(4003, population=abm.Group(Seller))]
-    scores = RegretEvaluator(sellers(shocks=shocks)).score([abm.Offer(np.array([0.0, 1.0]))] * 5000)
+    scores = RegretEvaluator(sellers(shocks=shocks)).score(
+        Run([PublicRecord(abm.Offer(np.array([0.0, 1.0])))] * 5000)
+    )
     usual, brief = mse(0, 1) - mse(*best()), mse(0, 1, 15, 75) - mse(*best(15, 75), 15, 75)
     assert scores.regret == pytest.approx((4997 * usual + 3 * brief) / 5000, abs=1e-3)
 
@@ -107,10 +111,10 @@ def test_regret_does_not_depend_on_what_was_scored_before():
     scenario = sellers(policy=abm.Linear(intercept=0.0, weights=[1.0], noise=0.3))
     wide, narrow = (abm.Offer(scenario.policy.start, np.eye(2)[:, :k] / 5) for k in (2, 1))
     used = RegretEvaluator(scenario)
-    used.score([narrow])
+    used.score(Run([PublicRecord(narrow)]))
     assert (
-        used.score([wide]).deployed_regret
-        == RegretEvaluator(scenario).score([wide]).deployed_regret
+        used.score(Run([PublicRecord(wide)])).deployed_regret
+        == RegretEvaluator(scenario).score(Run([PublicRecord(wide)])).deployed_regret
     )
 
 

@@ -11,8 +11,10 @@ from test_competition import follower
 
 import abm
 from abm.experiments.reproduction.populations import population, types
+from abm.oracle.deployed import Run
 from abm.oracle.regret import RegretEvaluator
 from abm.oracle.settling import unsettled
+from abm.simulation.timeline import PublicRecord
 
 OUTER = brentq(lambda s: 3 * math.tanh(s) - s, 1, 4)
 
@@ -64,7 +66,7 @@ def test_regret_is_what_a_run_loses_when_the_equilibrium_is_not_reached(noise, a
 def test_rules_on_the_way_are_scored_by_their_own_cycles():
     evaluator = RegretEvaluator(abm.load_scenario("admissions", types=types(2, 0), noise=1))
     rules = [np.array([math.cos(angle), math.sin(angle)]) for angle in (1.0, 1.3)]
-    scores = evaluator.score([abm.Offer(params) for params in rules])
+    scores = evaluator.score(Run([PublicRecord(abm.Offer(params), [9.0]) for params in rules]))
     assert scores.by_period["objective"] == pytest.approx(
         list(map(evaluator.at(1).objective, rules))
     )

@@ -9,7 +9,9 @@ from models import Scripted, Seller, best, mse, sellers
 from scipy import stats
 
 import abm
+from abm.oracle.deployed import Run
 from abm.oracle.regret import RegretEvaluator
+from abm.simulation.timeline import PublicRecord
 
 
 @pytest.mark.parametrize(
@@ -110,7 +112,7 @@ def test_both_regrets_against_the_closed_form():
 def test_a_long_run_is_scored_on_a_sample_that_no_cycle_fools():
     slopes = np.tile([1.0, 0.5], 10_000)
     scores = RegretEvaluator(sellers()).score(
-        [abm.Offer(np.array([0.0, slope])) for slope in slopes]
+        Run([PublicRecord(abm.Offer(np.array([0.0, slope]))) for slope in slopes])
     )
     regrets = mse(0, slopes) - mse(*best())
     assert np.isfinite(scores.by_period["regret"]).sum() == 1000

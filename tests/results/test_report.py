@@ -169,7 +169,9 @@ def test_the_comparison_has_paired_intervals(browser, admissions):
 
 def test_returning_agents_with_odd_names_and_no_oracle(browser):
     settings = {"turnover": 0.1}
-    results = abm.run(world, [LEARNER], settings=settings, periods=6, trace="all", out="run")
+    results = abm.run(
+        world, [LEARNER], settings=settings, periods=6, trace="all", oracle=False, out="run"
+    )
     path = abm.report(results)
     drawn = drawn_texts(path.read_text(encoding="utf-8"))
     assert {LEARNER, GROUP, "_poor", f"Feature: {FEATURE}", "$top$"} <= set(drawn)

@@ -120,10 +120,11 @@ def test_names_stay_text_in_a_notebook():
     assert "&lt;b&gt;mine" in page and "<b>mine" not in page
 
 
-def test_returning_agents_are_compared_on_what_happened(cli):
-    printed = cli("run", "improvement", "--agents", 300, "--periods", 4, "--replicates", 2)
+def test_without_the_oracle_learners_are_compared_on_what_happened(cli):
+    sizes = "--agents", 300, "--periods", 4, "--replicates", 2
+    printed = cli("run", "improvement", *sizes, "--no-oracle")
     assert "realised objective, less that of naive" in printed.out and "who pays" in printed.out
-    assert "no answer" in cli("run", "improvement", "-l", "oracle").err
+    assert "switched off" in cli("run", "improvement", "-l", "oracle", "--no-oracle").err
 
 
 def test_a_cutoff_that_never_settles_is_reported(cli):

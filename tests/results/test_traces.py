@@ -88,8 +88,7 @@ def test_lags_shocks_lotteries_and_random_arrivals_are_rebuilt():
         turnover=1,
         learners={"wander": Wander()},
     )
-    runner = Runner(Setup(scenario))
-    runner.evaluator.available = False  # only the agents matter here
+    runner = Runner(Setup(scenario), oracle=False)  # only the agents matter here
     results = abm.Results.from_records(
         {"grid": {}, "trace": 0}, [runner.record(0, Job("wander", 300, 6, 0, 0), sample=0)]
     )

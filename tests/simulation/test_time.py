@@ -110,14 +110,6 @@ def test_turnover_and_a_shock_to_those_already_here():
     assert third.type_ability.max() < 3
 
 
-def test_regret_is_missing_where_agents_return():
-    results = abm.run("improvement", "retrain", agents=200, periods=3)
-    assert results.runs[["objective", "regret", "deployed_regret"]].isna().all(axis=None)
-    assert results.periods.realised_objective.notna().all()
-    with pytest.raises(abm.InputError, match="no oracle"):
-        abm.solve("improvement")
-
-
 @pytest.mark.parametrize("turnover", [0.3, 1])
 def test_a_past_period_is_rebuilt_exactly(turnover):
     scenario = sellers(abm.Lagged(1), Student, turnover=turnover, allocation=abm.Capacity(0.4))

@@ -163,7 +163,6 @@ class Plan:
             "run": run,
             "learner": self.learners[learner] if self.learners else "",
             "seed": int(self.options.seed),
-            **({} if self.options.oracle else {"oracle": False}),
             "replicate": replicate,
         } | {column: values[place] for (column, values), place in labels}
 
@@ -234,7 +233,7 @@ class Plan:
             **{
                 name: _comparable(it)
                 for name, it in vars(self.options).items()
-                if name != "threads"
+                if name != "threads" and (name, it) != ("oracle", True)
             },
             **{f"module {name}": sha256 for name, sha256 in manifest["modules"].items()},
             **{f"data file {name}": it["sha256"] for name, it in sorted(manifest["data"].items())},
