@@ -76,6 +76,46 @@ def numpy_admissions(agents, periods):
     return math.cos(angle), math.sin(angle)
 
 
+def numpy_training(agents, periods):
+    rng, bonus = generator(), 0.1
+    skill = rng.standard_normal(agents)
+    for period in range(1, periods + 1):
+        nudges = signs(rng, 1, agents) * 0.05
+        own = (bonus + nudges[0]).clip(0, 1)
+        skill += own
+        value = skill - own * (skill + 1.5 * own)
+        bonus = min(max(bonus + slopes(nudges, value)[0][0] * 0.6 / (period + 1), 0), 1)
+        luck = rng.standard_normal(agents)
+        luck *= 0.6
+        skill *= 0.7
+        skill += luck
+        leavers = np.flatnonzero(rng.random(agents) < 0.2)
+        skill[leavers] = rng.standard_normal(len(leavers))
+    return bonus
+
+
+def numpy_marketplace(agents, periods):
+    def rides(working):
+        return 1 - 1 / sum((0.4 / working) ** power for power in range(8))
+
+    rng, pay, working = generator(), 30.0, 0.5
+    for period in range(1, periods + 1):
+        odds = rng.standard_normal(agents)
+        np.exp(odds, out=odds)
+        odds *= 20
+        nudges = signs(rng, 1, agents) * 1.0
+        own = pay + nudges[0]
+        odds -= own * rides(working)
+        np.exp(odds.clip(-np.inf, 700), out=odds)
+        odds += 1
+        odds *= rng.random(agents)
+        works = odds < 1
+        working = np.count_nonzero(works) / agents
+        value = (100 - own) * works
+        pay += slopes(nudges, value)[0][0] * rides(working) * 40 / (period + 1)
+    return pay
+
+
 def numpy_wide(agents, periods, features):
     rng, rule = generator(), np.array([0] + [1 / features] * features)
     for period in range(1, periods + 1):

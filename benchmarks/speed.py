@@ -1,6 +1,8 @@
 """Every speed figure, measured in one run beside its yardstick. Run it on a quiet machine.
 
-python benchmarks/speed.py [PART ...]     parts: targets, features, learners, oracles, tools (all)
+python benchmarks/speed.py [PART ...]
+
+The parts: targets, worlds, features, learners, oracles, tools (all)
 """
 
 import itertools
@@ -110,6 +112,25 @@ def targets():
         cold = command("run", "pricing", NUMBA_CACHE_DIR=empty, MPLCONFIGDIR=empty)[0]
     row("`abm run pricing`, compiling every kernel and with no font cache", f"{cold:.1f}")
     row("`abm run pricing` again", f"{command('run', 'pricing')[0]:.1f}")
+
+
+def worlds():
+    heading("scenario", "agents", "ns, ours / script", "times the script's speed, Python / command")
+    scripts = {"training": by_hand.numpy_training, "marketplace": by_hand.numpy_marketplace}
+    for (name, script), (agents, periods) in itertools.product(scripts.items(), SIZES[:3]):
+        runners = [ours(name, "iterative"), script]
+        shell = partial(from_shell, name, "iterative", agents, periods, "--no-oracle")
+        rounds = [[*race(runners, agents, periods, rounds=1), shell()[0]] for _ in range(3)]
+        mine, theirs, typed = np.median(rounds, axis=0)
+        ratios = f"{theirs / mine:.2f} / {theirs / typed:.2f}"
+        row(name, f"{agents:,}", f"{mine:.1f} / {theirs:.1f}", ratios)
+    heading("command, start-up included", "seconds")
+    for name in (*scripts, "fair_threshold", "improvement"):
+        row(f"`abm solve {name}`", f"{command('solve', name)[0]:.1f}")
+    row(
+        "`abm frontier fair_threshold gap`",
+        f"{command('frontier', 'fair_threshold', 'gap')[0]:.1f}",
+    )
 
 
 def _transposed(columns):
@@ -222,7 +243,7 @@ def tools():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (targets, features, learners, oracles, tools)}
+    parts = {part.__name__: part for part in (targets, worlds, features, learners, oracles, tools)}
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
         for name in sys.argv[1:] or parts:

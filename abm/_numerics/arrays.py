@@ -37,16 +37,22 @@ def stacked(value: Any) -> Any:
     return np.array(np.broadcast_arrays(*value) if ragged else value)
 
 
+def positions(who: slice | Array) -> Array:
+    """The places in a batch that `who` stands for."""
+    return np.arange(who.start, who.stop) if isinstance(who, slice) else who
+
+
 def for_kernel(array: Array, dtype: Any = float) -> Array:
     """Contiguous and read-only: a compiled function is compiled again for any other layout."""
-    array = np.ascontiguousarray(array, dtype)
-    return read_only(array) if array.flags.writeable else array
+    view = np.ascontiguousarray(array, dtype).view()
+    view.setflags(False)  # by position, which is twice as quick
+    return view
 
 
 def read_only(array: Array) -> Array:
     """A view that cannot be written through."""
     view = array.view()
-    view.setflags(write=False)
+    view.setflags(False)
     return view
 
 
@@ -54,6 +60,11 @@ def read_only(array: Array) -> Array:
 def same_for_all(value: float, shape: int | tuple[int, ...]) -> Array:
     """`value` for every agent: read-only, and without memory of its own."""
     return np.broadcast_to(value, shape)
+
+
+def constant(value: float, agents: int) -> Array:
+    """As `same_for_all`, for a value that is unlikely to come again."""
+    return np.ndarray(agents, float, np.float64(value), strides=(0,))  # type: ignore[call-overload]
 
 
 def plain(value: Any) -> Any:

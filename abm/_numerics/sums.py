@@ -22,6 +22,15 @@ def over_agents(values: Array) -> float:
     return found
 
 
+@compiled(nogil=True)
+def within(values: Array, low: float, high: float) -> bool:
+    """Whether all `values` lie from `low` to `high`, which NaN does not."""
+    inside = 0
+    for i in range(len(values)):
+        inside += (values[i] >= low) & (values[i] <= high)
+    return inside == len(values)
+
+
 def total(rows: Array | list[Array]) -> Array:
     return sum(rows[1:], rows[0])
 

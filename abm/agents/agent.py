@@ -8,7 +8,7 @@ from typing import Any, Self, dataclass_transform
 
 import numpy as np
 
-from abm._io.signatures import check_methods
+from abm._io.signatures import check_methods, required_names
 from abm._numerics.arrays import Array, stacked
 from abm.agents.beliefs import Belief
 from abm.agents.best_response.decision import block_of_one
@@ -88,6 +88,12 @@ class Agent:
     def defines(cls, method: str) -> bool:
         """Whether this kind of agent has its own version of the `method` of that name."""
         return inspect.getattr_static(cls, method, None) is not vars(Agent).get(method)
+
+    @classmethod
+    @functools.lru_cache(maxsize=1024)
+    def asks_for(cls, method: str) -> tuple[str, ...]:
+        """The further arguments that this kind of agent's `method` names, such as "statistics"."""
+        return required_names(getattr(cls, method))[len(required_names(getattr(Agent, method))) :]
 
     @classmethod
     def draw(cls, random: Random) -> Self:

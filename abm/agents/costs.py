@@ -48,7 +48,7 @@ class Separable(Term):
 
     def __init__(self, rate: Any) -> None:
         self.rate = per_feature(rate)
-        if not self.rate.min(initial=0) >= 0:
+        if not np.minimum.reduce(self.rate, None, initial=0) >= 0:
             raise InputError(f"{type(self).__name__} needs rates of 0 or more; got {rate}.")
 
     def rates(self, shape: tuple[int, ...]) -> Array:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from abm._numerics.arrays import Array, column, stacked
+from abm._numerics.arrays import Array, column, constant, positions, stacked
 from abm._numerics.compiling import compiled
 from abm._numerics.streams import Keyed, Source, key
 from abm.agents.agent import Agent
@@ -63,8 +63,8 @@ class Population:
             return [part._replace(who=rows[part.who] + first) for part in parts]
         found = []
         for group, agents, who, source, _ in self.arrive(everyone, first):
-            if len(own := np.flatnonzero(np.isin(np.r_[who] - first, rows))):
-                found.append(Part(group, agents[own], np.r_[who][own], source))
+            if len(own := np.flatnonzero(np.isin(positions(who) - first, rows))):
+                found.append(Part(group, agents[own], positions(who)[own], source))
         return found
 
     @cached_property
@@ -211,6 +211,9 @@ def as_block(agents: Agent, size: int) -> Agent:
     for name, values in fields_of(agents).items():
         if isinstance(values, np.ndarray) and values.shape[-1:] == (size,):
             values.setflags(write=False)  # so that `report += ...` cannot change a type
+            continue
+        if type(values) is float:
+            vars(agents)[name] = constant(values, size)
             continue
         if isinstance(values, list | tuple) and any(np.ndim(value) for value in values):
             values = stacked(values)

@@ -125,8 +125,8 @@ class Allocation:
         if not self.competitive:
             return Clearing()
         found: Any = self.clear(scores)
-        values = (found,) if isinstance(found, Real) else tuple(np.ravel(found).tolist())
-        if len(values) != len(self.statistics) or not all(isinstance(v, Real) for v in values):
+        values = (found,) if type(found) is float else tuple(np.ravel(found).tolist())
+        if len(values) != len(self.statistics) or not {*map(type, values)} <= {float, int}:
             raise InputError(
                 f"{type(self).__name__}.clear must return a number for each of"
                 f" {', '.join(self.statistics)}; got {found!r}."
@@ -138,10 +138,10 @@ class Allocation:
     def assign(self, score: Array, statistics: Sequence[Any] = ()) -> Array:
         """What `treat` gives for `score` and the `statistics`, checked, as a float for each
         agent."""
-        treatment = self.treat(score, *statistics)
-        if np.shape(treatment) != np.shape(score):
+        treatment = np.asarray(self.treat(score, *statistics), dtype=float)
+        if treatment.shape != np.shape(score):
             raise InputError(f"{type(self).__name__}.treat must give one number for each score.")
-        return np.asarray(treatment, dtype=float)
+        return treatment
 
     def lowest_cutoff(self, statistics: Sequence[Any] = ()) -> Any:
         """The first of `cutoffs` under these `statistics`, or None if there is none."""

@@ -15,6 +15,8 @@ from abm.core.policy import Policy
 from abm.core.statistics import Bound
 
 COLUMNS = ("draws", "reports", "score", "treatment", "outcome", "value")
+READS = (*COLUMNS, "ids")
+"""All that a learner can ask to be kept of each agent."""
 
 type Outcome = Array | dict[str, Array]
 """As a user's functions get it: an array with the agent axis last, or a column for each name."""
@@ -95,7 +97,7 @@ class Batch:
         expected_cutoff: Under competition, the one announced or last seen when agents reported.
         statistics: The period's public numbers by name: the allocation's, and the scenario's.
         period: Its number, from 1.
-        ids: Where agents return, each one's lasting id.
+        ids: Where agents return, each one's lasting id, if the learner `reads` them.
         opted_out: Where agents can, who did. Their reports and scores are NaN, and their outcomes
             and values 0.
 
@@ -154,7 +156,7 @@ class Batch:
         if self.opted_out is None:
             return self
         rows = np.flatnonzero(~self.opted_out)
-        columns = ((name, vars(self).get(name)) for name in (*COLUMNS, "ids"))
+        columns = ((name, vars(self).get(name)) for name in READS)
         kept = {name: None if it is None else it.take(rows, axis=-1) for name, it in columns}
         return self.with_columns(**kept, opted_out=None)
 

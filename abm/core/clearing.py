@@ -12,8 +12,9 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import ndtri
 
-from abm._numerics.arrays import Array
+from abm._numerics.arrays import Array, for_kernel
 from abm._numerics.blocks import BLOCK, each_block
+from abm._numerics.compiling import compiled
 from abm._numerics.streams import Keyed
 from abm.core.noise import Noise, expectation
 from abm.errors import InputError
@@ -126,10 +127,11 @@ class BatchScores(Scores):
         if not (seats := min(seats, len(self._present))):
             return 0.0  # there is nobody to treat
         contenders, left = _contenders(self._present, seats)
-        ranked = np.partition(contenders, -left)
+        ranked = contenders.copy()
+        ranked.partition(-left)
         cutoff = float(ranked[-left])
         slack = _slack(cutoff, self._present)
-        if ranked[:-left].max(initial=-np.inf) < cutoff - slack:
+        if np.maximum.reduce(ranked[:-left], initial=-np.inf) < cutoff - slack:
             self.boundaries.append(Boundary(cutoff, slack, 1.0, cutoff - slack / 2))
             return self.boundaries[-1].cutoff
         lead = scores - cutoff
@@ -208,14 +210,25 @@ def _contenders(scores: Array, seats: int) -> tuple[Array, int]:
         low, high = sample[max(rank - MARGIN, 0)], sample[min(rank + MARGIN, len(sample) - 1)]
 
         def split(block: slice) -> tuple[int, Array]:
-            own = scores[block]
-            above = own > high
-            return int(np.count_nonzero(above)), own.compress((own >= low) ^ above)
+            near = np.empty(block.stop - block.start + 1)
+            above, count = _split(near, for_kernel(scores[block]), low, high)
+            return above, near[:count].copy()
 
         above, near = zip(*each_block(split, len(scores)), strict=True)
         if 0 < seats - sum(above) < sum(map(len, near)):
             return np.concatenate(near), seats - sum(above)
     return scores, seats
+
+
+@compiled(nogil=True)
+def _split(near: Array, scores: Array, low: float, high: float) -> tuple[int, int]:
+    """Count the scores above `high`, and copy and count those from `low` to `high`."""
+    above, count = 0, np.uintp(0)
+    for score in scores:
+        near[count] = score
+        above += score > high
+        count += np.uintp((score >= low) & (score <= high))
+    return above, int(count)
 
 
 def _require_share(share: float) -> None:

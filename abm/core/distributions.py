@@ -77,7 +77,8 @@ class Stream:
 
     def lognormal(self, mean: Any = 0.0, sd: Any = 1.0, size: int | None = None) -> Array:
         """`mean` and `sd` are those of the logarithm."""
-        return np.exp(self.normal(mean, sd, size))
+        logarithms = self.normal(mean, sd, size)
+        return np.exp(logarithms, out=logarithms)
 
     def exponential(self, scale: Any = 1.0, size: int | None = None) -> Array:
         _require(column(scale) >= 0, "exponential needs scale >= 0")

@@ -123,7 +123,7 @@ class Box(FeasibleSet):
             raise InputError(f"{what}, {params}, lies outside the box {self.low} to {self.high}.")
 
     def project(self, params: Array) -> Array:
-        return np.clip(params.T, self.low, self.high).T
+        return params.T.clip(self.low, self.high).T
 
     def nearest(self, params: Array, metric: Array) -> Array:
         # Where parameters have similar effects, clipping alone would stop short of the best point.
@@ -188,7 +188,7 @@ class Sphere(FeasibleSet):
         return params[:, None]
 
     def tangent(self, params: Array, vector: Array) -> Array:
-        return vector - (params[:, None] if vector.ndim > 1 else params) * (params @ vector)
+        return vector - (params[:, None] if vector.ndim > 1 else params) * params.dot(vector)
 
     def walk(self, start: Array, move: Array) -> Array:
         angle = math.hypot(*move.tolist())

@@ -174,4 +174,5 @@ class Flat(Policy):
         return np.ones((1, report.shape[1]))
 
     def _score(self, report: Array, params: Array) -> Array:
-        return np.broadcast_to(params[0], np.broadcast_shapes(params.shape[1:], report.shape[1:]))
+        level, agents = params[0], report.shape[1:]
+        return level if level.shape == agents or not agents else np.full(agents, level)

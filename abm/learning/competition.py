@@ -35,10 +35,10 @@ def equilibrium_weights(
         seats: The admission's slope in each direction.
         cutoff_effect: Γ_W,s, which must be negative: the last of `seats`, or another estimate.
     """
-    weights = +direct
-    weights[:, -1] = direct @ seats / -cutoff_effect  # how far the cutoff must rise
+    weights, own = direct.copy(), seats.item(-1)
+    weights[:, -1] = direct.dot(seats) / -cutoff_effect  # how far the cutoff must rise
     # The regression's own slope shares its noise with the objective's, so their ratio is steadier.
-    return weights, value[-1] / (seats[-1] if seats[-1] < 0 else cutoff_effect)
+    return weights, value.item(-1) / (own if own < 0 else cutoff_effect)
 
 
 def admitted(batch: Batch) -> Array:

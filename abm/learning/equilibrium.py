@@ -89,9 +89,10 @@ class Equilibrium(Stepping):
         """The gradient that one `batch` shows, and its standard errors; None if there are too few
         agents to see that a higher cutoff admits fewer."""
         fit = regress(batch.draws, batch.value, admitted(batch), jointly=False)
-        value, seats = fit.slopes
+        slopes = fit.slopes
+        value, seats = slopes[0], slopes[1]
         poster = _poster_terms(batch) if self.estimator == "poster" else None
-        cutoff_effect = seats[-1] if poster is None else poster.mean()
+        cutoff_effect = seats.item(-1) if poster is None else float(poster.mean())
         if not cutoff_effect < 0:
             return None
         direct = per_unit(batch.offer, batch.problem.policy.feasible)

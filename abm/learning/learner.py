@@ -3,7 +3,7 @@
 import dataclasses
 from typing import Any, ClassVar, dataclass_transform
 
-from abm.core.batch import COLUMNS, Batch, Problem
+from abm.core.batch import READS, Batch, Problem
 from abm.core.offer import Offer
 from abm.errors import InputError, require_between
 
@@ -60,7 +60,7 @@ class Learner:
     @property
     def reads(self) -> tuple[str, ...]:
         """The columns of a batch that `tell` uses. Naming fewer saves time and memory."""
-        return COLUMNS
+        return READS
 
     def objection(self, problem: Problem) -> str | None:
         """Say whether this learner can work on a problem. It is asked before `begin`.

@@ -23,6 +23,8 @@ SCHEDULES: dict[str, Callable[[int], float]] = {
     "constant": lambda t: 1.0,
 }
 """What multiplies the step size in step t = 1, 2, ..."""
+_TINY = np.finfo(float).tiny
+"""Stands for the length of a direction that moves no parameter, which then gets a weight of 0."""
 
 
 class Stepping(Learner):
@@ -93,12 +95,12 @@ def per_unit(offer: Offer, feasible: FeasibleSet) -> Array:
         centre = offer.params[:, None]
         half = (feasible.project(centre + half) - feasible.project(centre - half)) / 2
     squares = np.vecdot(half.T, half.T)
-    return feasible.tangent(offer.params, half / (squares + (squares == 0)))
+    return feasible.tangent(offer.params, half / np.maximum(squares, _TINY))
 
 
 def combined(weights: Array, slopes: Array, variances: Array) -> tuple[Array, Array]:
     """The gradient and its standard errors, as `weights` of slopes on independent signs."""
-    return weights @ slopes, np.sqrt((weights * weights) @ variances)
+    return weights.dot(slopes), np.sqrt((weights * weights).dot(variances))
 
 
 def plain_gradient(batch: Batch) -> tuple[Array, Array]:

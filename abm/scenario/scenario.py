@@ -185,6 +185,11 @@ class Scenario:
         return self.declared.bounds(self.constraints, self.allocation.statistics)
 
     @cached_property
+    def objective_asks_for(self) -> tuple[str, ...]:
+        """The arguments that the objective names after the treatment and the outcome."""
+        return required_names(self.objective)[2:]
+
+    @cached_property
     def has_network(self) -> bool:
         """Whether an agent's position in the batch says who its neighbours are."""
         groups = self.population.groups
@@ -204,26 +209,26 @@ class Scenario:
     def means_read_today(self) -> list[tuple[Mean, ...]]:
         """Those to be taken before outcomes, and then before the objective, if these read any."""
         steps = []
-        if any("statistics" in required_names(kind.outcome)[2:] for kind in self._kinds):
+        if any("statistics" in kind.asks_for("outcome") for kind in self._kinds):
             steps.append(self.declared.known_without("outcome", "value"))
-        if "statistics" in required_names(self.objective)[2:]:
+        if "statistics" in self.objective_asks_for:
             steps.append(self.declared.known_without("value"))
         return steps
 
     @cached_property
     def carry_reads_statistics(self) -> bool:
         """Whether `carry` has to wait until all of a period's statistics are taken."""
-        return any("statistics" in required_names(kind.carry)[3:] for kind in self._kinds)
+        return any("statistics" in kind.asks_for("carry") for kind in self._kinds)
 
     @cached_property
     def statistics_feed_back(self) -> bool:
         """Whether the scenario's own statistics of one period can affect the next."""
         kinds, declared = self._kinds, self.declared
         decide = any(k.defines(name) for k in kinds for name in ("report", "utility", "opts_out"))
-        named = {name for kind in kinds for name in required_names(kind.outcome)[2:]}
-        named.update(required_names(self.objective)[2:], *(mean.needs for mean in declared.means))
+        named = {name for kind in kinds for name in kind.asks_for("outcome")}
+        named.update(self.objective_asks_for, *(mean.needs for mean in declared.means))
         if self.turnover < 1:
-            named.update(*(required_names(kind.carry)[3:] for kind in kinds))
+            named.update(*(kind.asks_for("carry") for kind in kinds))
         carried = self.turnover < 1 and "statistics" in named
         return bool(declared.names) and (decide or carried or "rule" in named)
 
@@ -231,9 +236,9 @@ class Scenario:
     def needs_only_outcomes(self) -> bool:
         """Whether, once agents are scored, their outcome under each level of treatment is all that
         the rest of the period needs of them."""
-        further = self.statistics or self.has_opt_outs or required_names(self.objective)[2:]
+        further = self.statistics or self.has_opt_outs or self.objective_asks_for
         return bool(self.allocation.levels and self.turnover == 1 and not further) and not any(
-            "statistics" in required_names(kind.outcome)[2:] for kind in self._kinds
+            "statistics" in kind.asks_for("outcome") for kind in self._kinds
         )
 
     @cached_property

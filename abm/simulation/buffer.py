@@ -9,7 +9,7 @@ import numpy as np
 from abm._numerics.arrays import Array, for_kernel
 from abm._numerics.blocks import BLOCK
 from abm._numerics.compiling import compiled
-from abm.core.batch import COLUMNS
+from abm.core.batch import READS
 from abm.errors import InputError
 
 _allocating = threading.Lock()
@@ -19,8 +19,8 @@ class BatchBuffer:
     """Columns for so many `agents`, by name. Of a `Batch`'s columns, only `value` and those to
     `keep` are stored."""
 
-    def __init__(self, agents: int, keep: Iterable[str] = COLUMNS) -> None:
-        self._agents, self._dropped = agents, set(COLUMNS) - {"value", *keep}
+    def __init__(self, agents: int, keep: Iterable[str] = READS) -> None:
+        self._agents, self._dropped = agents, {*READS} - {"value", *keep}
         self.columns: dict[str, Array] = {}
 
     def keeps(self, name: str) -> bool:

@@ -123,7 +123,7 @@ def _score_quantiles(period: Period) -> Array:
     step = 4 if period.agents >= 4096 else 1
     ranked = period.scores[::step].astype(np.float32)
     ranked.sort()
-    return ranked[_ranks(len(ranked))] if len(ranked) else np.full(len(QUANTILES), np.nan)
+    return ranked.take(_ranks(len(ranked))) if len(ranked) else np.full(len(QUANTILES), np.nan)
 
 
 @functools.lru_cache(maxsize=64)

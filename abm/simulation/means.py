@@ -41,6 +41,9 @@ class Averaging:
                 weights_in = weights if counted is None else weights * counted
                 values = np.where(weights_in > 0, values, 0.0)
                 row[:] = values @ weights_in, weights_in.sum(), values**2 @ weights_in
+            elif values.dtype == bool:
+                row[TOTAL] = np.count_nonzero(values if counted is None else values & counted)
+                row[COUNT] = len(values) if counted is None else np.count_nonzero(counted)
             elif counted is None:
                 row[TOTAL], row[COUNT] = over_agents(values), len(values)
             else:
@@ -71,7 +74,9 @@ class Averaging:
 
 def terms(mean: Mean, people: People) -> tuple[Array, Array | None]:
     """Each agent's number, and whether it counts; None if all do."""
-    values = columns(mean.of(people.look_up), people.size, f"What {mean} is taken of")
+    values = mean.of(people.look_up)
+    if not (type(values) is np.ndarray and values.shape == (people.size,) and values.dtype == bool):
+        values = columns(values, people.size, "What a Mean is taken of")
     counted = None if mean.among is None else np.asarray(mean.among(people.look_up))
     if values.ndim != 1:
         raise InputError(

@@ -15,7 +15,7 @@ from mesa.agentset import AgentSet
 
 from abm._numerics.blocks import computing
 from abm._numerics.streams import key, run_key
-from abm.core.batch import COLUMNS
+from abm.core.batch import READS
 from abm.core.offer import Offer
 from abm.errors import InputError, RunError
 from abm.learning.learner import Learner
@@ -85,7 +85,7 @@ class Simulation(mesa.Model):
         self.watchers: list[Callable[[Period], None]] = []
         self.datacollector = PeriodCollector(scenario, model_reporters, agent_reporters)
         self._collector = self.datacollector  # which a Mesa user may replace with their own
-        self._columns = COLUMNS if scenario.collectors else learner.reads
+        self._columns = READS if scenario.collectors else learner.reads
         self._people: tuple[int, AgentSet[Individual]] | None = None
         # A learner that reads no data has nothing to wait for.
         self._revise_every = scenario.revise_every if learner.reads else 1
@@ -112,14 +112,13 @@ class Simulation(mesa.Model):
         self.scheduler.start(self._one_period())
 
     def _one_period(self) -> Iterator[Phase]:
-        """A period, from start to finish. At each `yield`, Mesa's clock starts the next phase."""
+        """A period, from start to finish."""
         # The planner offers.
         revises = len(self.offers) % self._revise_every == 0
         offer = self.planner.offer() if revises else replace(self.offers[-1], cutoff=None)
         self.offers.append(offer)
         period = self.period = self.timeline.open_period(offer)
 
-        yield Phase.PLAY
         period.report(self._columns)  # agents form beliefs, and report
         period.clear()  # the allocation turns their scores into public numbers
         period.take_statistics()  # the scenario's own, which outcomes may read
@@ -128,13 +127,14 @@ class Simulation(mesa.Model):
         self._collector.observe(period)
         for watcher in self.watchers:
             watcher(period)
-        if not self._immediate:  # each late outcome is an event of its own
-            for time in self._deliveries.send(period.seen):
-                self.scheduler.once(time, Phase.DELIVER, self._deliver)
 
-        yield Phase.LEARN
+        # The planner learns: at once, or as each outcome arrives on Mesa's clock.
         if self._immediate:
             self.planner.learn(period.seen)
+        else:
+            for time in self._deliveries.send(period.seen):
+                self.scheduler.once(time, Phase.DELIVER, self._deliver)
+            yield Phase.CLOSE  # which comes after all that arrives today
         self._collector.record(self, self.planner.state)
         self.timeline.close_period(period)  # those who return carry their history on
 

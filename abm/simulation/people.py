@@ -4,7 +4,6 @@ The simulation, the oracle and traces all go through these classes. Each attribu
 worked out when it is first asked for.
 """
 
-import copy
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property
@@ -13,8 +12,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from abm._io.signatures import required_names
-from abm._numerics.arrays import Array, read_only
+from abm._numerics.arrays import Array, positions, read_only
 from abm._numerics.streams import Source
 from abm._numerics.sums import dot, select
 from abm.agents.agent import Agent, true_features
@@ -59,7 +57,10 @@ class Treated:
         if self.context.randomised and allocation.levels:
             heads = self.source.uniforms("trial", 1)[0] < 0.5
             return np.where(heads, allocation.levels[-1], allocation.levels[0])
-        return allocation.assign(clearing.break_ties(self.standing, self.who), clearing.statistics)
+        standing = self.standing
+        if clearing.boundaries:
+            standing = clearing.break_ties(standing, self.who)
+        return allocation.assign(standing, clearing.statistics)
 
 
 class People(Treated):
@@ -74,10 +75,11 @@ class People(Treated):
 
     def given(self, treatment: Array) -> Self:
         """The same people, had they got this `treatment`."""
-        other = copy.copy(self)
-        for later in ("outcome", "_outcome_if_in", "value"):
+        other = object.__new__(type(self))
+        vars(other).update(vars(self))
+        for later in ("treatment", "_outcome_if_in", "outcome", "value"):
             vars(other).pop(later, None)
-        other.treatment = self._unless_opted_out(treatment, self._no_treatment)
+        other._treatment_if_in = treatment
         return other
 
     def look_up(self, name: str) -> Any:
@@ -93,8 +95,6 @@ class People(Treated):
                 return self.responses.offered
             case "score":
                 return self.responses.score
-            case "statistics":
-                return self.today.seen_by(self.responses.part)
         return getattr(self, name)
 
     # From scores to the objective.
@@ -113,13 +113,13 @@ class People(Treated):
 
     @cached_property
     def treatment(self) -> Array:
-        return self._unless_opted_out(self._assigned(), self._no_treatment)
+        lowest = (self.context.world.allocation.levels or (0.0,))[0]
+        return self._unless_opted_out(self._treatment_if_in, lowest)
 
     def outcome_at(self, treatment: Array) -> Outcome:
         agents = self.responses.after
-        return outcome_of(
-            agents, treatment, self._more(type(agents).outcome, 2, "outcome", "value")
-        )
+        names = agents.asks_for("outcome")
+        return outcome_of(agents, treatment, self._more(names, "outcome", "value") if names else {})
 
     @cached_property
     def outcome(self) -> Outcome:
@@ -130,18 +130,19 @@ class People(Treated):
 
     @cached_property
     def value(self) -> Array:
-        return self._unless_opted_out(self.value_of(self.treatment, self._outcome_if_in), 0.0)
+        value = self.value_of(self._treatment_if_in, self._outcome_if_in)
+        return self._unless_opted_out(value, 0.0)
 
     def value_of(self, treatment: Array, outcome: Outcome) -> Array:
         """The objective of these agents, with any `treatment` and `outcome`."""
-        more = self._more(self.context.world.objective, 2, "value")
-        return self.context.value(treatment, outcome, more)
+        names = self.context.world.objective_asks_for
+        return self.context.value(treatment, outcome, self._more(names, "value") if names else {})
 
     def carried(self) -> Agent:
         """The agents as they would return in the next period."""
         agents = self.responses.after
         if agents.defines("carry"):
-            more = self._more(type(agents).carry, 3)
+            more = self._more(agents.asks_for("carry"))
             random = Random(self.source.following(), "carry")
             agents = agents.carry(random, read_only(self.treatment), **more)
         return as_block(agents, self.size)
@@ -154,7 +155,7 @@ class People(Treated):
 
     @cached_property
     def positions(self) -> Array:
-        return np.r_[self.who]
+        return positions(self.who)
 
     @cached_property
     def opted_out(self) -> Array:
@@ -245,9 +246,13 @@ class People(Treated):
         return pd.DataFrame(found, index=pd.Index(self.positions, name="position"))
 
     @cached_property
+    def _treatment_if_in(self) -> Array:
+        """This and the next are also worked out for those who have opted out, and then dropped."""
+        return self._assigned()
+
+    @cached_property
     def _outcome_if_in(self) -> Outcome:
-        """Also of those who have opted out, as if they had not."""
-        return self.outcome_at(self.treatment)
+        return self.outcome_at(self._treatment_if_in)
 
     @cached_property
     def _truth(self) -> Array:
@@ -258,22 +263,18 @@ class People(Treated):
     def _shown(self) -> Array:
         return self.responses.report[0] if self.responses.flat else self.responses.report
 
-    @property
-    def _no_treatment(self) -> float:
-        return (self.context.world.allocation.levels or (0.0,))[0]
-
     def _unless_opted_out(self, values: Any, otherwise: float) -> Any:
         opted_out = self.responses.opted_out
         return values if opted_out is None else select(opted_out, otherwise, values)
 
-    def _more(self, function: Callable[..., Any], usual: int, *before: str) -> dict[str, Any]:
-        """The arguments that `function` names after its `usual` ones. It is called `before` some
-        things are known, and so cannot read statistics of those."""
+    def _more(self, names: tuple[str, ...], *before: str) -> dict[str, Any]:
+        """The further arguments of a function that is called `before` some things are known, and so
+        cannot read statistics of those."""
         return {
             name: self.today.seen_by(self.responses.part, before)
             if name == "statistics"
             else self.look_up(name)
-            for name in required_names(function)[usual:]
+            for name in names
         }
 
     def _utility(self, report: Array) -> Array:

@@ -13,7 +13,7 @@ from abm._numerics.arrays import Array, same_for_all
 from abm._numerics.blocks import BLOCK, blocks, each_block
 from abm._numerics.sums import over_agents, select
 from abm.agents.population import Part
-from abm.core.batch import COLUMNS, Batch, Problem, as_rows
+from abm.core.batch import COLUMNS, READS, Batch, Problem, as_rows
 from abm.core.clearing import BatchScores, Clearing
 from abm.core.statistics import Mean
 from abm.errors import RunError
@@ -62,7 +62,7 @@ class Period:
     # the blocks only if the next step needs something of everybody. Otherwise it is put off, so
     # that a block goes through several steps while it is in the processor's cache.
 
-    def report(self, keep: Iterable[str] = COLUMNS) -> None:
+    def report(self, keep: Iterable[str] = READS) -> None:
         """Agents form beliefs, report and are scored. The batch will have the columns to `keep`."""
         self._buffer = BatchBuffer(self.agents, keep)
         if self.context.world.allocation.competitive:
@@ -89,21 +89,26 @@ class Period:
         if world.allocation.competitive:  # a block reads its standings before it writes its values
             buffer.reuse("standing", "value")
         averaging = self._averaging(world.declared.means) if world.statistics else None
-        totals, sums = zip(*each_block(partial(self._treat, averaging), self.agents), strict=True)
-        self.mean = sum(totals) / self.agents
+        sums: dict[int, Array] = {}
+        self.mean = (
+            sum(each_block(partial(self._treat, averaging, sums), self.agents)) / self.agents
+        )
         if averaging:
-            self.today.add(averaging.finish(sums))
+            self.today.add(averaging.finish(sums[start] for start in sorted(sums)))
         del self._buffer
-        statistics, cutoff, expected = self.today.statistics, None, None
+        statistics = self.today.statistics if world.statistic_names else {}
+        cutoff = expected = None
         if world.allocation.competitive:
-            cutoff = world.allocation.lowest_cutoff(self.today.clearing.public)
+            cutoff = world.allocation.lowest_cutoff(
+                [statistics[name] for name in world.allocation.statistics]
+            )
             expected = None if cutoff is None else self.context.cutoff
         found: Any = map(buffer.columns.get, COLUMNS)
         public: Any = cutoff, expected, statistics, self.number
         marks: Any = buffer.columns.get("ids"), buffer.columns.get("opted_out")
         self.seen = Batch(problem, self.context.offer, *found, *public, *marks)
 
-    def play(self, problem: Problem, keep: Iterable[str] = COLUMNS) -> Batch:
+    def play(self, problem: Problem, keep: Iterable[str] = READS) -> Batch:
         """All of the steps, for a period that no learner takes part in."""
         self.report(keep)
         self.clear()
@@ -116,7 +121,8 @@ class Period:
     @cached_property
     def batch(self) -> Batch:
         """Every public column."""
-        if all(name in vars(self.seen) for name in COLUMNS):
+        has_ids = self.residents is None or self.seen.ids is not None
+        if has_ids and all(name in vars(self.seen) for name in COLUMNS):
             return self.seen
         again = copy.copy(self)
         again.report()
@@ -180,7 +186,7 @@ class Period:
                 )
                 score = select(people.opted_out, np.nan, score) if buffer.keeps("score") else score
             buffer.write(people.who, draws=responses.draws, reports=report, score=score)
-            if self.residents:
+            if self.residents and buffer.keeps("ids"):
                 buffer.write(people.who, ids=responses.part.ids)
             waiting.append(
                 self._wait_for_clearing(people) if world.allocation.competitive else people
@@ -193,8 +199,7 @@ class Period:
         return waiting
 
     def _wait_for_clearing(self, people: People) -> Treated:
-        world, responses = self.context.world, people.responses
-        require_finite(people.score, "score", responses.part, responses.offered)
+        world = self.context.world
         self._buffer.write(people.who, standing=people.standing)
         if self.agents > BLOCK and world.needs_only_outcomes and not self._kept:
             return PotentialOutcomes.of(people, self._buffer.columns["standing"])
@@ -209,25 +214,28 @@ class Period:
         everyone: Any = self._reported(block)
         return sum(map(averaging.sums, everyone))  # type: ignore[return-value]
 
-    def _treat(self, averaging: Averaging | None, block: slice) -> tuple[float, Array | None]:
-        """Write down how a block fared. Returns its total objective, and its sums for
-        `averaging`."""
+    def _treat(self, averaging: Averaging | None, sums: dict[int, Array], block: slice) -> float:
+        """Write down how a block fared. Any `averaging` leaves its `sums`, and the total objective
+        is returned."""
         world, total = self.context.world, 0.0
         everyone: Any = self._reported(block)
         for people in everyone:
             if not math.isfinite(total := total + over_agents(people.value)):
                 self._explain_not_finite(block)
-            self._buffer.write(people.who, treatment=people.treatment, value=people.value)
+            self._buffer.write(people.who, value=people.value)
+            if self._buffer.keeps("treatment"):
+                self._buffer.write(people.who, treatment=people.treatment)
             if self._buffer.keeps("outcome"):
                 outcome = as_rows(people.outcome)
                 if world.selective and (levels := world.allocation.levels):
                     outcome = np.where(people.treatment != levels[0], outcome, np.nan)
                 self._buffer.write(people.who, outcome=outcome)
-        sums = self._sums(averaging, block) if averaging else None
+        if averaging:
+            sums[block.start] = self._sums(averaging, block)
         if self.residents and not world.carry_reads_statistics:
             self.carried[block.start] = [people.returning() for people in everyone]
         del self._waiting[block.start]
-        return total, sums
+        return total
 
     def _explain_not_finite(self, block: slice) -> None:
         """Stop the run, naming the first agent and step at which a number was not finite."""

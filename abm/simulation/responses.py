@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from abm._numerics.arrays import Array, read_only, stacked
-from abm._numerics.sums import finite
+from abm._numerics.arrays import Array, constant, for_kernel, read_only, stacked
+from abm._numerics.sums import finite, within
 from abm.agents.agent import Agent, true_features
 from abm.agents.beliefs import Belief, Information, Myopic, Signal
 from abm.agents.fields import as_numbers, fields_of
@@ -118,6 +118,8 @@ class PeriodContext:
             statistics = {name: named[name] for name in world.named_in_beliefs}
         if announced is not None and cleared:
             cutoff = announced
+        elif before and before.world is world and not cleared:
+            cutoff = before.cutoff
         else:
             cutoff = allocation.lowest_cutoff(expected[:cleared]) or 0.0
         if before and before.published is None and before.world is world:
@@ -230,7 +232,7 @@ def _chance_of_opting_out(choice: _Choice) -> Array:
     part, what = choice.part, "The chance of opting out"
     chance = part.agents.opts_out(as_numbers(choice.shown), choice.belief)
     chance = columns(chance, part.source.agents, what)
-    if not (chance.ndim == 1 and chance.min() >= 0 and chance.max() <= 1):
+    if not (chance.ndim == 1 and within(for_kernel(chance), 0.0, 1.0)):
         require_finite(chance, "chance of opting out", part, choice.offered)
         raise InputError(f"{what} must be one number for each agent, from 0 to 1.")
     return chance
@@ -243,7 +245,7 @@ def _scored(choice: _Choice, opted_out: Array | None) -> Responses:
     if opted_out is not None and features:
         shown = np.where(opted_out, true_features(agents, belief), stacked(shown))
     report = columns(shown, part.source.agents, "The report")
-    flat, report = report.ndim == 1, as_features(report, features, part)
+    flat, report = report.ndim == 1, with_feature_axis(report, features)
     score = _score(report, part, offered)
     after = agents.improve(as_numbers(shown)) if agents.defines("improve") else agents
     return Responses(part, draws, offered, shift, belief, report, score, after, flat, opted_out)
@@ -261,17 +263,23 @@ def _score(report: Array, part: Part, offered: Belief) -> Array:
         )
     if not finite(score):  # which a linear score is only if every report is
         require_finite(report, "report", part, offered)
-        require_finite(np.where(np.isinf(score), 0, score), "score", part, offered)
+        # An infinite score has a treatment, unless it has to be cleared with the others.
+        alone = np.isinf(score) & (not offered.allocation.competitive)
+        require_finite(np.where(alone, 0, score), "score", part, offered)
     return score
 
 
 def as_features(values: Any, features: int, part: Part) -> Array:
     """A report or the truth as (features, agents)."""
-    what = "The report"
-    report = columns(values, part.source.agents, what)
+    return with_feature_axis(columns(values, part.source.agents, "The report"), features)
+
+
+def with_feature_axis(report: Array, features: int) -> Array:
     report = report[None] if report.ndim == 1 else report
     if report.shape[:-1] != (features,):
-        raise InputError(f"{what} has {len(report)} feature(s), but the policy scores {features}.")
+        raise InputError(
+            f"The report has {len(report)} feature(s), but the policy scores {features}."
+        )
     return report
 
 
@@ -289,7 +297,9 @@ def columns(values: Any, agents: int, what: str) -> Array:
         return array
     if array.shape[-1:] not in ((), (1,)):
         raise InputError(f"{what} has shape {array.shape} for {agents} agents, who come last.")
-    return np.repeat(np.atleast_1d(array), agents, axis=-1)
+    if array.ndim == 0:
+        return constant(float(array), agents)
+    return np.full((*array.shape[:-1], agents), array)
 
 
 def require_finite(

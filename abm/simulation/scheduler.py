@@ -12,11 +12,10 @@ from mesa.time import Priority
 class Phase(IntEnum):
     """Each phase has its own priority, since Mesa breaks ties by a process-wide counter."""
 
-    OFFER = 1  # Mesa's own step
-    PLAY = 2
-    DELIVER = 3  # outcomes that come late
-    LEARN = 4
-    SHOCK = 5  # for the period that follows
+    PLAY = 1  # Mesa's own step
+    DELIVER = 2  # outcomes that come late
+    CLOSE = 3
+    SHOCK = 4  # for the period that follows
 
 
 class Scheduler:

@@ -82,12 +82,15 @@ class Timeline:
 
     def close_period(self, period: Period) -> None:
         """The statistics of `period` become common knowledge, and those who return carry on."""
-        if self.expected:
+        if self.expected and not self.scenario.statistics:
+            self.expected = period.clearing.public
+        elif self.expected:
             # A mean over nobody tells nothing, and leaves the last one standing.
             seen = zip(period.statistics.values(), self.expected, strict=True)
             self.expected = tuple([old if math.isnan(new) else new for new, old in seen])
             self.local = period.today.local
-        self._residents = self._next_residents(period)
+        if self._residents:
+            self._residents = self._next_residents(period)
 
     def _see_honest_statistics(self) -> None:
         scenario, declared = self.scenario, self.scenario.declared
@@ -155,7 +158,7 @@ class PublicRecord(NamedTuple):
     @classmethod
     def of(cls, period: Period) -> "PublicRecord":
         context, today = period.context, period.today
-        declared = [today.declared[name] for name in context.world.declared.names]
+        declared = tuple(map(today.declared.__getitem__, context.world.declared.names))
         return cls(context.offer, context.expected, today.clearing, declared)
 
     def reopen(self, timeline: Timeline) -> Period:

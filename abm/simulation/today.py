@@ -44,9 +44,9 @@ class Today:
     @property
     def statistics(self) -> dict[str, float]:
         """All of them by name, the allocation's first."""
-        if not (self.clearing.statistics or self.declared):
-            return {}
         found = dict(zip(self.world.allocation.statistics, self.clearing.public, strict=False))
+        if not self.declared:
+            return found
         return found | {
             n: self.declared[n] for n in self.world.declared.names if n in self.declared
         }

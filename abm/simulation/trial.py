@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from abm._io.signatures import required_names
 from abm._numerics.arrays import Array, read_only, same_for_all
 from abm._numerics.blocks import computing
 from abm._numerics.streams import Keyed, key
@@ -42,7 +41,7 @@ def public_problem(scenario: Scenario, agents: int = 1, seed: int = 0) -> Proble
     if names:
         objective = functools.partial(_of_named_outcomes, objective, names)
         model = model and functools.partial(_model_of_named_outcomes, model, names)
-    if required_names(scenario.objective)[2:]:  # it is no formula in treatments and outcomes alone
+    if scenario.objective_asks_for:  # it is no formula in treatments and outcomes alone
         objective = None
     model = model or (None if affected else unaffected)
     model = None if scenario.selective or objective is None else model

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from abm._numerics.arrays import Array, for_kernel
+from abm._numerics.arrays import Array, for_kernel, positions
 from abm._numerics.compiling import compiled
 from abm._numerics.streams import Keyed
 from abm.agents.agent import Agent
@@ -36,7 +36,7 @@ def next_residents(
     else:
         vacant = np.arange(0)
     newcomers = [
-        part._replace(ids=np.r_[part.who] + first_id)
+        part._replace(ids=positions(part.who) + first_id)
         for part in population.arrive_at(everyone, vacant, block.start)
     ]
     if len({_kind(part) for part in (*carried, *newcomers)}) == 1 == len(carried):
@@ -44,7 +44,7 @@ def next_residents(
 
     stays = np.ones(everyone.agents, dtype=bool)
     stays[vacant] = False
-    stayers = (_some(part, stays[np.r_[part.who] - block.start]) for part in carried)
+    stayers = (_some(part, stays[positions(part.who) - block.start]) for part in carried)
     kinds: dict[tuple[str, type], list[Part]] = {}
     for part in (*filter(None, stayers), *newcomers):
         kinds.setdefault(_kind(part), []).append(part)
@@ -61,25 +61,34 @@ def _replaced(whole: Part, newcomers: list[Part], block: slice, everyone: Keyed)
     group, fields, ids = whole.group, fields_of(whole.agents), whole.ids
     for part in newcomers:
         group, new, ids = part.group, fields_of(part.agents), ids.copy()
-        fields = {n: old.astype(np.result_type(old, new[n]), "C") for n, old in fields.items()}
-        for name, values in fields.items():
-            scatter(values, part.who, new[name], block.start)
+        fields = {n: _overwritten(old, new[n], part.who, block.start) for n, old in fields.items()}
         scatter(ids, part.who, part.ids, block.start)  # type: ignore[arg-type]
     agents = as_block(assembled(type(whole.agents), fields), everyone.agents)
     return Part(group, agents, block, everyone, ids)
+
+
+def _overwritten(old: Array, new: Array, who: slice | Array, first: int) -> Array:
+    """A copy of the field `old` with `new` at the positions `who`, which count from `first`."""
+    if old.strides == new.strides == (0,) and old[0] == new[0]:
+        return old  # a constant, which takes no memory
+    values = old.astype(old.dtype if old.dtype is new.dtype else np.result_type(old, new), "C")
+    scatter(values, who, new, first)
+    return values
 
 
 def _some(part: Part, chosen: Array) -> Part | None:
     assert part.ids is not None
     if not len(rows := np.flatnonzero(chosen)):
         return None
-    return part._replace(agents=part.agents[rows], who=np.r_[part.who][rows], ids=part.ids[rows])
+    return part._replace(
+        agents=part.agents[rows], who=positions(part.who)[rows], ids=part.ids[rows]
+    )
 
 
 def _merged(parts: list[Part], block: slice, everyone: Keyed) -> Part:
     """Parts of one kind as one, in the order of their positions."""
-    groups, agents, positions, _, ids = zip(*parts, strict=True)
-    order = np.argsort(who := np.concatenate(positions), kind="stable")
+    groups, agents, places, _, ids = zip(*parts, strict=True)
+    order = np.argsort(who := np.concatenate(places), kind="stable")
     joined, who = concatenated(agents)[order], who[order]
     source = everyone.among(who - block.start)
     return Part(groups[-1], as_block(joined, len(who)), who, source, np.concatenate(ids)[order])

@@ -148,7 +148,7 @@ def _noisy_cutoffs(decision: Decision, rates: Rates, weights: Array) -> Array | 
         leads = np.array([score - cutoff for cutoff in belief.cutoffs])
         gain = best_gain_of_several(leads, column(prizes), reach, noise.sd)
     elif isinstance(prize := prizes[0], float) and prize == 1:
-        gain = best_gain(score - belief.cutoff, reach, noise.sd)
+        gain = best_gain(np.subtract(score, belief.cutoff, out=score), reach, noise.sd)
     else:
         lead = np.sign(prize) * (score - belief.cutoff)
         gain = prize * best_gain(lead, reach * abs(prize), noise.sd)
