@@ -64,7 +64,7 @@ def same_for_all(value: float, shape: int | tuple[int, ...]) -> Array:
 
 def constant(value: float, agents: int) -> Array:
     """As `same_for_all`, for a value that is unlikely to come again."""
-    return np.ndarray(agents, float, np.float64(value), strides=(0,))  # type: ignore[call-overload]
+    return np.ndarray(agents, float, np.float64(value), strides=(0,))
 
 
 def plain(value: Any) -> Any:

@@ -68,6 +68,9 @@ class _Copies:
         spread = Keyed(0, 0, self.agents).uniforms(name, 1)
         return low + span * (spread * (1 - self.nudge)).repeat(rows, axis=0)
 
+    def following(self) -> "_Copies":
+        return self
+
     def picks(self, name: str, rows: int, levels: tuple[int, ...]) -> Array:
         return Keyed(0, 0, AGENTS).picks(name, rows, levels).repeat(COPIES, axis=1)
 
