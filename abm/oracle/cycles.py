@@ -113,11 +113,15 @@ def has_a_past(world: Scenario) -> bool:
 
 def _simulated_cycle(field: MeanField, offer: Offer, rest: Tally, units: Array) -> Cycle:
     """A run that keeps the rule is at rest unless it is visibly away late on, and no nearer than it
-    was half-way. On a network `rest` is itself the mean of such runs, so nothing is gained."""
+    was half-way. On a network `rest` is itself the mean of such runs: only swings count, and they
+    gain nothing."""
     world, periods = field.world, max(4 * field.horizon, LONG_RUN)
     agents = network_size(world) if world.declared.networks else SIMULATED
     path = np.array(list(islice(hold(world, offer, agents, field.scramble), periods)))
     away = np.nan_to_num((path[:, 1 : 1 + len(units)] - rest.statistics) / units)
+    # People who stay keep their luck, so a batch may rest some way from where a continuum does.
+    offset = away[periods // 2 :].mean(axis=0)
+    away -= offset * (bool(world.declared.networks) | (np.abs(offset) < 12 / np.sqrt(agents)))
     _, halfway, _, late = (np.sqrt((it**2).mean(axis=0)) for it in np.array_split(away, 4))
     if not ((late > VISIBLE + 4 / np.sqrt(agents)) & (late > 0.7 * halfway)).any():
         return Cycle()

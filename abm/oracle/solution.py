@@ -165,8 +165,10 @@ def _other_steady_states(field: MeanField, offer: Offer, known: Tally) -> list[T
     of all statistics together, and of each of the first few alone."""
     units, found = field.units(offer, known.statistics), [known]
     solver = field.solver
-    on_network = isinstance(solver, NetworkSolver)
-    apart = VISIBLE + (8 / math.sqrt(network_size(field.world)) if on_network else 0.0)
+    apart = VISIBLE
+    if isinstance(solver, NetworkSolver):  # each start is tried on the people of one run
+        found = [solver.tally(solver.late_periods(offer))]
+        apart += 8 / math.sqrt(network_size(field.world))
     ways = np.unique(np.vstack([np.ones(len(units)), np.eye(len(units))[:4]]), axis=0)
     for way, distance in product(ways, (-30, -3, -0.9, 0.9, 3, 30)):
         start = (np.nan_to_num(known.statistics) + distance * way * units).tolist()

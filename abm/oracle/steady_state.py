@@ -20,6 +20,8 @@ from abm.errors import RunError
 
 SETTLED = 1e-9
 """A surprise so small, in the statistics' units, counts as none."""
+JUMP = 0.01
+"""And one that cannot be brought below this is more than a few agents' jumps."""
 
 
 class Tally(NamedTuple):
@@ -82,10 +84,13 @@ class FixedPointSolver(Solver):
         if self.last is None or self.units is None:
             self.units, self.inverse = field.units(offer, expected.tolist()), None
         search = SurpriseSearch(field, offer, self.units)
-        if not self._by_secants(search, expected / self.units):
-            search.close_in(within=max(SETTLED, 2 * field.grain))
-        self.last = search.best.tally.statistics
-        return search.best.tally
+        tally = (
+            search.best.tally
+            if self._by_secants(search, expected / self.units)
+            else search.close_in()
+        )
+        self.last = tally.statistics
+        return tally
 
     def _by_secants(self, search: "SurpriseSearch", point: Array) -> bool:
         inverse = -np.eye(len(point)) if self.inverse is None else self.inverse
@@ -118,22 +123,30 @@ class SurpriseSearch:
     def __init__(self, field: Continuum, offer: Offer, units: Array) -> None:
         self.field, self.offer, self.units = field, offer, units
         self.best = Trial(math.inf, units, Tally(math.nan, 0.0))
+        self._seen: list[Tally] = []
 
     def at(self, point: Array) -> Array:
         tally = self.field.next_period(self.offer, (point * self.units).tolist())
-        surprise = np.nan_to_num(
-            tally.statistics / self.units - point
-        )  # a mean over nobody is none
+        self._seen.append(tally)
+        # A mean over nobody is NaN, and no surprise.
+        surprise = np.nan_to_num(tally.statistics / self.units - point)
         if (size := float(np.abs(surprise).max())) < self.best.size:
             self.best = Trial(size, point, tally)
         return surprise
 
-    def close_in(self, within: float) -> None:
+    def close_in(self) -> Tally:
+        """At a jump that no statistics bridge, the result is a mean over both of its sides."""
         point = self.best.point
         for step in range(40):
-            if self.best.size <= within:
+            if self.best.size <= max(SETTLED, 2 * self.field.grain):
                 break
             point = point + self.at(point) / (2 + step / 4)
+        if self.best.size < JUMP:
+            return self.best.tally
+        objective, _, *others = (
+            np.mean(each, axis=0) for each in zip(*self._seen[-20:], strict=True)
+        )
+        return Tally(float(objective), 0.0, *(tuple(each.tolist()) for each in others))
 
 
 @dataclass

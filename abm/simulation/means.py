@@ -52,7 +52,8 @@ class Averaging:
             if not math.isfinite(row[TOTAL]):
                 responses = people.responses
                 values = values if counted is None else np.where(counted, values, 0.0)
-                require_finite(values, f"term of {mean}", responses.part, responses.offered)
+                whose = responses.part, responses.offered, people.today.statistics
+                require_finite(values, f"term of {mean}", *whose)
             if mean in self._by_position:
                 counted = np.ones(len(values), bool) if counted is None else counted
                 self._by_position[mean][:, people.who] = np.where(counted, values, 0.0), counted

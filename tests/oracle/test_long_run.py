@@ -29,7 +29,8 @@ def test_lasting_skill(decay, turnover, fee):
 
 
 def market(pay, demand, fare, wage):
-    normal, weights = special.roots_hermitenorm(400)
+    normal = np.linspace(-8, 8, 4001)
+    weights = stats.norm.pdf(normal)
 
     def rides(share):
         return (demand / share - (demand / share) ** 8) / (1 - (demand / share) ** 8)

@@ -69,7 +69,7 @@ def test_decisions_read_yesterdays_and_all_else_todays():
 def test_means_by_group_and_condition_and_their_arithmetic():
     high = abm.Mean("score", among=lambda agents: agents.skill > 0.5)
     statistics = {
-        "high": high,
+        "upper": high,
         "own": abm.Mean("score", by_group=True) - abm.Mean("score"),
         "ratio": 2 * abs(-abm.Mean("value", group="poor")) / (1 + high**2),
         "nobody": abm.Mean("score", among=lambda score: score > 99),
@@ -77,11 +77,11 @@ def test_means_by_group_and_condition_and_their_arithmetic():
     }
     table, found = frames(workers(statistics=statistics))
     row, people = table.iloc[-1], found[-1]
-    assert row.high == pytest.approx(people.score[people.type_skill > 0.5].mean())
+    assert row.upper == pytest.approx(people.score[people.type_skill > 0.5].mean())
     for group, own in people.groupby("group"):
         assert row[f"own__{group}"] == pytest.approx(own.score.mean() - people.score.mean())
     poor = people.value[people.group == "poor"].mean()
-    assert row.ratio == pytest.approx(2 * abs(poor) / (1 + row.high**2))
+    assert row.ratio == pytest.approx(2 * abs(poor) / (1 + row.upper**2))
     assert np.isnan(row.nobody) and row.nobody_but == 7
 
 
