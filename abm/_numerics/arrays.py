@@ -45,14 +45,14 @@ def positions(who: slice | Array) -> Array:
 def for_kernel(array: Array, dtype: Any = float) -> Array:
     """Contiguous and read-only: a compiled function is compiled again for any other layout."""
     view = np.ascontiguousarray(array, dtype).view()
-    view.setflags(False)  # by position, which is twice as quick
+    view.setflags(write=False)
     return view
 
 
 def read_only(array: Array) -> Array:
     """A view that cannot be written through."""
     view = array.view()
-    view.setflags(False)
+    view.setflags(write=False)
     return view
 
 

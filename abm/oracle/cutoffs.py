@@ -23,8 +23,9 @@ from abm.core.offer import Offer
 from abm.errors import InputError, require_between, require_count
 from abm.learning.learner import Learner, State
 from abm.oracle.competition import CutoffMap
+from abm.oracle.equilibria import describe_equilibria
 from abm.oracle.sample import SMALL
-from abm.oracle.solution import Params, describe_equilibria, oracle_and_rule
+from abm.oracle.solution import Params, oracle_and_rule
 from abm.scenario.loading import ScenarioLike
 from abm.scenario.scenario import Scenario
 from abm.scenario.validation import check_size

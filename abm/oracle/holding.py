@@ -5,7 +5,6 @@ return, their steady state does not say whether a run would come to it.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
@@ -43,32 +42,25 @@ def hold(
         timeline.close_period(period)
 
 
-@dataclass
 class NetworkSolver(Solver):
-    """Averages the periods after the `horizon` in runs on the network itself. They have about
-    `size` agents in all, and meet the same people under every rule."""
-
-    world: Scenario | None = None
-    size: int = 0
-    scramble: int = 0
-    horizon: int = 0
+    """Averages late periods of runs on the network itself. They have about as many agents in all as
+    the field, and meet the same people under every rule."""
 
     def solve(self, field: Continuum, offer: Offer) -> Tally:
-        assert self.world is not None
-        runs = max(1, MOST_NODES // network_size(self.world)) * max(1, self.size // MOST_NODES)
-        tally = self.tally(np.vstack([self.late_periods(offer, run) for run in range(runs)]))
+        runs = max(1, MOST_NODES // network_size(field.world)) * max(1, field.size // MOST_NODES)
+        tally = late_tally(field, offer, runs)
         self.last = tally.statistics
         return tally
 
-    def tally(self, late: Array) -> Tally:
-        """The means of some `late_periods`."""
-        assert self.world is not None
-        objective, *found = (np.nansum(late, axis=0) / np.isfinite(late).sum(axis=0)).tolist()
-        cleared = len(self.world.allocation.statistics)
-        state = found if self.world.statistics_feed_back else found[:cleared]
-        return Tally(objective, 0.0, tuple(state), tuple(found[cleared:]))
 
-    def late_periods(self, offer: Offer, run: int = 0, start: Sequence[float] = ()) -> Array:
-        assert self.world is not None
-        path = hold(self.world, offer, network_size(self.world), key(self.scramble, run), start)
-        return np.array(list(islice(path, self.horizon, self.horizon + WINDOW)))
+def late_tally(field: Continuum, offer: Offer, runs: int = 1, start: Sequence[float] = ()) -> Tally:
+    """Means over the periods that follow the field's horizon, in so many `runs` from `start`."""
+    world = field.world
+    late: list[Array] = []
+    for run in range(runs):
+        path = hold(world, offer, network_size(world), key(field.scramble, run), start)
+        late += islice(path, field.horizon, field.horizon + WINDOW)
+    objective, *found = (np.nansum(late, axis=0) / np.isfinite(late).sum(axis=0)).tolist()
+    cleared = len(world.allocation.statistics)
+    state = found if world.statistics_feed_back else found[:cleared]
+    return Tally(objective, 0.0, tuple(state), tuple(found[cleared:]))

@@ -6,36 +6,37 @@ just the statistics that they bring about, and those who return have lived under
 
 import copy
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
-from itertools import pairwise
 
 import numpy as np
 
-from abm._numerics.arrays import Array, same_for_all
+from abm._numerics.arrays import Array
 from abm._numerics.streams import Source
 from abm.agents.population import Group, Part
-from abm.core.allocation import chance
-from abm.core.clearing import Clearing, WeightedScores
+from abm.core.clearing import Clearing
 from abm.core.offer import Offer
 from abm.core.statistics import Mean
-from abm.errors import RunError
+from abm.oracle.expectations import (
+    Treatments,
+    Weighted,
+    add_up,
+    clear,
+    mean_objective,
+    spreads,
+    treat,
+)
 from abm.oracle.history import History
 from abm.oracle.holding import NetworkSolver
 from abm.oracle.importance import Densities, Draw
 from abm.oracle.sobol import Sobol
 from abm.oracle.steady_state import CapacitySolver, FixedPointSolver, Solver, Tally
 from abm.scenario.scenario import Scenario
-from abm.simulation.means import Averaging, terms
-from abm.simulation.people import People
-from abm.simulation.responses import PeriodContext, Responses, require_finite
+from abm.simulation.checks import require_finite
+from abm.simulation.means import terms
+from abm.simulation.responses import PeriodContext
 from abm.simulation.today import Today
-
-type Weighted = list[tuple[Responses, Array]]
-"""Each group's responses, with the weights of its agents."""
-type Treatments = list[tuple[People, Array]]
-"""The same, once more for each treatment that they may get."""
 
 
 class MeanField:
@@ -57,7 +58,7 @@ class MeanField:
         most_rows: int = 0,
         horizon: int = 0,
     ) -> None:
-        self.world, self.scramble, self.horizon = world, scramble, horizon
+        self.world, self.size, self.scramble, self.horizon = world, size, scramble, horizon
         self._histories: dict[Source, History] = {}
         self.parts: list[tuple[Part, Array]] = []
         self.draws: list[tuple[Draw, ...]] = []
@@ -95,11 +96,11 @@ class MeanField:
         plain = not (world.statistics_feed_back or world.has_opt_outs or world.declared.networks)
         self.seats = allocation.capacity if plain else None
         """The share who get in, if a capacity's cutoff is all that there is to solve for."""
-        self.solver = FixedPointSolver() if self.feeds_back else Solver()
+        self._solver = FixedPointSolver() if self.feeds_back else Solver()
         if world.declared.networks:
-            self.solver = NetworkSolver(None, world, size, scramble, horizon)
+            self._solver = NetworkSolver()
         elif self.seats:
-            self.solver = CapacitySolver(seats=self.seats)
+            self._solver = CapacitySolver(seats=self.seats)
 
     @property
     def sources(self) -> list[Sobol]:
@@ -110,22 +111,22 @@ class MeanField:
         """The same agents, whose next steady state is sought from nothing, or from `like`'s
         last."""
         field = copy.copy(self)
-        field.solver = replace(like.solver) if like else replace(self.solver, last=None)
+        field._solver = replace(like._solver) if like else replace(self._solver, last=None)
         return field
 
     def starting_at(self, statistics: Sequence[float]) -> "MeanField":
         """The same agents, whose next steady state is sought from these `statistics`."""
         field = self.afresh()
-        field.solver.last = tuple(statistics)
+        field._solver.last = tuple(statistics)
         return field
 
     def steady_state(self, offer: Offer) -> Tally:
         """The tally once the statistics, if there are any, have stopped moving."""
-        return self.solver.solve(self, offer)
+        return self._solver.solve(self, offer)
 
     def responses(self, offer: Offer, expected: Sequence[float] | None = None) -> Weighted:
         """When agents expect these statistics; by default, those of the last steady state."""
-        expected = self.solver.last if expected is None else expected
+        expected = self._solver.last if expected is None else expected
         return self.responses_in(PeriodContext.of(self.world, offer, expected))
 
     def responses_in(self, context: PeriodContext, agents: int = 0, own: bool = False) -> Weighted:
@@ -158,7 +159,7 @@ class MeanField:
             : len(self.world.allocation.statistics)
         ]
         today = Today(self.world, Clearing(tuple(cleared)))
-        return self._add_up(self._treated(self.responses_in(context), context, today), today)
+        return add_up(treat(self.responses_in(context), context, today), today)
 
     def next_period(self, offer: Offer, expected: Sequence[float]) -> Tally:
         """When agents expect some statistics, and their scores are then cleared."""
@@ -166,7 +167,7 @@ class MeanField:
 
     def play(self, context: PeriodContext) -> Tally:
         """One period of the continuum."""
-        return self._add_up(*self._cleared(context))
+        return add_up(*self._cleared(context))
 
     def as_in_run(
         self, context: PeriodContext, declared: Sequence[float], agents: int
@@ -175,7 +176,7 @@ class MeanField:
         the scenario's own statistics came to the values `declared`."""
         treated, today = self._cleared(context, agents)
         today.declared = dict(zip(self.world.declared.names, declared, strict=True))
-        mean = self._objective(treated)
+        mean = mean_objective(treated)
         return mean, sum(float((each.value - mean) ** 2 @ weights) for each, weights in treated)
 
     def named(self, tally: Tally) -> dict[str, float]:
@@ -209,7 +210,7 @@ class MeanField:
         if self.world.means_read_today and not self.world.statistics_feed_back:
             today.declared = dict(zip(today.declared, self.play(context).declared, strict=True))
         found = {part.source: np.zeros((1 + 2 * len(means), len(w))) for part, w in self.parts}
-        for people, share in self._treated(self.responses_in(context, own=True), context, today):
+        for people, share in treat(self.responses_in(context, own=True), context, today):
             responses, rows = people.responses, found[people.source]
             require_finite(people.value, "objective", responses.part, responses.offered)
             rows[0] += share * people.value
@@ -237,97 +238,14 @@ class MeanField:
         if places := self.world.allocation.cutoff_places:
             units[places] = self.score_range(offer)[1]
         if len(statistics) > (cleared := len(self.world.allocation.statistics)):
-            spreads = self._spreads(PeriodContext.of(self.world, offer, statistics))
-            units[cleared:] = np.where(spreads > 1e-6 * units[cleared:], spreads, units[cleared:])
+            found = spreads(*self._cleared(PeriodContext.of(self.world, offer, statistics)))
+            units[cleared:] = np.where(found > 1e-6 * units[cleared:], found, units[cleared:])
         return np.where(units > 0, units, 1.0)
 
-    def _spreads(self, context: PeriodContext) -> Array:
-        """Of the scenario's own statistics, by the delta method for arithmetic on means."""
-        treated, today = self._cleared(context)
-        self._add_up(treated, today)
-        declared = self.world.declared
-        averaging = Averaging(declared.means)
-        total, count, squares = np.sum([averaging.sums(*each) for each in treated], axis=0).T
-        means = dict(zip(declared.means, total / count, strict=True))
-        sds = np.sqrt(np.maximum(squares / count - (total / count) ** 2, 0))
-
-        def values(moved: Mapping[Mean, float]) -> Array:
-            return np.array([each.evaluate(means | moved) for each in declared.named.values()])  # type: ignore[operator]
-
-        nudged = ({m: means[m] + 1e-3 * sd} for m, sd in zip(declared.means, sds, strict=True))
-        changes = np.nan_to_num([values(moved) - values({}) for moved in nudged])
-        return np.linalg.norm(changes, axis=0) / 1e-3
-
     def _cleared(self, context: PeriodContext, agents: int = 0) -> tuple[Treatments, Today]:
-        """Noise is integrated out or drawn, just as in `_treated`."""
-        allocation, noise = self.world.allocation, self.world.policy.noise
-        weighted, today = self.responses_in(context, agents), Today(self.world)
-        if allocation.competitive:
-            present = [(r, w) for r, w in weighted if r.opted_out is None or not r.opted_out[0]]
-            drawn = allocation.levels is None
-            scores = [(r.noisy_score() if drawn else r.score) - r.shift for r, _ in present]
-            weights = np.concatenate([weights for _, weights in present])
-            today.clearing = allocation.cleared(
-                WeightedScores(np.concatenate(scores), weights, None if drawn else noise)
-            )
-        return self._treated(weighted, context, today), today
-
-    def _treated(self, weighted: Weighted, context: PeriodContext, today: Today) -> Treatments:
-        """Agents with each treatment that they may get, weighted by its chance.
-
-        Where treatments come in levels those chances are exact, and otherwise the noise is drawn.
-        Where there are ties, everybody holds each range of tickets with its chance.
-        """
-        allocation, noise, clearing = self.world.allocation, self.world.policy.noise, today.clearing
-        edges = sorted({0.0, *(tie.last_ticket for tie in clearing.ties), 1.0})
-        tickets = [((low + high) / 2, high - low) for low, high in pairwise(edges)]
-        found = []
-        for responses, weights in weighted:
-            people, shift = People(responses, context, today), responses.shift
-            if allocation.levels is None:
-                for ticket, share in tickets:
-                    standing = clearing.lift(responses.noisy_score() - shift, ticket)
-                    treatment = allocation.assign(standing, clearing.statistics)
-                    found.append((people.given(treatment), weights * share))
-                continue
-            score = responses.score
-            lifted = [(clearing.lift(score - shift, t), 0.0, share) for t, share in tickets]
-            reached = [
-                sum(share * chance(s, cutoff + h, noise) for s, h, share in lifted)
-                if clearing.ties
-                else chance(score, cutoff + shift, noise)
-                for cutoff in allocation.cutoffs(*clearing.statistics)
-            ]
-            for level, (at, past) in zip(
-                allocation.levels, pairwise([1, *reached, 0]), strict=True
-            ):
-                found.append(
-                    (people.given(same_for_all(level, people.size)), weights * (at - past))
-                )
-        return found
-
-    def _add_up(self, treated: Treatments, today: Today) -> Tally:
-        world = self.world
-        for means in (*world.means_read_today, world.declared.means):
-            if lacking := today.lacking(means):
-                averaging = Averaging(lacking)
-                today.add(averaging.finish(averaging.sums(*each) for each in treated))
-        declared = tuple(today.declared[name] for name in world.declared.names)
-        accepted = sum(weights.sum() for _, weights in treated[1::2]) if self.seats else 0.0
-        statistics = today.clearing.public + (declared if world.statistics_feed_back else ())
-        return Tally(self._objective(treated), float(accepted), statistics, declared)
-
-    @staticmethod
-    def _objective(treated: Treatments) -> float:
-        objective = 0.0
-        for people, weights in treated:
-            if not math.isfinite(objective := objective + float(people.value @ weights)):
-                responses, statistics = people.responses, people.today.statistics
-                require_finite(
-                    people.value, "objective", responses.part, responses.offered, statistics
-                )
-                raise RunError("the objective is too large to add up.")
-        return objective
+        weighted = self.responses_in(context, agents)
+        today = Today(self.world, clear(self.world, weighted))
+        return treat(weighted, context, today), today
 
     @staticmethod
     def _is_random(context: PeriodContext, part: Part) -> bool:

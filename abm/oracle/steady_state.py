@@ -1,7 +1,7 @@
 """The statistics that repeat themselves under a constant rule: x = clear(scores, when x is
 expected).
 
-Two solvers find them. A capacity's one cutoff is bracketed, which is sure to end even where agents
+A capacity's one cutoff is bracketed, which is sure to end even where agents
 jump. Any other statistics are solved for together. Each starts from its last answer, since rules
 are mostly asked about next to each other.
 """
@@ -17,6 +17,7 @@ from scipy.optimize import brentq
 from abm._numerics.arrays import Array
 from abm.core.offer import Offer
 from abm.errors import RunError
+from abm.scenario.scenario import Scenario
 
 SETTLED = 1e-9
 """A surprise so small, in the statistics' units, counts as none."""
@@ -45,6 +46,10 @@ class Tally(NamedTuple):
 class Continuum(Protocol):
     """What the solvers ask of a `MeanField`."""
 
+    world: Scenario
+    size: int
+    scramble: int
+    horizon: int
     grain: float
 
     def tally(self, offer: Offer, expected: Sequence[float]) -> Tally: ...

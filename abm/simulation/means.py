@@ -12,8 +12,8 @@ from abm._numerics.sums import over_agents
 from abm._numerics.sums import total as in_order
 from abm.core.statistics import Mean
 from abm.errors import InputError
+from abm.simulation.checks import columns, require_finite
 from abm.simulation.people import People
-from abm.simulation.responses import columns, require_finite
 
 TOTAL, COUNT, SQUARES = range(3)
 """The columns of an array of sums, which has a row for each mean."""

@@ -22,7 +22,8 @@ from abm.agents.fields import fields_of
 from abm.agents.population import Part, as_block
 from abm.core.batch import Outcome
 from abm.core.distributions import Random
-from abm.simulation.responses import PeriodContext, Responses, as_features, outcome_of
+from abm.simulation.checks import as_features
+from abm.simulation.responses import PeriodContext, Responses, outcome_of
 from abm.simulation.today import Today
 
 

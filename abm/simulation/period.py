@@ -19,10 +19,11 @@ from abm.core.statistics import Mean
 from abm.errors import RunError
 from abm.simulation.arrivals import Arrivals
 from abm.simulation.buffer import BatchBuffer, gathered
+from abm.simulation.checks import require_finite
 from abm.simulation.means import Averaging
 from abm.simulation.people import People, Treated
 from abm.simulation.potential_outcomes import PotentialOutcomes
-from abm.simulation.responses import PeriodContext, require_finite
+from abm.simulation.responses import PeriodContext
 from abm.simulation.today import Today
 
 

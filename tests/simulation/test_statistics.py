@@ -181,7 +181,7 @@ def test_a_mistake_is_named(change, message):
 
 def test_a_mean_over_nobody_is_named_where_it_spoils_an_outcome():
     effort = abm.Mean("report", among=lambda score: score > 99, start=1.0)
-    with pytest.raises(abm.RunError, match="'effort' is NaN.*default"):
+    with pytest.raises(abm.RunError, match=r"'effort' is NaN.*default"):
         frames(workers(effort=effort))
 
 

@@ -17,9 +17,10 @@ from abm.experiments.reproduction.populations import population
 from abm.learning.learner import State
 from abm.oracle.competition import CutoffMap
 from abm.oracle.cutoffs import Hold, cutoff_path, sample_size_bound
+from abm.oracle.equilibria import least_noise
 from abm.oracle.oracle import Oracle
 from abm.oracle.sample import SMALL
-from abm.oracle.solution import least_noise, solve
+from abm.oracle.solution import solve
 from abm.scenario.loading import load_scenario
 
 NAIVE = np.array([1.0, 0.0])
