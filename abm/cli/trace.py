@@ -93,7 +93,9 @@ def _print(results: "Results", table: "pd.DataFrame", by: str) -> None:
     from abm.results.traces import STATISTIC
 
     runs = results.runs[results.runs["run"].isin(table["run"])].to_dict("records")
-    statistics = [n + STATISTIC * (n + STATISTIC in table) for n in statistics_of(runs[0])]
+    statistics = [
+        n + STATISTIC * (n + STATISTIC in table) for n in statistics_of(runs[0], declared=False)
+    ]
     grid = list(results.manifest["grid"])
     table = table.merge(results.runs[["run", *grid]], on="run", suffixes=("_", ""))
     keys = ["learner", *grid, "replicate", "period"]
@@ -108,8 +110,9 @@ def _print(results: "Results", table: "pd.DataFrame", by: str) -> None:
     features = [name for name in results.manifest["features"] if f"true_{name}" in table]
     pairs = [f"{side}_{name}" for name in features for side in ("true", "report")]
     names = [*keys, "agent", "group", *(pairs if len(features) <= MOST_FEATURES else ())]
-    names += ["manipulation", "honest_score", "score", "cutoff", *statistics]
-    names += ["treatment", "outcome", "cost"]
+    names += ["manipulation", "honest_score"] if features else ["opted_out"]
+    names += ["score", "cutoff", *statistics, "treatment"]
+    names += [*(name for name in table if name.partition("_")[0] == "outcome"), "cost"]
     names = [name for name in dict.fromkeys([*names, "gain", by]) if name in table]
     rows = table[names].itertuples(index=False)
     lines = ([output.show(cell, digits=4) for cell in row] for row in rows)

@@ -24,9 +24,9 @@ from abm.oracle.sample import Sample
 
 COARSE = 0.02
 """The step of a difference where agents jump, in units that move scores by their spread."""
-NEAR = 0.01
+NEAR = 0.03
 """In the same units, a bound that is closer than this may be what holds a rule."""
-MET = 1e-9
+ROUNDING = 1e-9
 """And one that is broken by less than this is met."""
 
 
@@ -50,9 +50,17 @@ def best_within(sample: Sample, bounds: Mapping[str, Bound], known: Sequence[Arr
     return _Search(sample.final(), bounds, best.params).nearest_optimum()
 
 
+def onto_bounds(field: MeanField, bounds: Mapping[str, Bound], params: Array) -> Constrained:
+    """An optimum that was found on another field, moved on to the bounds as this `field` has
+    them."""
+    return _Search(field, bounds, params).finish()
+
+
 def violations(bounds: Mapping[str, Bound], statistics: Mapping[str, float]) -> dict[str, float]:
-    """How far each statistic lies outside its bound. A mean over nobody breaks none."""
-    return {n: float(np.nan_to_num(bound.violation(statistics[n]))) for n, bound in bounds.items()}
+    """How far each statistic lies outside its bound, beyond rounding. A mean over nobody breaks
+    none."""
+    found = {name: float(bound.violation(statistics[name])) for name, bound in bounds.items()}
+    return {n: by if by > 1e-7 * abs(statistics[n]) + 1e-12 else 0.0 for n, by in found.items()}
 
 
 class _Search:
@@ -92,7 +100,7 @@ class _Search:
     def rank(self, params: Array) -> tuple[float, float]:
         """Higher is better: first by being within the bounds, and then by the objective."""
         objective, *rooms = self.of_rule(params)
-        return min(*rooms, -MET), objective
+        return min(*rooms, -ROUNDING), objective
 
     def slopes(self, point: Array, step: float) -> Array:
         """A row for the objective and for each room."""
@@ -104,21 +112,32 @@ class _Search:
         return np.nan_to_num(np.subtract(up, down).T / (2 * step), posinf=0, neginf=0)
 
     def nearest_optimum(self) -> Constrained:
-        """Sequential quadratic programming, and then Newton steps on to the bounds that hold."""
-        point, prices = self._zero, dict.fromkeys(self._bounds, 0.0)
+        """By sequential quadratic programming."""
+        point, step = self._zero, self._step()
         if len(point):
-            fine, coarse = (self.slopes(point, step) for step in (STEP, 30 * STEP))
-            smooth = np.abs(fine - coarse).max() < 1e-2 * (0.1 + np.abs(coarse).max())
-            step = STEP if smooth else COARSE
             point = self._ascend(step)
-            if not smooth:  # a kink or a jump stops a gradient method short
+            if step > STEP:  # a kink or a jump stops a gradient method short
                 weight = 2 * self._multipliers(point, step).sum() + 1
                 point = simplex(lambda p: self._penalised(p, weight), point, 1e-3)
+        return self.finish(point, step)
+
+    def finish(self, point: Array | None = None, step: float = 0.0) -> Constrained:
+        """Price the bounds that hold the rule at `point`, by default the origin, and step on to
+        them."""
+        point, step = self._zero if point is None else point, step or self._step()
+        prices = dict.fromkeys(self._bounds, 0.0)
+        if len(point):
             multipliers = self._multipliers(point, step)
             point = self._restore(point, multipliers > 0, step)
             for (name, *_), price in zip(self._ends, multipliers / self._units[1:], strict=True):
                 prices[name] += float(price * self._units[0])
-        return Constrained(self.around.params(point), prices, self.at(point)[1:].min() >= -MET)
+        return Constrained(self.around.params(point), prices, self.at(point)[1:].min() >= -ROUNDING)
+
+    def _step(self) -> float:
+        """Jumps make a fine difference meaningless; they show as one that depends on its step."""
+        fine, coarse = (self.slopes(self._zero, step) for step in (STEP, 30 * STEP))
+        scale = 0.1 + np.abs(coarse).max(initial=0)
+        return STEP if np.abs(fine - coarse).max(initial=0) < 1e-2 * scale else COARSE
 
     def _penalised(self, point: Array, weight: float) -> float:
         objective, *rooms = self.at(point)
@@ -153,7 +172,7 @@ class _Search:
 
     def _multipliers(self, point: Array, step: float) -> Array:
         slopes, found = self.slopes(point, step), np.zeros(len(self._ends))
-        if (near := self.at(point)[1:] < (NEAR if step > STEP else 100 * STEP**2)).any():
+        if (near := self.at(point)[1:] < NEAR).any():
             found[near] = nnls(np.vstack([slopes[1:][near], self._walls(point)]).T, -slopes[0])[0][
                 : near.sum()
             ]
@@ -165,7 +184,7 @@ class _Search:
         tried = [point]
         for attempt in range(10):
             rooms = self.at(point)[1:]
-            if not np.isfinite(rooms).all() or (attempt > 1 and rooms.min() >= -MET):
+            if not np.isfinite(rooms).all() or (attempt > 1 and rooms.min() >= -ROUNDING):
                 break
             chosen = holding | (rooms < 0)
             # Where agents jump a step may fall short, so each is bolder than the last.
@@ -175,4 +194,9 @@ class _Search:
                 np.append(wanted, np.zeros(len(walls))),
             )
             tried.append(point := point + np.linalg.lstsq(rows, targets)[0])
-        return max(tried, key=lambda point: self.rank(self.around.params(point)))
+
+        def miss(point: Array) -> tuple[float, float]:
+            rooms = self.at(point)[1:]
+            return -min(*rooms, -ROUNDING), np.abs(rooms[holding]).sum()
+
+        return min(tried, key=miss)

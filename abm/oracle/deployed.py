@@ -18,8 +18,8 @@ from abm.simulation.timeline import PublicRecord, Timeline
 
 PARTS = 32
 """Other people who go through a run's periods are split into so many parts, to find the error."""
-NETWORKS = 8
-"""On a network neighbours are alike, so each part is a whole network."""
+NETWORKS = 6, 32
+"""On a network neighbours are alike, so each part is a whole network: from so many to so many."""
 WORK = 5_000_000
 """About the most agents times periods that are played for this, unless the run is far larger."""
 FALSE_ALARM = 1e-6
@@ -59,7 +59,8 @@ def replay(scenario: Scenario, run: Run) -> tuple[Array, int]:
 
     Returns the mean objective of independent parts of them, as (parts, periods), and a part's size.
     """
-    agents, copies, parts = run.agents, NETWORKS if run.agents <= BLOCK else 3, 1
+    agents, parts = run.agents, 1
+    copies = int(np.clip(WORK // (max(agents, 4096) * len(run.history)), *NETWORKS))
     if not scenario.has_network:
         wanted = max(min(WORK // len(run.history), 16_384), run.agents // 16, 2048)
         agents, copies, parts = min(wanted, BLOCK) // PARTS * PARTS, 1, PARTS

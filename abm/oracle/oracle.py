@@ -6,9 +6,10 @@ from functools import cached_property
 from typing import NamedTuple
 
 from abm._numerics.arrays import Array
+from abm.core.offer import Offer
 from abm.core.statistics import Bound
 from abm.errors import RunError
-from abm.oracle.constrained import Constrained, best_within, violations
+from abm.oracle.constrained import Constrained, best_within, onto_bounds, violations
 from abm.oracle.cycles import Cycle, long_run
 from abm.oracle.horizon import HORIZONS, horizon
 from abm.oracle.mean_field import MeanField
@@ -151,15 +152,24 @@ class Oracle:
                 raise
             sample = self.even(self.world.policy.start)
         else:
-            if not bounds or not any(
-                violations(bounds, self.outlook(free).settled.statistics).values()
-            ):
+            if not bounds or self._keeps_within(bounds, free, sample):
                 return Constrained(free, dict.fromkeys(bounds, 0.0), True), sample
             near = [*near, free]
         found = best_within(sample, bounds, near)
         if (longer := self.even(found.params)).horizon > sample.horizon:
-            return best_within(longer, bounds, [found.params]), longer
+            found, sample = best_within(longer, bounds, [found.params]), longer
+        # The bounds are to be met on the very sample from which the rule's figures are given.
+        finest = self.outlook(found.params).sample
+        found = onto_bounds(finest.large(), bounds, found.params)
+        self._outlooks[found.params.tobytes()] = self._look(found.params, finest)
         return found, sample
+
+    def _keeps_within(self, bounds: Mapping[str, Bound], params: Array, sample: Sample) -> bool:
+        """A quick look on the `sample` spares a close one at a rule that plainly does not."""
+        field = sample.final()
+        if any(violations(bounds, field.named(field.steady_state(Offer(params)))).values()):
+            return False
+        return not any(violations(bounds, self.outlook(params).settled.statistics).values())
 
     @cached_property
     def _peak(self) -> tuple[Constrained, Sample]:
@@ -178,7 +188,8 @@ class Oracle:
             self._horizons[name] = horizon(self.world, params)
         return self._horizons[name]
 
-    def _look(self, params: Array) -> Outlook:
+    def _look(self, params: Array, given: Sample | None = None) -> Outlook:
+        """On the sample that is `given`, or else on ever better ones until it is precise."""
         even, drifts = self.even(params), self._horizon(params) is None
         rough, cycle, cycle_se = even.small(), Cycle(), 0.0
         if rough.feeds_back and not drifts:
@@ -186,8 +197,9 @@ class Oracle:
             if cycle.gain and any(rough.draws):
                 again = long_run(even.small(scramble=1), params)[1]
                 cycle_se = abs(again.gain - cycle.gain)
-        sample, settled = even, even.estimate(params, rough)
-        if not (settled.precise or drifts or self.world.declared.networks):
+        sample = given or even
+        settled = sample.estimate(params, rough)
+        if not (given or settled.precise or drifts or self.world.declared.networks):
             adapted = sample.adapted([params])
             if (better := adapted.estimate(params, rough)).se < settled.se:
                 sample, settled = adapted, better

@@ -178,7 +178,8 @@ class Sample:
     def larger(self) -> "Sample | None":
         """Four times the agents, unless that is too many. A table can always be taken whole."""
         size = 4 * self.size
-        fits = size <= MOST_AGENTS and size * max(map(len, self.large().draws)) <= MOST_DRAWS
+        most = MOST_AGENTS // 4 if self.horizon else MOST_AGENTS  # a past takes many periods
+        fits = size <= most and size * max(map(len, self.large().draws)) <= MOST_DRAWS
         return self.design(size) if fits or self._rows > self.size else None
 
     @cached_property

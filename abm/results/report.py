@@ -192,8 +192,9 @@ def _paths(page: Page, chosen: GridPoint, individuals: bool) -> None:
 
 def _agents(page: Page, chosen: GridPoint) -> None:
     agents, period = chosen.agents(chosen.best), chosen.stored[-1]
+    if not (features := most_gamed(agents)):
+        return _who_got_what(page, chosen, chosen.pooled(), individuals=True)
     page.section("Manipulation")
-    features = most_gamed(agents)
     figures = [_panel_of(plots.features, chosen, name, keep=True) for name in features[:8]]
     caption = (
         f"{len(agents):,} agents, drawn at random from period {period:,} of one run of"

@@ -15,9 +15,10 @@ from abm.results.plots.drawing import colours, words
 
 ROWS = 1000
 MEANINGS = {
-    "regret": "Regret is the best possible objective less that of the published rule, averaged"
-    " over periods.",
-    "deployed_regret": "Deployed regret also counts the cost of experimenting.",
+    "regret": "Regret is the best possible objective less what the published rule would"
+    " earn if it were kept, averaged over periods.",
+    "deployed_regret": "Deployed regret is what was really lost: it counts the cost of"
+    " experimenting, and the time that people take to adjust.",
     "objective": "The final objective is that of the last rule. These three are the oracle's, which"
     " knows everybody's private type.",
     "realised_objective": "The realised objective is the mean that the simulated agents yielded.",

@@ -78,9 +78,8 @@ class WhoPays:
             treatments = (same_for_all(level, size) for level in levels[:2])
             out, inside = (people.value_of(each, people.outcome_at(each)) for each in treatments)
             worth = inside - out
-        burden = people.burden if people.agents.defines("effort") else np.full(size, np.nan)
         honest, accepted = people.honest_score - responses.shift, people.treatment != levels[0]
-        return _Standing(responses.part.who, worth, honest, accepted, burden)
+        return _Standing(responses.part.who, worth, honest, accepted, people.burden)
 
     def _benchmarks(
         self, period: Period, standings: list["_Standing"]

@@ -50,6 +50,12 @@ class Averaging:
                 row[TOTAL] = _sum_where(for_kernel(values), for_kernel(counted, bool))
                 row[COUNT] = np.count_nonzero(counted)
             if not math.isfinite(row[TOTAL]):
+                for name in mean.needs & {"cost", "burden"}:
+                    if np.isnan(people.look_up(name)).all():
+                        raise InputError(
+                            f"{mean} needs agents with `truth` and `effort`; or with `truth` and"
+                            " `utility`, under an allocation with a cutoff."
+                        )
                 responses = people.responses
                 values = values if counted is None else np.where(counted, values, 0.0)
                 whose = responses.part, responses.offered, people.today.statistics

@@ -201,9 +201,16 @@ class People(Treated):
 
     @cached_property
     def cost(self) -> Array:
-        if not self.agents.defines("effort"):
+        """The effort. With a whole `utility` it is what the move would lose if the agent were
+        accepted anyway, which has a meaning only where treatments come in levels."""
+        agents, offered = self.agents, self.responses.offered
+        if agents.defines("effort"):
+            paid = agents.effort()(self._shown - self._truth)
+        elif agents.defines("utility") and offered.allocation.levels:
+            sure = replace(self.applied, cutoff=-np.inf)
+            paid = agents.utility(self._truth, sure) - agents.utility(self._shown, sure)
+        else:
             return np.full(self.size, np.nan)
-        paid = self.agents.effort()(self._shown - self._truth)
         return np.where(self.manipulation > 0, paid, 0.0)
 
     @cached_property
@@ -236,6 +243,8 @@ class People(Treated):
             found[f"expected_{name}"] = np.where(reacts, responses.belief.statistics[name], np.nan)
         offers = np.broadcast_to(responses.offered.params, (policy.size, self.size))
         found |= _named("offer", offers, policy.names)
+        for name, values in self.today.local.items():
+            found[name] = values[self.who]
         if responses.opted_out is not None:
             found["opted_out"] = responses.opted_out
         found |= _named("true", self.truth, policy.features)
