@@ -13,7 +13,7 @@ from abm.scenario.scenario import Scenario
 HORIZONS = (32, 64, 128, 256, 512, 1024)
 AGENTS = 1 << 10
 """The size of the mean field on which horizons are compared."""
-BIAS, SCATTER = 1e-4, 1e-2
+BIAS, SCATTER = 1e-4, 0.05
 """As shares of a quantity's size: what a longer past may add to its mean, and to an agent's own."""
 PATIENCE = 128
 """From this horizon on only means are compared, since some agents never forget their luck."""
