@@ -8,9 +8,9 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import own_allocations
 import pandas as pd
 import pytest
+import reported_allocations
 from pages import drawn_texts
 from playwright.sync_api import sync_playwright
 from scipy import stats
@@ -142,7 +142,7 @@ def test_the_explorer_sorts_filters_and_tells_a_story(browser, admissions, width
     ],
 )
 def test_the_explorer_tells_what_an_own_allocation_gave(browser, kind, treatment, said, unsaid):
-    results = abm.run(own_allocations.scenario(kind), "fixed")
+    results = abm.run(reported_allocations.scenario(kind), "fixed")
     number = abm.trace(results, where=f"treatment == {treatment}")["agent"].iloc[0]
     with opened(browser, abm.report(results)) as page:
         page.locator("#agents tbody").get_by_role("button", name=str(number), exact=True).click()

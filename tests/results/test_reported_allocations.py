@@ -3,20 +3,20 @@
 from dataclasses import replace
 
 import matplotlib.pyplot as plt
-import own_allocations
 import pytest
+import reported_allocations
 from pages import drawn_texts
 
 import abm
 from abm.results import report_tables
 from abm.results.plots.choice import GridPoint
 
-FILE = own_allocations.__file__
+FILE = reported_allocations.__file__
 
 
 @pytest.fixture(scope="module")
 def swept(tmp_path_factory):
-    grid, out = {"kind": list(own_allocations.KINDS)}, tmp_path_factory.mktemp("kinds")
+    grid, out = {"kind": list(reported_allocations.KINDS)}, tmp_path_factory.mktemp("kinds")
     abm.sweep(FILE, grid, "fixed", workers=0, out=out)
     yield abm.load(out)
     plt.close("all")
@@ -59,7 +59,7 @@ def test_the_tiers_are_those_after_a_shock():
 
     shocks = [abm.Shock(3, allocation=Stipend(4.0))]
     results = abm.run(
-        replace(own_allocations.scenario(), allocation=Stipend(2.0), shocks=shocks), "fixed"
+        replace(reported_allocations.scenario(), allocation=Stipend(2.0), shocks=shocks), "fixed"
     )
     assert shares(results)["Got in"] == (abm.trace(results)["type_skill"] >= 3.6).mean() < 0.5
 
