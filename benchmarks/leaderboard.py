@@ -23,6 +23,7 @@ from abm.errors import unknown
 from abm.experiments.runner import Job, Runner
 from abm.learning import LEARNERS
 from abm.scenario.loading import BUNDLED, Setup
+from abm.simulation.collectors import VIOLATION
 from abm.simulation.trial import public_problem
 
 HERE = Path(__file__).parent
@@ -62,7 +63,7 @@ class Contest:
         self.entrants = {name: own[name] for name in LEARNERS if not own[name].objection(problem)}
 
     def play(self, name: str, settings: Settings, seed: int, replicate: int) -> dict[str, float]:
-        """One run's measures; none if the learner diverged."""
+        """One run's measures; none if the learner diverged, or its regret cannot be told."""
         self.runner.choose({name: dataclasses.replace(self.entrants[name], **settings)})
         try:
             row, _ = self.runner.execute(Job(name, self.agents, self.periods, seed, replicate))
@@ -70,13 +71,14 @@ class Contest:
             if seed == SEED:
                 typer.echo(error, err=True)
             return {}
-        if math.isnan(row["deployed_regret"]):
-            return {"realised objective": row["realised_objective"]}
+        if row["unresolved"]:
+            return {}
+        violations = [row[VIOLATION + name] for name in self.runner.scenario.bounds]
         return {
             "deployed regret": row["deployed_regret"],
             "regret": row["regret"],
             "final gap": row["optimum"] - row["objective"],
-        }
+        } | ({"violation": sum(violations)} if violations else {})
 
     def tune(self, name: str) -> Settings:
         def cost(settings: Settings) -> float:
@@ -99,7 +101,7 @@ class Contest:
 
 def loss(measures: dict[str, float]) -> float:
     """What tuning minimises, and the tables rank by."""
-    return measures.get("deployed regret", -measures.get("realised objective", -math.inf))
+    return measures.get("deployed regret", math.inf) + measures.get("violation", 0.0)
 
 
 def search(start: Settings, cost: Callable[[Settings], float]) -> Settings:

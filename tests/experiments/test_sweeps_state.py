@@ -100,7 +100,9 @@ def helper(monkeypatch):
 
 
 def sweep(scenario="model.py", grid=None, **more):
-    return abm.sweep(scenario, grid, "naive", agents=100, periods=2, **{"workers": 0} | more)
+    return abm.sweep(
+        scenario, grid, "naive", agents=100, periods=2, **{"workers": 0, "oracle": False} | more
+    )
 
 
 def shifts(results):

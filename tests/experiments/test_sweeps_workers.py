@@ -77,7 +77,7 @@ def test_dask_workers_need_none_of_the_users_files(model, tmp_path_factory, monk
 
 def test_a_run_kills_three_dask_workers_and_a_sweep_without_any_ends(monkeypatch, caplog):
     def naive(grid, **more):
-        return abm.sweep("model.py", grid, "naive", **SMALL, **more)
+        return abm.sweep("model.py", grid, "naive", **SMALL, oracle=False, **more)
 
     with local_cluster(1) as cluster:
         address = cluster.scheduler_address
@@ -133,6 +133,7 @@ def test_a_sweep_survives_ctrl_c_and_kills_at_random_moments():
     command = [sys.executable, "-m", "abm", "sweep", "model.py", "--grid", "ability=0.5,1.5"]
     command += ["-l", "naive", "-l", "iterative", "--agents", "200", "--periods", "6", "--json"]
     command += ["--replicates", str(replicates), "--set", "pause=0.002", "--out", "out"]
+    command += ["--no-oracle"]
     command += ["--workers", "2" if KILLS > 2 else "1"]
 
     def parts():
@@ -168,7 +169,7 @@ def test_a_sweep_survives_ctrl_c_and_kills_at_random_moments():
         wait_until(lambda children=children: not any(map(alive, children)))
         assert attempt == KILLS or before.items() < parts().items()  # none was done again
 
-    more = {"replicates": replicates, "settings": {"pause": 0.002}, "workers": 0}
+    more = {"replicates": replicates, "settings": {"pause": 0.002}, "workers": 0, "oracle": False}
     grid = {"ability": [0.5, 1.5]}
     assert_same(sweep(grid, out="out", **more), sweep(grid, **more))
     assert list(Path("out").glob(".*.tmp")) == []

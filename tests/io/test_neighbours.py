@@ -34,7 +34,7 @@ class Person(abm.Agent):
 def scenario():
     return abm.Scenario(abm.Group(Person), abm.Linear([1.0], 0.0), lambda p, y: -((y - p) ** 2))
 """
-SMALL = {"agents": 50, "periods": 2}
+SMALL = {"agents": 50, "periods": 2, "oracle": False}
 
 
 def project(name, value, top="", inside="import helper", shift="helper.SHIFT"):

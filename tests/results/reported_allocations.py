@@ -69,15 +69,13 @@ KINDS = {"awards": Awards(), "pot": Pot(), "priced": Priced()}
 KINDS |= {"half": Half(3.5), "grant": Grant(3.5), "fine": Fine(3.5)}
 
 
-def scenario(kind: str = "awards", turnover: float = 0.9):
-    """By default a few agents return, which spares a test the search for the optimum."""
+def scenario(kind: str = "awards"):
     return abm.Scenario(
         population=abm.Group(Applicant),
         policy=abm.Linear(weights=[1.0], features=["skill"]),
         allocation=KINDS[kind],
         objective=lambda award, skill: award * (skill - 3),
         learners={"fixed": abm.Learner()},
-        turnover=turnover,
         agents=100,
         periods=3,
     )

@@ -119,7 +119,7 @@ def test_a_tables_report_holds_aggregates_unless_individuals_are_asked_for(cli):
     def scenario(known=tuple(INCOMES[:50]), names=("Ada Lovelace",), rate=0.125):
         return lender(people, collectors=collectors)
 
-    results = abm.run(scenario, "naive", out="run")
+    results = abm.run(scenario, "naive", oracle=False, out="run")
     agents = results.agents
     assert (agents["group"] == "Ada Lovelace").sum() >= 10
 
@@ -156,12 +156,12 @@ def test_no_small_group_can_be_worked_out_from_the_rest(sizes, shown):
         name: (1 / len(sizes), drawn(lambda random, size=size: random.x.choice(INCOMES[:size])))
         for name, size in sizes.items()
     }
-    results = abm.run(lender(abm.Mixture(**groups)), "naive")
+    results = abm.run(lender(abm.Mixture(**groups)), "naive", oracle=False)
     assert set(large_groups(GridPoint(results))) == shown
 
 
 def test_only_what_is_known_to_be_made_up_is_shown():
-    results = abm.run(lender(abm.Group(Client)), "naive", out="run")
+    results = abm.run(lender(abm.Group(Client)), "naive", oracle=False, out="run")
     assert not may_be_real(results)
     assert "explorer-data" not in readable(abm.report(results, individuals=False))
     with pytest.raises(abm.InputError, match="True, False or None"):
@@ -184,7 +184,12 @@ def test_credit_shows_its_own_table_but_not_a_users():
     table.to_csv("clients.csv", index=False)
     for given_table in (None, "clients.csv", table):
         results = abm.run(
-            "credit", "iterative", settings={"table": given_table}, agents=50, periods=1
+            "credit",
+            "iterative",
+            settings={"table": given_table},
+            agents=50,
+            periods=1,
+            oracle=False,
         )
         assert may_be_real(results) == (given_table is not None)
         del results.runs["synthetic"]
@@ -196,8 +201,8 @@ def test_a_table_at_one_point_of_a_grid_is_noticed():
         real, others = abm.Table(Client, CLIENTS), abm.Group(Client)
         return lender(abm.Mixture(real=(share, real), others=(1 - share, others)))
 
-    assert not may_be_real(abm.sweep(scenario, {"share": [0.0]}, "naive", workers=0))
-    assert may_be_real(abm.sweep(scenario, {"share": [0.0, 0.5]}, "naive", workers=0))
+    assert not may_be_real(abm.sweep(scenario, {"share": [0.0]}, "naive", workers=0, oracle=False))
+    assert may_be_real(abm.sweep(scenario, {"share": [0.0, 0.5]}, "naive", workers=0, oracle=False))
 
 
 def test_a_sweeps_page_has_no_path_and_no_data_from_its_grid(tmp_path):
@@ -214,7 +219,7 @@ def test_a_sweeps_page_has_no_path_and_no_data_from_its_grid(tmp_path):
 
     grid = {"table": files, "known": [INCOMES[:20]]}
     with pytest.warns(UserWarning, match="failed"):
-        results = abm.sweep(scenario, grid, "naive", workers=0, out="sweep")
+        results = abm.sweep(scenario, grid, "naive", workers=0, oracle=False, out="sweep")
     for individuals in (None, True):
         text = readable(abm.report(results, at={"table": files[2]}, individuals=individuals))
         assert tmp_path.name not in text

@@ -142,7 +142,7 @@ def test_the_explorer_sorts_filters_and_tells_a_story(browser, admissions, width
     ],
 )
 def test_the_explorer_tells_what_an_own_allocation_gave(browser, kind, treatment, said, unsaid):
-    results = abm.run(reported_allocations.scenario(kind), "fixed")
+    results = abm.run(reported_allocations.scenario(kind), "fixed", oracle=False)
     number = abm.trace(results, where=f"treatment == {treatment}")["agent"].iloc[0]
     with opened(browser, abm.report(results)) as page:
         page.locator("#agents tbody").get_by_role("button", name=str(number), exact=True).click()
@@ -210,7 +210,7 @@ def test_a_sweep_with_text_values_and_failed_runs(browser, cli):
 
 
 def test_thousands_of_runs_and_many_features_make_a_small_page():
-    one = abm.run(world, ["naive", LEARNER], settings={"size": 30, "turnover": 0.5}, agents=300)
+    one = abm.run(world, ["naive", LEARNER], settings={"size": 30}, agents=300, oracle=False)
     random, records = np.random.default_rng(0), []
     for run in range(3000):
         record = one.records[run % 2]

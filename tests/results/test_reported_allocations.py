@@ -17,7 +17,7 @@ FILE = reported_allocations.__file__
 @pytest.fixture(scope="module")
 def swept(tmp_path_factory):
     grid, out = {"kind": list(reported_allocations.KINDS)}, tmp_path_factory.mktemp("kinds")
-    abm.sweep(FILE, grid, "fixed", workers=0, out=out)
+    abm.sweep(FILE, grid, "fixed", workers=0, oracle=False, out=out)
     yield abm.load(out)
     plt.close("all")
 
@@ -59,7 +59,9 @@ def test_the_tiers_are_those_after_a_shock():
 
     shocks = [abm.Shock(3, allocation=Stipend(4.0))]
     results = abm.run(
-        replace(reported_allocations.scenario(), allocation=Stipend(2.0), shocks=shocks), "fixed"
+        replace(reported_allocations.scenario(), allocation=Stipend(2.0), shocks=shocks),
+        "fixed",
+        oracle=False,
     )
     assert shares(results)["Got in"] == (abm.trace(results)["type_skill"] >= 3.6).mean() < 0.5
 
@@ -79,7 +81,7 @@ def test_a_trace_has_the_periods_statistics(swept, cli):
     [("awards", ["silver", "gold"], "Who got in"), ("pot", ["mean"], "Who got what")],
 )
 def test_statistics_are_drawn_as_paths(cli, kind, statistics, section):
-    settings = ("--set", f"kind={kind}", "--set", "turnover=1")
+    settings = ("--set", f"kind={kind}")
     cli("run", FILE, *settings, "-l", "fixed", "-l", "flaxman", "--out", "out")
     results, titles = abm.load("out"), [f"Statistic: {name}" for name in statistics]
     figure = abm.plots.convergence(results.periods, results.manifest)

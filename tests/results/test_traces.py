@@ -26,7 +26,8 @@ def model():
 
 
 def run(scenario="model.py", learners="iterative", **more):
-    return abm.run(scenario, learners, **{"agents": 400, "periods": 6, "threads": 1} | more)
+    usual = {"agents": 400, "periods": 6, "threads": 1, "oracle": False}
+    return abm.run(scenario, learners, **usual | more)
 
 
 def live(scenario, learner, agents, periods, replicate=0):
