@@ -59,8 +59,10 @@ class Population:
         if not len(rows):
             return []
         if self.independent:  # so nobody else need be drawn
-            parts = self.arrive(everyone.among(rows))
-            return [part._replace(who=rows[part.who] + first) for part in parts]
+            places = rows + first
+            return [
+                part._replace(who=places[part.who]) for part in self.arrive(everyone.among(rows))
+            ]
         found = []
         for group, agents, who, source, _ in self.arrive(everyone, first):
             if len(own := np.flatnonzero(np.isin(positions(who) - first, rows))):

@@ -158,6 +158,12 @@ class People(Treated):
     def positions(self) -> Array:
         return positions(self.who)
 
+    @property
+    def ids(self) -> Array:
+        """Lasting ones where agents return, and otherwise their positions."""
+        ids = self.responses.part.ids
+        return self.positions if ids is None else ids.astype(np.int64)
+
     @cached_property
     def opted_out(self) -> Array:
         found = self.responses.opted_out
@@ -231,8 +237,7 @@ class People(Treated):
     def frame(self) -> pd.DataFrame:
         """A row for each agent."""
         responses, policy = self.responses, self.context.world.policy
-        ids = self.positions if responses.part.ids is None else responses.part.ids
-        found: dict[str, Any] = {"agent": ids, "group": self.group}
+        found: dict[str, Any] = {"agent": self.ids, "group": self.group}
         for name, values in fields_of(self.agents).items():
             found |= _named(f"type_{name}", values)
         reacts = np.broadcast_to(responses.belief.reacts, self.size)

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, partial
 from typing import Any
 
@@ -25,6 +25,9 @@ from abm.simulation.people import People, Treated
 from abm.simulation.potential_outcomes import PotentialOutcomes
 from abm.simulation.responses import PeriodContext
 from abm.simulation.today import Today
+
+type Renew = Callable[[slice, list[Part]], list[Part]]
+"""Gives a block's agents of the next period, from those who would return."""
 
 
 class Period:
@@ -49,13 +52,14 @@ class Period:
         context: PeriodContext,
         arrivals: Arrivals,
         residents: dict[int, list[Part]] | None = None,
+        renew: Renew | None = None,
     ) -> None:
         self.number, self.agents, self.context, self._arrivals = number, agents, context, arrivals
         self.today = Today(context.world)
         self.residents = residents
         """Each block's agents, by its first position, where they are not drawn afresh."""
-        self.carried: dict[int, list[Part]] = {}
-        """The same as they would return, if that was worked out along with their outcomes."""
+        self._renew = renew
+        self._next_residents: dict[int, list[Part]] = {}
         self._kept: dict[int, list[People]] = {}
         self._waiting: dict[int, Sequence[Treated]] = {}
 
@@ -108,6 +112,13 @@ class Period:
         public: Any = cutoff, expected, statistics, self.number
         marks: Any = buffer.columns.get("ids"), buffer.columns.get("opted_out")
         self.seen = Batch(problem, self.context.offer, *found, *public, *marks)
+
+    def next_residents(self) -> dict[int, list[Part]]:
+        """Where agents return: each block's in the next period, by its first position."""
+        found, self._next_residents = self._next_residents, {}
+        if found:
+            return found
+        return dict(each_block(lambda b: (b.start, self._renewed(b, self._people(b))), self.agents))
 
     def play(self, problem: Problem, keep: Iterable[str] = READS) -> Batch:
         """All of the steps, for a period that no learner takes part in."""
@@ -188,7 +199,7 @@ class Period:
                 score = select(people.opted_out, np.nan, score) if buffer.keeps("score") else score
             buffer.write(people.who, draws=responses.draws, reports=report, score=score)
             if self.residents and buffer.keeps("ids"):
-                buffer.write(people.who, ids=responses.part.ids)
+                buffer.write(people.who, ids=people.ids)
             waiting.append(
                 self._wait_for_clearing(people) if world.allocation.competitive else people
             )
@@ -205,6 +216,10 @@ class Period:
         if self.agents > BLOCK and world.needs_only_outcomes and not self._kept:
             return PotentialOutcomes.of(people, self._buffer.columns["standing"])
         return people
+
+    def _renewed(self, block: slice, everyone: Sequence[People]) -> list[Part]:
+        assert self._renew is not None
+        return self._renew(block, [people.returning() for people in everyone])
 
     def _averaging(self, means: Sequence[Mean]) -> Averaging | None:
         """For those of `means` that are still to be taken, if any are."""
@@ -233,8 +248,8 @@ class Period:
                 self._buffer.write(people.who, outcome=outcome)
         if averaging:
             sums[block.start] = self._sums(averaging, block)
-        if self.residents and not world.carry_reads_statistics:
-            self.carried[block.start] = [people.returning() for people in everyone]
+        if self._renew and not world.carry_reads_statistics:  # while the block is in the cache
+            self._next_residents[block.start] = self._renewed(block, everyone)
         del self._waiting[block.start]
         return total
 

@@ -3,12 +3,13 @@
 import math
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from abm._numerics.arrays import Array
-from abm._numerics.blocks import BLOCK, blocks, computing, each_block
+from abm._numerics.blocks import BLOCK, computing, each_block
 from abm._numerics.streams import Keyed, run_key
 from abm.agents.population import Part
 from abm.core.batch import Batch, Problem
@@ -70,15 +71,17 @@ class Timeline:
 
     def open_period(self, offer: Offer) -> Period:
         """The next period under `offer`, with its agents there and nothing reported yet."""
-        if self._number == 0:
-            self._residents = self._next_residents(None)
+        if self._number == 0 and self.scenario.turnover < 1:
+            first = each_block(lambda block: (block.start, self._renew(1, block, [])), self.agents)
+            self._residents = dict(first)
         self._number = number = self._number + 1
         world = self.scenario.at(number)
         context = self._context = PeriodContext.of(
             world, offer, self.expected, offer.cutoff, self._context, self.agents
         )
         context.local = self.local
-        return Period(number, self._size(number), context, self._arrivals, self._residents)
+        renew = partial(self._renew, number + 1) if self._residents else None
+        return Period(number, self._size(number), context, self._arrivals, self._residents, renew)
 
     def close_period(self, period: Period) -> None:
         """The statistics of `period` become common knowledge, and those who return carry on."""
@@ -90,7 +93,7 @@ class Timeline:
             self.expected = tuple([old if math.isnan(new) else new for new, old in seen])
             self.local = period.today.local
         if self._residents:
-            self._residents = self._next_residents(period)
+            self._residents = period.next_residents()
 
     def _see_honest_statistics(self) -> None:
         scenario, declared = self.scenario, self.scenario.declared
@@ -106,31 +109,20 @@ class Timeline:
         }
         self.local = {name: each for name, each in period.today.local.items() if name not in given}
 
-    def _next_residents(self, last: Period | None) -> dict[int, list[Part]] | None:
-        """Each block's agents in the period after `last`; None if everybody is new each period."""
-        scenario, number = self.scenario, self._number + 1
-        if scenario.turnover == 1:
-            return None
-        changes = [s.change for s in scenario.shocks if s.period == number and s.change]
-
-        def fill(block: slice) -> list[Part]:
-            if self._only is not None and block not in self._only:
-                return []
-            carried = last.carried.pop(block.start, None) if last else []
-            if last and carried is None:
-                carried = [people.returning() for people in last.people(block)]
-            return next_residents(
-                carried or [],
-                scenario.at(number).population,
-                block,
-                Keyed.of(self._arrivals.stream, number, block),
-                scenario.turnover,
-                (number - 1) * self.agents,
-                changes,
-            )
-
-        found = each_block(fill, self.agents)
-        return {block.start: parts for block, parts in zip(blocks(self.agents), found, strict=True)}
+    def _renew(self, number: int, block: slice, carried: list[Part]) -> list[Part]:
+        """A block's agents in the period `number`, given those `carried` over from the last."""
+        scenario = self.scenario
+        if self._only is not None and block not in self._only:
+            return []
+        return next_residents(
+            carried,
+            scenario.at(number).population,
+            block,
+            Keyed.of(self._arrivals.stream, number, block),
+            scenario.turnover,
+            (number - 1) * self.agents,
+            [shock.change for shock in scenario.shocks if shock.period == number and shock.change],
+        )
 
     def _size(self, period: int) -> int:
         if self.scenario.arrivals is None:

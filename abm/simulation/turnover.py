@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from abm._numerics.arrays import Array, for_kernel, positions
+from abm._numerics.arrays import Array, positions
 from abm._numerics.compiling import compiled
 from abm._numerics.streams import Keyed
 from abm.agents.agent import Agent
@@ -32,11 +32,14 @@ def next_residents(
     if not carried:
         vacant = np.arange(everyone.agents)
     elif turnover:
-        vacant = _below(for_kernel(everyone.uniforms("turnover", 1)[0]), turnover)
+        vacant = np.empty(everyone.agents + 1, np.intp)
+        vacant = vacant[: _below(vacant, everyone.uniforms("turnover", 1), turnover)]
     else:
         vacant = np.arange(0)
+    # Ids are copied each period, and so are kept short while they fit.
+    short = np.int32 if first_id + block.stop < 2**31 else np.int64
     newcomers = [
-        part._replace(ids=positions(part.who) + first_id)
+        part._replace(ids=np.add(positions(part.who), first_id, dtype=short, casting="unsafe"))
         for part in population.arrive_at(everyone, vacant, block.start)
     ]
     if len({_kind(part) for part in (*carried, *newcomers)}) == 1 == len(carried):
@@ -60,15 +63,16 @@ def _replaced(whole: Part, newcomers: list[Part], block: slice, everyone: Keyed)
     assert whole.ids is not None
     group, fields, ids = whole.group, fields_of(whole.agents), whole.ids
     for part in newcomers:
-        group, new, ids = part.group, fields_of(part.agents), ids.copy()
+        assert part.ids is not None
+        group, new = part.group, fields_of(part.agents)
         fields = {n: _overwritten(old, new[n], part.who, block.start) for n, old in fields.items()}
-        scatter(ids, part.who, part.ids, block.start)  # type: ignore[arg-type]
+        ids = _overwritten(ids, part.ids, part.who, block.start)
     agents = as_block(assembled(type(whole.agents), fields), everyone.agents)
     return Part(group, agents, block, everyone, ids)
 
 
 def _overwritten(old: Array, new: Array, who: slice | Array, first: int) -> Array:
-    """A copy of the field `old` with `new` at the positions `who`, which count from `first`."""
+    """A copy of the column `old` with `new` at the positions `who`, which count from `first`."""
     if old.strides == new.strides == (0,) and old[0] == new[0]:
         return old  # a constant, which takes no memory
     values = old.astype(old.dtype if old.dtype is new.dtype else np.result_type(old, new), "C")
@@ -95,10 +99,11 @@ def _merged(parts: list[Part], block: slice, everyone: Keyed) -> Part:
 
 
 @compiled(nogil=True)
-def _below(lots: Array, share: float) -> Array:
-    """`np.flatnonzero(lots < share)`, without a branch that chance makes unpredictable."""
-    rows, count = np.empty(len(lots) + 1, np.intp), np.uintp(0)
-    for i in range(len(lots)):
+def _below(rows: Array, lots: Array, share: float) -> int:
+    """Write the `rows` whose lot is below `share`, and count them. It has no branch, which chance
+    would make unpredictable."""
+    count = np.uintp(0)
+    for i in range(lots.shape[1]):
         rows[count] = i
-        count += np.uintp(lots[i] < share)
-    return rows[:count]
+        count += np.uintp(lots[0, i] < share)
+    return int(count)

@@ -10,6 +10,8 @@ from hypothesis import strategies as st
 
 import abm
 from abm._numerics.blocks import BLOCK
+from abm._numerics.streams import Keyed
+from abm.simulation.turnover import next_residents
 
 
 class Worker(abm.Agent):
@@ -305,3 +307,13 @@ def test_data_that_shift_with_the_rule_need_no_feature():
     model = abm.Simulation(world, abm.Retrain(), agents=400)
     model.run(12)
     assert model.planner.state["params"] == pytest.approx([2], abs=4 / np.sqrt(400 * 0.75))
+
+
+def test_ids_go_on_past_two_thousand_million():
+    population, block = abm.Group(Worker), slice(0, 50)
+    parts = []
+    for period, first_id in enumerate((2**31 - 60, 2**31 - 10)):
+        parts = next_residents(
+            parts, population, block, Keyed.of(0, period, block), 0.5, first_id, []
+        )
+    assert set(parts[0].ids - np.arange(50)) == {2**31 - 60, 2**31 - 10}
