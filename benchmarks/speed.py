@@ -115,15 +115,21 @@ def targets():
 
 
 def worlds():
-    heading("scenario", "agents", "ns, ours / script", "times the script's speed, Python / command")
+    heading(
+        "scenario",
+        "agents × periods",
+        "ns, ours / script",
+        "times the script's speed, Python / command",
+    )
     scripts = {"training": by_hand.numpy_training, "marketplace": by_hand.numpy_marketplace}
-    for (name, script), (agents, periods) in itertools.product(scripts.items(), SIZES[:3]):
+    sizes = (MILLION, 200), *SIZES[:3]
+    for (name, script), (agents, periods) in itertools.product(scripts.items(), sizes):
         runners = [ours(name, "iterative"), script]
         shell = partial(from_shell, name, "iterative", agents, periods, "--no-oracle")
         rounds = [[*race(runners, agents, periods, rounds=1), shell()[0]] for _ in range(3)]
         mine, theirs, typed = np.median(rounds, axis=0)
         ratios = f"{theirs / mine:.2f} / {theirs / typed:.2f}"
-        row(name, f"{agents:,}", f"{mine:.1f} / {theirs:.1f}", ratios)
+        row(name, f"{agents:,} × {periods}", f"{mine:.1f} / {theirs:.1f}", ratios)
     heading("command, start-up included", "seconds")
     for name in (*scripts, "fair_threshold", "improvement"):
         row(f"`abm solve {name}`", f"{command('solve', name)[0]:.1f}")

@@ -42,8 +42,9 @@ def next_residents(
         part._replace(ids=np.add(positions(part.who), first_id, dtype=short, casting="unsafe"))
         for part in population.arrive_at(everyone, vacant, block.start)
     ]
-    if len({_kind(part) for part in (*carried, *newcomers)}) == 1 == len(carried):
-        return [_replaced(carried[0], newcomers, block, everyone)]
+    whole, *others = *carried, *newcomers
+    if whole.source.agents == everyone.agents and all(_kind(p) == _kind(whole) for p in others):
+        return [_replaced(whole, others, block, everyone)]
 
     stays = np.ones(everyone.agents, dtype=bool)
     stays[vacant] = False
