@@ -44,9 +44,11 @@ def positions(who: slice | Array) -> Array:
 
 def for_kernel(array: Array, dtype: Any = float) -> Array:
     """Contiguous and read-only: a compiled function is compiled again for any other layout."""
-    view = np.ascontiguousarray(array, dtype).view()
-    view.setflags(write=False)
-    return view
+    array = np.ascontiguousarray(array, dtype)
+    if array.flags.writeable:
+        array = array.view()
+        array.setflags(write=False)
+    return array
 
 
 def read_only(array: Array) -> Array:

@@ -139,13 +139,14 @@ class Allocation:
         """What `treat` gives for `score` and the `statistics`, checked, as a float for each
         agent."""
         treatment = np.asarray(self.treat(score, *statistics), dtype=float)
-        if treatment.shape != np.shape(score):
+        if treatment.shape != getattr(score, "shape", ()):
             raise InputError(f"{type(self).__name__}.treat must give one number for each score.")
         return treatment
 
     def lowest_cutoff(self, statistics: Sequence[Any] = ()) -> Any:
         """The first of `cutoffs` under these `statistics`, or None if there is none."""
-        return next(iter(self.cutoffs(*statistics)), None)
+        cutoffs = self.cutoffs(*statistics)
+        return cutoffs[0] if len(cutoffs) else None
 
     def moved_cutoffs(self, statistics: Sequence[Any], lowest: Any = None) -> Sequence[Any]:
         """The `cutoffs` under these `statistics`, all moved alike so that the first is at `lowest`,

@@ -126,7 +126,9 @@ class Batch:
     def __post_init__(self) -> None:
         fields = vars(self)
         for name in COLUMNS:
-            if (values := fields.pop(name)) is not None:
+            if (values := fields[name]) is None:
+                del fields[name]
+            else:
                 fields[name] = read_only(values)
         if self.ids is not None:
             fields["ids"] = read_only(self.ids)

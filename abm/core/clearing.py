@@ -42,10 +42,6 @@ class Boundary(NamedTuple):
     """Tickets are uniform from 0 to 1, and those up to this one win."""
     cutoff: float
 
-    @property
-    def is_tie(self) -> bool:
-        return self.cutoff > self.score
-
 
 class Clearing(NamedTuple):
     """What came of clearing one period's scores."""
@@ -60,11 +56,11 @@ class Clearing(NamedTuple):
     def public(self) -> tuple[float, ...]:
         """The statistics as they are announced: a cutoff is the score at its boundary."""
         scores = {boundary.cutoff: boundary.score for boundary in self.boundaries}
-        return tuple([scores.get(value, value) for value in self.statistics])
+        return tuple(map(scores.get, self.statistics, self.statistics))
 
     @property
     def ties(self) -> list[Boundary]:
-        return [boundary for boundary in self.boundaries if boundary.is_tie]
+        return [boundary for boundary in self.boundaries if boundary.cutoff > boundary.score]
 
     def break_ties(self, score: Array, who: slice | Array) -> Array:
         """The scores of the agents at the positions `who` of a batch, after the lottery."""

@@ -1,5 +1,6 @@
 """The columns of a batch, which its blocks fill in, each on its own thread."""
 
+import functools
 import threading
 from collections.abc import Iterable
 from typing import Any
@@ -20,7 +21,7 @@ class BatchBuffer:
     `keep` are stored."""
 
     def __init__(self, agents: int, keep: Iterable[str] = READS) -> None:
-        self._agents, self._dropped = agents, {*READS} - {"value", *keep}
+        self._agents, self._dropped = agents, _dropped(tuple(keep))
         self.columns: dict[str, Array] = {}
 
     def keeps(self, name: str) -> bool:
@@ -48,6 +49,11 @@ class BatchBuffer:
                 self.columns[name] = np.empty((*like.shape[:-1], self._agents), like.dtype)
         require_alike(self.columns[name], like)
         return self.columns[name]
+
+
+@functools.lru_cache(maxsize=32)
+def _dropped(keep: tuple[str, ...]) -> set[str]:
+    return {*READS} - {"value", *keep}
 
 
 def require_alike(one: Array, other: Array) -> None:

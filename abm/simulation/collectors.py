@@ -88,7 +88,10 @@ class PeriodCollector(mesa.DataCollector):
                 values = self._row[name] = np.array(state[name])
                 if values.shape != self._shape:
                     raise InputError(f"A learner's '{name}' must hold a number for each parameter.")
-        self.add_table_row("periods", self._row, ignore_missing=True)
+        for name, column in self.tables[
+            "periods"
+        ].items():  # as `add_table_row`, without its checks
+            column.append(self._row.get(name))
         if self.model_reporters or self.agent_reporters:
             super().collect(model)
 

@@ -86,7 +86,7 @@ class Timeline:
     def close_period(self, period: Period) -> None:
         """The statistics of `period` become common knowledge, and those who return carry on."""
         if self.expected and not self.scenario.statistics:
-            self.expected = period.clearing.public
+            self.expected = period.today.clearing.public
         elif self.expected:
             # A mean over nobody tells nothing, and leaves the last one standing.
             seen = zip(period.statistics.values(), self.expected, strict=True)
@@ -150,7 +150,8 @@ class PublicRecord(NamedTuple):
     @classmethod
     def of(cls, period: Period) -> "PublicRecord":
         context, today = period.context, period.today
-        declared = tuple(map(today.declared.__getitem__, context.world.declared.names))
+        names = context.world.declared.names
+        declared = tuple([today.declared[name] for name in names]) if names else ()
         return cls(context.offer, context.expected, today.clearing, declared)
 
     def reopen(self, timeline: Timeline) -> Period:
