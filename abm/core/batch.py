@@ -152,7 +152,7 @@ class Batch:
         """Outcomes that have names, by name."""
         return dict(zip(self.problem.outcome_names, self.outcome, strict=False))
 
-    @cached_property
+    @property
     def participants(self) -> "Batch":
         """The same batch without those who opted out."""
         if self.opted_out is None:

@@ -253,3 +253,15 @@ def test_a_finished_run_holds_no_batch():
         assert [batch() for batch in kept] == [None] * 3
     finally:
         gc.enable()
+
+
+@pytest.mark.parametrize("name", ["pricing", "training", "marketplace"])
+def test_a_batch_is_freed_at_once_when_its_period_is_over(name):
+    model, batches = abm.Simulation(abm.load_scenario(name), abm.Auto(), agents=300), []
+    model.watchers.append(lambda period: batches.append(weakref.ref(period.seen)))
+    gc.disable()
+    try:
+        model.run(5)
+    finally:
+        gc.enable()
+    assert [batch() is None for batch in batches] == [True] * 4 + [False]
