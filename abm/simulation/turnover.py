@@ -42,7 +42,8 @@ def next_residents(
         part._replace(ids=np.add(positions(part.who), first_id, dtype=short, casting="unsafe"))
         for part in population.arrive_at(everyone, vacant, block.start)
     ]
-    whole, *others = *carried, *newcomers
+    parts = [*carried, *newcomers]
+    whole, others = parts[0], parts[1:]
     if whole.source.agents == everyone.agents and all(_kind(p) == _kind(whole) for p in others):
         return [_replaced(whole, others, block, everyone)]
 
@@ -52,7 +53,7 @@ def next_residents(
     kinds: dict[tuple[str, type], list[Part]] = {}
     for part in (*filter(None, stayers), *newcomers):
         kinds.setdefault(_kind(part), []).append(part)
-    return [_merged(parts, block, everyone) for parts in kinds.values()]
+    return [_merged(alike, block, everyone) for alike in kinds.values()]
 
 
 def _kind(part: Part) -> tuple[str, type]:
