@@ -23,7 +23,7 @@ from abm.errors import unknown
 from abm.experiments.runner import Job, Runner
 from abm.learning import LEARNERS
 from abm.scenario.loading import BUNDLED, Setup
-from abm.simulation.collectors import VIOLATION
+from abm.scenario.statistics import VIOLATION
 from abm.simulation.trial import public_problem
 
 HERE = Path(__file__).parent

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import ndtri
 
-from abm._numerics.arrays import Array, for_kernel
+from abm._numerics.arrays import Array, for_kernel, positions
 from abm._numerics.blocks import BLOCK, each_block
 from abm._numerics.compiling import compiled
 from abm._numerics.streams import Keyed
@@ -66,10 +66,10 @@ class Clearing(NamedTuple):
         """The scores of the agents at the positions `who` of a batch, after the lottery."""
         if not self.ties:
             return score
-        positions = np.r_[who]
-        first = int(positions.min())
-        tickets = _tickets(self.lottery, first, int(positions.max()) + 1 - first)
-        return self.lift(score, tickets[positions - first])
+        rows = positions(who)
+        first = int(rows.min())
+        tickets = _tickets(self.lottery, first, int(rows.max()) + 1 - first)
+        return self.lift(score, tickets[rows - first])
 
     def lift(self, score: Array, ticket: Array | float) -> Array:
         """`score`, raised to the cutoff of each tie that it wins with this `ticket`."""

@@ -22,7 +22,8 @@ from abm.results.metrics import FINAL, MEAN, MEASURES, ORACLE_ERRORS
 from abm.results.provenance import is_synthetic
 from abm.results.records import KEYS, SAMPLE, Record, Recorder, arrow
 from abm.scenario.loading import Setup
-from abm.simulation.collectors import VIOLATION, require_free_names
+from abm.scenario.statistics import VIOLATION
+from abm.simulation.collectors import require_free_names
 from abm.simulation.model import Simulation
 from abm.simulation.period import Period
 from abm.simulation.trial import public_problem

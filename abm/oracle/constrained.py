@@ -17,7 +17,7 @@ from abm._numerics.arrays import Array
 from abm.core.offer import Offer
 from abm.core.statistics import Bound
 from abm.errors import Error
-from abm.oracle.landscape import STEP, Landscape, compass, simplex
+from abm.oracle.landscape import STEP, Landscape, compass, is_smooth, simplex
 from abm.oracle.mean_field import MeanField
 from abm.oracle.optimum import guesses
 from abm.oracle.sample import Sample
@@ -105,7 +105,7 @@ class _Search:
     def slopes(self, point: Array, step: float) -> Array:
         """A row for the objective and for each room."""
         params, feasible = self.around.params(point), self.around.policy.feasible
-        moves = step * self.around.basis.T / feasible.stretch(self.around.unprojected(point))
+        moves = self.around.moves(point, step).T
         up, down = (
             [self.of_rule(feasible.retract(params + s * m)) for m in moves] for s in (1, -1)
         )
@@ -134,10 +134,7 @@ class _Search:
         return Constrained(self.around.params(point), prices, self.at(point)[1:].min() >= -ROUNDING)
 
     def _step(self) -> float:
-        """Jumps make a fine difference meaningless; they show as one that depends on its step."""
-        fine, coarse = (self.slopes(self._zero, step) for step in (STEP, 30 * STEP))
-        scale = 0.1 + np.abs(coarse).max(initial=0)
-        return STEP if np.abs(fine - coarse).max(initial=0) < 1e-2 * scale else COARSE
+        return STEP if is_smooth(lambda step: self.slopes(self._zero, step)) else COARSE
 
     def _penalised(self, point: Array, weight: float) -> float:
         objective, *rooms = self.at(point)
@@ -173,9 +170,8 @@ class _Search:
     def _multipliers(self, point: Array, step: float) -> Array:
         slopes, found = self.slopes(point, step), np.zeros(len(self._ends))
         if (near := self.at(point)[1:] < NEAR).any():
-            found[near] = nnls(np.vstack([slopes[1:][near], self._walls(point)]).T, -slopes[0])[0][
-                : near.sum()
-            ]
+            normals = np.vstack([slopes[1:][near], self._walls(point)])
+            found[near] = nnls(normals.T, -slopes[0])[0][: near.sum()]
         return found
 
     def _restore(self, point: Array, holding: Array, step: float) -> Array:

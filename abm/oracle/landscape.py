@@ -85,17 +85,17 @@ class Landscape:
         return [params for params in rules if worth(self.field, params) > -np.inf]
 
     def params(self, point: Array) -> Array:
-        return self.policy.project(self.unprojected(point))
+        return self.policy.project(self.origin + self.basis @ point)
 
-    def unprojected(self, point: Array) -> Array:
-        return self.origin + self.basis @ point
+    def moves(self, point: Array, step: float) -> Array:
+        """A column for each coordinate: how a `step` along it from `point` moves the parameters."""
+        return step * self.basis / self.policy.feasible.stretch(self.origin + self.basis @ point)
 
     def height(self, point: Array) -> float:
         return worth(self.field, self.params(point)) + float(self.slope_correction @ point)
 
     def slope(self, point: Array, step: float = STEP) -> Array:
-        field, params, moves = self.field, self.params(point), step * self.basis
-        moves = moves / self.policy.feasible.stretch(self.unprojected(point))
+        field, params, moves = self.field, self.params(point), self.moves(point, step)
         if step == STEP and field.seats:
             cutoff = field.steady_state(Offer(params)).cutoff
             whole, model, *_ = effects(field, params, moves, cutoff, step * self.spread)
@@ -127,9 +127,7 @@ class Landscape:
                 )
             return progress.best
 
-        # Jumps make a fine difference meaningless; they show as one that depends on its step.
-        fine, coarse = (self.slope(point, step) / unit for step in (STEP, 30 * STEP))
-        smooth = np.abs(fine - coarse).max() < 1e-2 * (0.1 + np.abs(coarse).max())
+        smooth = is_smooth(lambda step: self.slope(point, step) / unit)
         point = descend(point, STEP if smooth else 0.05)
         # A kink stops a gradient method short too. If a plain step still helps, go on without one.
         for _ in range(3):
@@ -171,6 +169,13 @@ def worth(field: MeanField, params: Array) -> float:
         return field.steady_state(Offer(params)).objective
     except Error:
         return -np.inf  # a bold step may land where the model is not defined
+
+
+def is_smooth(slopes: Callable[[float], Array]) -> bool:
+    """Whether `slopes`, given the step of a difference, can be trusted at a fine one. Jumps make
+    that meaningless; they show as slopes that depend on the step."""
+    fine, coarse = slopes(STEP), slopes(30 * STEP)
+    return bool(np.abs(fine - coarse).max(initial=0) < 1e-2 * (0.1 + np.abs(coarse).max(initial=0)))
 
 
 def compass(dimensions: int, size: float) -> Array:

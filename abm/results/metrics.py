@@ -8,12 +8,14 @@ import pandas as pd
 from scipy import special
 
 from abm.errors import InputError, unknown
+from abm.scenario.statistics import VIOLATION
 
 MEASURES = ("objective", "regret", "deployed_regret", "realised_objective")
 ORACLE_ERRORS = ("objective_se", "optimum_se", "regret_se", "deployed_regret_se")
 """Columns of the run table: the oracle's own standard errors, which no replicate averages away."""
 FINAL = "final_violation_"
 """Begins the name of the column that says how far a run's last rule is outside a bound."""
+VIOLATION_PREFIXES = VIOLATION, FINAL
 MEAN = "mean_"
 """Begins the name of the run table's column for a statistic's mean over the periods."""
 VIOLATIONS = (
@@ -24,7 +26,7 @@ VIOLATIONS = (
 
 def violation_columns(runs: pd.DataFrame) -> list[str]:
     """Those that say how far runs lay outside each constraint: on average, and at the end."""
-    return [name for name in runs if str(name).startswith(("violation_", FINAL))]
+    return [name for name in runs if str(name).startswith(VIOLATION_PREFIXES)]
 
 
 def oracle_errors(runs: pd.DataFrame) -> str:

@@ -22,9 +22,9 @@ from abm.results.plots.summaries import varied
 from abm.results.records import KEYS
 from abm.results.store import Results, load
 from abm.results.tables import RunTables
-from abm.scenario.statistics import BY
+from abm.scenario.statistics import BY, VIOLATION
 from abm.simulation.burden import by_group
-from abm.simulation.collectors import ESTIMATES, QUANTILES, RESERVED, VIOLATION
+from abm.simulation.collectors import ESTIMATES, QUANTILES, RESERVED
 
 PANELS = 12
 """The most figures of one kind."""

@@ -8,6 +8,8 @@ from abm.errors import InputError, unknown
 
 BY = "__"
 """Joins a statistic to a group in a column's name."""
+VIOLATION = "violation_"
+"""Begins the name of the column that says how far a statistic lay outside its bound."""
 PLACEHOLDER = 0.5
 """Stands for a statistic before any has been taken. As a share it divides nothing by zero."""
 
@@ -35,18 +37,31 @@ class DeclaredStatistics:
         self.means = tuple(dict.fromkeys(m for each in self.named.values() for m in each.means))
         self.networks = [mean.network for mean in self.means if mean.network]
         self.tell_groups_apart = any(mean.group is not None for mean in self.means)
+        given_starts = {mean: mean.start for mean in self.means if mean.start is not None}
+        self.starts = {
+            name: float(statistic.evaluate(given_starts))
+            for name, statistic in self.named.items()
+            if given_starts.keys() >= {*statistic.means}
+        }
+        """What agents expect in period 1, of each statistic whose means all have a `start`."""
         self.placeholders = self.first((PLACEHOLDER,) * len(self.names))
 
     def known_without(self, *needs: str) -> tuple[Mean, ...]:
         """The means that can be taken before any of `needs` is known."""
         return tuple(mean for mean in self.means if mean.needs.isdisjoint(needs))
 
+    def needing(self, *needs: str) -> list[str]:
+        """The statistics that cannot be taken until some of `needs` are known."""
+        return [
+            name
+            for name, statistic in self.named.items()
+            if any(mean.needs.intersection(needs) for mean in statistic.means)
+        ]
+
     def first(self, otherwise: Sequence[float]) -> tuple[float, ...]:
         """What agents expect at first: each statistic's `start` if it has one, or `otherwise`."""
-        starts = {mean: mean.start for mean in self.means if mean.start is not None}
         return tuple(
-            float(each.evaluate(starts)) if starts.keys() >= {*each.means} else value
-            for each, value in zip(self.named.values(), otherwise, strict=True)
+            self.starts.get(n, value) for n, value in zip(self.names, otherwise, strict=True)
         )
 
     def bounds(self, constraints: Mapping[str, Bound], others: Sequence[str]) -> dict[str, Bound]:

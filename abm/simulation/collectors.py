@@ -13,14 +13,13 @@ from abm._numerics.arrays import Array
 from abm.errors import InputError
 from abm.learning.learner import ESTIMATES, State
 from abm.scenario.scenario import Scenario
+from abm.scenario.statistics import VIOLATION
 from abm.simulation.period import Period
 
 QUANTILES = (10, 25, 50, 75, 90)
 BUILT_IN = ("period", "agents", "param", "realised_objective", "cutoff", "expected_cutoff", "score")
 RESERVED = {*BUILT_IN, *ESTIMATES, "objective", "regret", "deployed_regret"}
 RESERVED |= {"run", "learner", "seed", "replicate"}
-VIOLATION = "violation_"
-"""Begins the name of the column that says how far a statistic lay outside its bound."""
 
 
 def require_free_names(scenario: Scenario, reporters: Iterable[str] = ()) -> None:

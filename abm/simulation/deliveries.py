@@ -54,11 +54,8 @@ class Deliveries:
         if not (late := self._delays > age).any():
             return batch
         unknowns = ("outcome", "value") if age < self.due else ("outcome",)
-        statistics = dict(batch.statistics)
-        for name, statistic in self._scenario.declared.named.items():
-            if any(mean.needs.intersection(unknowns) for mean in statistic.means):
-                statistics[name] = np.nan
-        known: dict[str, Any] = {"statistics": statistics}
+        missing = dict.fromkeys(self._scenario.declared.needing(*unknowns), np.nan)
+        known: dict[str, Any] = {"statistics": {**batch.statistics, **missing}}
         if "outcome" in vars(batch):
             known["outcome"] = np.where(late[:, None], np.nan, batch.outcome)
         if age < self.due:

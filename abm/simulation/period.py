@@ -137,6 +137,7 @@ class Period:
         if has_ids and all(name in vars(self.seen) for name in COLUMNS):
             return self.seen
         again = copy.copy(self)
+        again._renew = None  # the next period's agents are known already
         again.report()
         again.treat(self.seen.problem)
         return again.seen

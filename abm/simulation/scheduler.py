@@ -10,9 +10,9 @@ from mesa.time import Priority
 
 
 class Phase(IntEnum):
-    """Each phase has its own priority, since Mesa breaks ties by a process-wide counter."""
+    """Each phase has its own priority, since Mesa breaks ties by a process-wide counter.
+    Its own step, in which a period is played, has the priority 1."""
 
-    PLAY = 1  # Mesa's own step
     DELIVER = 2  # outcomes that come late
     CLOSE = 3
     SHOCK = 4  # for the period that follows

@@ -104,10 +104,8 @@ class Timeline:
         honest = period.play(self.problem, keep=()).statistics
         first = declared.first([honest[name] for name in declared.names])
         self.expected = (*period.clearing.public, *first)
-        given = {
-            n for n, value in zip(declared.names, first, strict=True) if value is not honest[n]
-        }
-        self.local = {name: each for name, each in period.today.local.items() if name not in given}
+        local = period.today.local
+        self.local = {name: each for name, each in local.items() if name not in declared.starts}
 
     def _renew(self, number: int, block: slice, carried: list[Part]) -> list[Part]:
         """A block's agents in the period `number`, given those `carried` over from the last."""

@@ -56,9 +56,8 @@ class Today:
         they are read `before`."""
         declared = self.world.declared
         found = self.statistics
-        for name, statistic in declared.named.items():
-            if any(mean.needs.intersection(before) for mean in statistic.means):
-                found.pop(name, None)
+        for name in declared.needing(*before):
+            found.pop(name, None)
         own = own_view(self.world, found, {n: v for n, v in self.local.items() if n in found}, part)
         return _Readable(own, (*declared.names, *declared.by_group))
 

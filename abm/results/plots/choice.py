@@ -13,7 +13,7 @@ from abm._numerics.arrays import plain
 from abm.errors import InputError, unknown
 from abm.results.allocations import statistics_of, tiers_of
 from abm.results.cells import matches
-from abm.results.metrics import FINAL, chosen_measure, margin
+from abm.results.metrics import VIOLATION_PREFIXES, chosen_measure, margin
 from abm.results.records import sampled
 from abm.results.table_files import table_file
 from abm.results.tables import RunTables
@@ -157,7 +157,7 @@ def has(table: pd.DataFrame, column: str) -> bool:
 
 
 def is_loss(measure: str) -> bool:
-    return measure.endswith("regret") or measure.startswith(("violation_", FINAL))
+    return measure.endswith("regret") or measure.startswith(VIOLATION_PREFIXES)
 
 
 def intervals(runs: pd.DataFrame, by: list[str], measure: str) -> pd.DataFrame:
