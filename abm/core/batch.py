@@ -10,6 +10,7 @@ import numpy as np
 from abm._numerics.arrays import Array, read_only, stacked
 from abm._numerics.regression import Fit, regress
 from abm.core.allocation import Allocation
+from abm.core.arms import ByArm
 from abm.core.offer import Offer
 from abm.core.policy import Policy
 from abm.core.statistics import Bound
@@ -17,6 +18,8 @@ from abm.core.statistics import Bound
 COLUMNS = ("draws", "reports", "score", "treatment", "outcome", "value")
 READS = (*COLUMNS, "ids")
 """All that a learner can ask to be kept of each agent."""
+BOUNDED = "bounded"
+"""A learner that `reads` this too gets the statistics that have bounds, tabulated by arm."""
 
 type Outcome = Array | dict[str, Array]
 """As a user's functions get it: an array with the agent axis last, or a column for each name."""
@@ -100,6 +103,8 @@ class Batch:
         ids: Where agents return, each one's lasting id, if the learner `reads` them.
         opted_out: Where agents can, who did. Their reports and scores are NaN, and their outcomes
             and values 0.
+        bounded: If the learner `reads` it, each statistic in `problem.constraints` by arm, in that
+            order. Agents' own terms in a statistic can be private, so only these sums are given.
 
     Example:
         model = abm.Simulation(abm.load_scenario("pricing"), abm.Iterative(), agents=500)
@@ -122,6 +127,7 @@ class Batch:
     period: int = 0
     ids: Array | None = None
     opted_out: Array | None = None
+    bounded: ByArm | None = None
 
     def __post_init__(self) -> None:
         fields = vars(self)

@@ -27,6 +27,8 @@ class Offer:
         levels: Each entry of z_i is drawn on its own from these whole numbers. They are symmetric
             about zero, and one that is repeated is likelier.
         cutoff: Under competition, a cutoff to announce in place of the last one seen.
+        one_at_a_time: Whether each agent is moved along only one direction, chosen at random. The
+            levels −1, 0 and 1 then make two rules for each direction, beside the published one.
 
     Example:
         abm.Offer(np.array([5.0, 0.4]), spread=np.diag([0.2, 0.01]))
@@ -37,6 +39,7 @@ class Offer:
     cutoff_spread: Array | None = None
     levels: tuple[int, ...] = (-1, 1)
     cutoff: float | None = None
+    one_at_a_time: bool = False
 
     @property
     def directions(self) -> int:
@@ -66,7 +69,11 @@ class Offer:
         """Each agent's z, from the random numbers of `source`: (directions, agents)."""
         if self.spread is None:
             return np.empty((0, source.agents), dtype=np.int8)
-        return source.picks("offer", self.spread.shape[1], tuple(self.levels))
+        if not self.one_at_a_time or self.directions == 1:
+            return source.picks("offer", self.directions, tuple(self.levels))
+        chosen = source.uniforms("direction", 1, 0, self.directions).astype(np.int32)
+        places = np.arange(self.directions, dtype=np.int32)[:, None]
+        return (chosen == places) * source.picks("offer", 1, tuple(self.levels))
 
     def rules(self, draws: Array, policy: Policy) -> Array:
         """Each agent's parameters under `policy`, given its z in `draws`: (parameters, agents), or

@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from abm._io.signatures import required_names
+from abm._numerics.arrays import Array
 from abm.core.network import Graph, Network
 from abm.errors import InputError, unknown
 
@@ -40,6 +41,25 @@ class Statistic:
     def within(self, group: str) -> "Statistic":
         """The same, with each mean that is taken by group taken in this `group`."""
         raise NotImplementedError
+
+    def linearised(self, terms: Mapping["Mean", tuple[Array, Array]]) -> Array:
+        """A number for each agent, whose mean over any random part of them is that part's value of
+        the statistic, to first order: its value plus the influence function.
+
+        `terms` has, for each of its `means`, each agent's number and whether it counts.
+        """
+        found, influences = {}, {}
+        for mean in self.means:
+            values, counted = terms[mean]
+            share = counted.mean()
+            found[mean] = np.where(counted, values, 0.0).mean() / share if share else mean.default
+            influences[mean] = np.where(counted, values - found[mean], 0.0) / (share or 1.0)
+        result = np.full(len(counted), self.evaluate(found), dtype=float)
+        for mean, influence in influences.items():
+            step = 1e-6 * (abs(found[mean]) + np.abs(influence).max() or 1.0)
+            above, below = (self.evaluate(found | {mean: found[mean] + s}) for s in (step, -step))
+            result += (above - below) / (2 * step) * influence
+        return result
 
     def __add__(self, other: "Statistic | float") -> "Statistic":
         return Arithmetic(operator.add, self, other)

@@ -15,6 +15,8 @@ type State = dict[str, Any]
 
 ESTIMATES = ("gradient", "gradient_se", "low", "high")
 """Entries of a state that are recorded when they are there. The last two make an interval."""
+GAIN = ("gain", "gain_low", "gain_high")
+"""So are these: how much more the recommended rule earns than the start, and an interval for it."""
 
 
 @dataclass_transform(frozen_default=True, kw_only_default=True)

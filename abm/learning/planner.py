@@ -56,7 +56,8 @@ class Planner(mesa.Agent):
         if offer.params is not params or params.tobytes() != feasible:
             offer.check(self.problem.policy)
             feasible = self._feasible(offer.params).tobytes()
-        return Offer(np.frombuffer(feasible), *self._spreads, offer.levels, offer.cutoff)
+        params = np.frombuffer(feasible)
+        return Offer(params, *self._spreads, offer.levels, offer.cutoff, offer.one_at_a_time)
 
     def _copy_spreads(self, offer: Offer) -> tuple[Array | None, Array | None]:
         offer.check(self.problem.policy)

@@ -192,4 +192,5 @@ def missed_peak(oracle: Oracle, params: Array) -> str:
 
 def _identity(offer: Offer) -> tuple[object, ...]:
     arrays = (offer.params, offer.spread, offer.cutoff_spread)
-    return (*(None if array is None else array.tobytes() for array in arrays), offer.levels)
+    design = offer.levels, offer.one_at_a_time
+    return (*(None if array is None else array.tobytes() for array in arrays), *design)

@@ -36,6 +36,7 @@ _REPLAY = pa.schema(
         "cutoff_spread": _VECTOR,
         "levels": pa.list_(pa.int8()),
         "announced_cutoff": pa.float64(),
+        "one_at_a_time": pa.bool_(),
         "expected": _VECTOR,
         "statistics": _VECTOR,
         "boundaries": _VECTOR,
@@ -147,6 +148,7 @@ class Recorder:
                 offer.cutoff_spread,
                 offer.levels,
                 offer.cutoff,
+                offer.one_at_a_time,
                 expected,
                 clearing.statistics,
                 [number for boundary in clearing.boundaries for number in boundary],
@@ -175,6 +177,7 @@ def history(replay: pa.Table, noisy: bool) -> list[PublicRecord]:
             None if shifts is None else np.array(shifts),
             tuple(row["levels"]),
             row["announced_cutoff"],
+            bool(row.get("one_at_a_time")),
         )
         boundaries = (Boundary(*each) for each in batched(row["boundaries"], len(Boundary._fields)))
         clearing = Clearing(tuple(row["statistics"]), tuple(boundaries), row["lottery"])

@@ -11,14 +11,15 @@ import pandas as pd
 
 from abm._numerics.arrays import Array
 from abm.errors import InputError
-from abm.learning.learner import ESTIMATES, State
+from abm.learning.learner import ESTIMATES, GAIN, State
 from abm.scenario.scenario import Scenario
 from abm.scenario.statistics import VIOLATION
 from abm.simulation.period import Period
 
 QUANTILES = (10, 25, 50, 75, 90)
 BUILT_IN = ("period", "agents", "param", "realised_objective", "cutoff", "expected_cutoff", "score")
-RESERVED = {*BUILT_IN, *ESTIMATES, "objective", "regret", "deployed_regret"}
+GAIN_COLUMNS = {name: f"estimated_{name}" for name in GAIN}
+RESERVED = {*BUILT_IN, *ESTIMATES, *GAIN_COLUMNS.values(), "objective", "regret", "deployed_regret"}
 RESERVED |= {"run", "learner", "seed", "replicate"}
 
 
@@ -56,7 +57,7 @@ class PeriodCollector(mesa.DataCollector):
         require_free_names(scenario, model_reporters or ())
         own = [name for name in scenario.statistic_names if name != "cutoff"]
         self._bounds = scenario.bounds
-        tables = {"periods": [*BUILT_IN, *own, *self._extra, *ESTIMATES]}
+        tables = {"periods": [*BUILT_IN, *own, *self._extra, *ESTIMATES, *GAIN_COLUMNS.values()]}
         super().__init__(model_reporters, agent_reporters, tables=tables)
         self._labels = dict.fromkeys(("param", *ESTIMATES), policy.names)
         self._labels["score"] = tuple(f"q{quantile}" for quantile in QUANTILES)
@@ -87,9 +88,10 @@ class PeriodCollector(mesa.DataCollector):
                 values = self._row[name] = np.array(state[name])
                 if values.shape != self._shape:
                     raise InputError(f"A learner's '{name}' must hold a number for each parameter.")
-        for name, column in self.tables[
-            "periods"
-        ].items():  # as `add_table_row`, without its checks
+        if GAIN[0] in state:
+            self._row.update((title, state.get(name)) for name, title in GAIN_COLUMNS.items())
+        # As `add_table_row` does, but without its checks.
+        for name, column in self.tables["periods"].items():
             column.append(self._row.get(name))
         if self.model_reporters or self.agent_reporters:
             super().collect(model)

@@ -56,6 +56,10 @@ class Deliveries:
         unknowns = ("outcome", "value") if age < self.due else ("outcome",)
         missing = dict.fromkeys(self._scenario.declared.needing(*unknowns), np.nan)
         known: dict[str, Any] = {"statistics": {**batch.statistics, **missing}}
+        if batch.bounded and missing:
+            known["bounded"] = batch.bounded.without(
+                [name in missing for name in self._scenario.bounds]
+            )
         if "outcome" in vars(batch):
             known["outcome"] = np.where(late[:, None], np.nan, batch.outcome)
         if age < self.due:

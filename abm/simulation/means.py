@@ -1,7 +1,7 @@
 """Taking the means that a scenario declares: over a batch of equals, or over weighted agents."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -26,9 +26,14 @@ class Averaging:
     quasi-random agents, it is taken over everybody.
     """
 
-    def __init__(self, means: Sequence[Mean], agents: int = 0) -> None:
+    def __init__(self, means: Sequence[Mean], agents: int = 0, kept: Container[Mean] = ()) -> None:
         self.means, self._agents = means, agents
-        self._by_position = {m: np.zeros((2, agents)) for m in means if m.network and agents}
+        self.by_position = {
+            mean: np.zeros((2, agents))
+            for mean in means
+            if agents and (mean.network or mean in kept)
+        }
+        """Each agent's number and whether it counts, for means over neighbours and those `kept`."""
 
     def sums(self, people: People, weights: Array | None = None) -> Array:
         """What `people` add to each mean. Squares are added up only if they have `weights`."""
@@ -60,19 +65,18 @@ class Averaging:
                 values = values if counted is None else np.where(counted, values, 0.0)
                 whose = responses.part, responses.offered, people.today.statistics
                 require_finite(values, f"term of {mean}", *whose)
-            if mean in self._by_position:
+            if mean in self.by_position:
                 counted = np.ones(len(values), bool) if counted is None else counted
-                self._by_position[mean][:, people.who] = np.where(counted, values, 0.0), counted
+                self.by_position[mean][:, people.who] = np.where(counted, values, 0.0), counted
         return found
 
     def finish(self, sums: Iterable[Array]) -> dict[Mean, Any]:
         """Each mean's value, from the `sums` of everybody in a fixed order."""
         found: dict[Mean, Any] = {}
         for mean, (total, count, _) in zip(self.means, in_order(list(sums)), strict=True):
-            if mean in self._by_position:
-                assert mean.network is not None
+            if mean.network and self._agents:
                 links = mean.network.links(self._agents)
-                total, count = (links @ row for row in self._by_position[mean])
+                total, count = (links @ row for row in self.by_position[mean])
                 found[mean] = np.where(count > 0, total / count, mean.default)
             else:
                 found[mean] = total / count if count else mean.default

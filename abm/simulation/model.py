@@ -85,7 +85,7 @@ class Simulation(mesa.Model):
         self.watchers: list[Callable[[Period], None]] = []
         self.datacollector = PeriodCollector(scenario, model_reporters, agent_reporters)
         self._collector = self.datacollector  # which a Mesa user may replace with their own
-        self._columns = READS if scenario.collectors else learner.reads
+        self._columns = (*learner.reads, *(READS if scenario.collectors else ()))
         self._people: tuple[int, AgentSet[Individual]] | None = None
         # A learner that reads no data has nothing to wait for.
         self._revise_every = scenario.revise_every if learner.reads else 1

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cached_property, partial
 from typing import Any
 
@@ -13,7 +13,8 @@ from abm._numerics.arrays import Array, same_for_all
 from abm._numerics.blocks import BLOCK, blocks, each_block
 from abm._numerics.sums import over_agents, select
 from abm.agents.population import Part
-from abm.core.batch import COLUMNS, READS, Batch, Problem, as_rows
+from abm.core.arms import ByArm
+from abm.core.batch import BOUNDED, COLUMNS, READS, Batch, Problem, as_rows
 from abm.core.clearing import BatchScores, Clearing
 from abm.core.statistics import Mean
 from abm.errors import RunError
@@ -67,9 +68,10 @@ class Period:
     # the blocks only if the next step needs something of everybody. Otherwise it is put off, so
     # that a block goes through several steps while it is in the processor's cache.
 
-    def report(self, keep: Iterable[str] = READS) -> None:
+    def report(self, keep: Collection[str] = READS) -> None:
         """Agents form beliefs, report and are scored. The batch will have the columns to `keep`."""
         self._buffer = BatchBuffer(self.agents, keep)
+        self._terms: dict[Mean, Array] | None = {} if BOUNDED in keep else None
         if self.context.world.allocation.competitive:
             each_block(self._reported, self.agents)
 
@@ -110,8 +112,9 @@ class Period:
             expected = None if cutoff is None else self.context.cutoff
         found: Any = map(buffer.columns.get, COLUMNS)
         public: Any = cutoff, expected, statistics, self.number
-        marks: Any = buffer.columns.get("ids"), buffer.columns.get("opted_out")
-        self.seen = Batch(problem, self.context.offer, *found, *public, *marks)
+        bounded = self._bounded(buffer) if world.bounds and self._terms is not None else None
+        more: Any = buffer.columns.get("ids"), buffer.columns.get("opted_out"), bounded
+        self.seen = Batch(problem, self.context.offer, *found, *public, *more)
 
     def next_residents(self) -> dict[int, list[Part]]:
         """Where agents return: each block's in the next period, by its first position."""
@@ -120,7 +123,7 @@ class Period:
             return found
         return dict(each_block(lambda b: (b.start, self._renewed(b, self._people(b))), self.agents))
 
-    def play(self, problem: Problem, keep: Iterable[str] = READS) -> Batch:
+    def play(self, problem: Problem, keep: Collection[str] = READS) -> Batch:
         """All of the steps, for a period that no learner takes part in."""
         self.report(keep)
         self.clear()
@@ -225,7 +228,30 @@ class Period:
     def _averaging(self, means: Sequence[Mean]) -> Averaging | None:
         """For those of `means` that are still to be taken, if any are."""
         left = self.today.lacking(means)
-        return Averaging(left, self.agents) if left else None
+        if not left:
+            return None
+        if self._terms is None:
+            return Averaging(left, self.agents)
+        world = self.context.world
+        bounded = (world.declared.named.get(name) for name in world.bounds)
+        averaging = Averaging(left, self.agents, {m for it in bounded if it for m in it.means})
+        self._terms |= averaging.by_position
+        return averaging
+
+    def _bounded(self, buffer: BatchBuffer) -> ByArm:
+        """The statistics that have bounds, by arm. An allocation's moves with the shifts."""
+        assert self._terms is not None
+        world, draws = self.context.world, buffer.columns["draws"]
+        terms = {mean: (values, counted > 0) for mean, (values, counted) in self._terms.items()}
+        shifts = np.broadcast_to(self.context.offer.shifts(draws), self.agents)
+        rows = [
+            world.declared.named[name].linearised(terms)
+            if name in world.declared.named
+            else self.statistics[name] + shifts
+            for name in world.bounds
+        ]
+        self._terms = None
+        return ByArm.of(draws, rows)
 
     def _sums(self, averaging: Averaging, block: slice) -> Array:
         everyone: Any = self._reported(block)
