@@ -2,5 +2,6 @@
 
 from abm.study.records import Evaluation, Wave
 from abm.study.study import Study
+from abm.study.verdict import Verdict
 
-__all__ = ["Evaluation", "Study", "Wave"]
+__all__ = ["Evaluation", "Study", "Verdict", "Wave"]

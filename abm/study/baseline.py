@@ -3,39 +3,39 @@
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
+from abm._numerics.arrays import Array
 from abm._numerics.least_squares import LeastSquares, Moments
 from abm.core.offer import Offer
 from abm.errors import InputError
 from abm.learning.competition import depends_on_ranks_alone
 from abm.learning.refit import refit, refit_objection
+from abm.study.answers import Answers
 from abm.study.design import Design
-from abm.study.people import Answers
-from abm.tables import numbers
+from abm.study.observed import observe, shortfall
 
 
-def fit_start(table: pd.DataFrame, design: Design) -> dict[str, Any]:
+def fit_start(answers: Answers, outcome: Array, design: Design) -> dict[str, Any]:
     """The rule, how many rows it rests on and, for plain least squares, its standard errors.
 
     A prediction or a ranking starts as the regression of the outcome on the features. Any other
     objective is maximised, which takes a model of the outcome at other treatments.
     """
     given = design.settings
-    if given.rule:
-        raise InputError("A rule of your own needs a start: only a linear one is fitted.")
-    size = len(given.features) + given.intercept
+    if given.rule or not given.features:
+        raise InputError("This rule needs a start: only a linear one with features is fitted.")
+    size = len(given.inputs) + given.intercept
     bounds = [
         -np.inf if given.low is None else given.low,
         np.inf if given.high is None else given.high,
     ]
     if any(np.shape(bound) not in ((), (size,)) for bound in bounds):
         raise InputError(f"low and high each need one number, or {size}: one for each parameter.")
-    problem = design.problem(len(table), np.ones(size).clip(bounds[0], bounds[1]))
+    problem = design.problem(len(answers), np.ones(size).clip(bounds[0], bounds[1]))
     policy, allocation = problem.policy, problem.allocation
     predicts = given.objective == "squared-error"
     if not allocation.levels and not (predicts and allocation.identity_range):
-        if not (predicts or (given.outcome_model and given.treatment_column in table)):
+        if not (predicts or (given.outcome_model and given.treatment_column in answers.table)):
             raise InputError(
                 f"The baseline cannot show what '{given.objective}' would be under another rule."
                 " Give a start; or an outcome_model, and the column with the treatment."
@@ -43,19 +43,22 @@ def fit_start(table: pd.DataFrame, design: Design) -> dict[str, Any]:
         if objection := refit_objection(problem):
             reason = objection.partition("; use")[0]  # without its advice on learners
             raise InputError(f"Give a start. A fit on the baseline does not apply here: {reason}.")
-        batch = Answers.of(table, given, allocation).observe(problem, Offer(policy.start)).batch
+        seen = observe(answers, design, policy, policy.start[:, None])
+        if lacking := shortfall(answers, seen):
+            raise InputError(lacking)
+        batch = seen.among(seen.known).batch(problem, Offer(policy.start))
         return {"rule": refit(batch, policy.start).tolist(), "rows": len(batch)}
 
-    data = np.array([numbers(table, n, missing=True) for n in (*given.features, given.outcome)])
+    data = np.vstack([answers.reports(), outcome])
     data = data[:, ~np.isnan(data).any(axis=0)]
     reports, outcome, rows = data[:-1], data[-1], data.shape[1]
     if rows <= len(reports) + 1:
         raise InputError(
-            f"{table.attrs['source']} has {rows} complete rows: too few to fit a rule."
+            f"{answers.source} has {rows} complete rows: too few to fit a rule."
         )
     fit = LeastSquares(reports)
     if not fit.identified.all():
-        name = given.features[int(fit.identified.argmin())]
+        name = given.inputs[int(fit.identified.argmin())]
         raise InputError(f"In the baseline '{name}' is constant, or follows from other features.")
     if depends_on_ranks_alone(allocation) and not given.intercept:
         return {"rule": policy.project(fit.slopes(outcome)).tolist(), "rows": rows}

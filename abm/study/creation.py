@@ -1,7 +1,8 @@
 """Making a study's folder."""
 
 import filecmp
-import shutil
+import math
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,44 +13,57 @@ import pandas as pd
 from abm._io.files import atomically
 from abm.core.allocation import Allocation
 from abm.core.clearing import BatchScores
-from abm.errors import InputError
+from abm.errors import InputError, unknown
 from abm.learning.learner import Learner
 from abm.study import offers, people
+from abm.study.answers import DROPOUT, GROUP, OPTED_OUT, SCORE, Answers, categories_in
 from abm.study.baseline import fit_start
 from abm.study.design import Design, describe, is_code
-from abm.study.records import History
-from abm.study.settings import FILE, Settings, new_seed
+from abm.study.handout import IN_CONTROL
+from abm.study.history import History
+from abm.study.limits import spelt, split
+from abm.study.settings import FILE, Settings, indicator, new_seed
 from abm.study.store import BASELINE, STATE, Store
-from abm.tables import Source, numbers
+from abm.tables import Source, header, numbers, require_columns
+
+MOST_VALUES = 30
+"""A column of text with more different values is probably no category."""
 
 
 def create(folder: Path, given: dict[str, Any], baseline: Source | None) -> None:
     """Everything is checked before anything is written, and `study.toml` is written last."""
     given = {"seed": new_seed()} | _plain(given)
+    by_name = {n: given.pop(n) for n in ("start", "low", "high") if isinstance(given.get(n), dict)}
+    settings, table = Settings.of(given), None
+    if baseline is not None:
+        table = people.read(baseline, settings, settings.outcome, *settings.measured)
+        require_columns(table, settings.features)
+        given["categories"] = _categories(table, settings)
+    given = _with_bounds(given, by_name)
     settings = Settings.of(given)
     allocation = Design(settings, Path()).allocation
     if allocation.competitive:  # what one person got cannot be worked out from their own row
         settings = Settings.of({"treatment": "treatment"} | given)
     if settings.start is None and baseline is None:
         raise InputError("A study needs a starting rule, or baseline data to fit one on.")
-    fitted, table = None, None
-    if baseline is not None:
-        table = people.read(baseline, settings, settings.outcome, *settings.measured)
+    fitted, answers = None, None
+    if table is not None:
+        answers = Answers.of(table.drop(columns=settings.id, errors="ignore"), settings, allocation)
         if settings.start is None:
-            fitted = fit_start(table, Design(settings, Path())) | {"source": table.attrs["source"]}
+            outcome = numbers(table, settings.outcome, missing=True)
+            fitted = fit_start(answers, outcome, Design(settings, Path()))
             settings = replace(settings, start=fitted["rule"])
-        wanted = [n for n in settings.measured if n in table or n in settings.features]
-        wanted += people.optional_treatment(table, settings)
-        table = table[[]].assign(**{n: numbers(table, n, missing=True) for n in wanted})
-        settings = _with_cutoff(settings, allocation, table)
+            fitted["source"] = answers.source
+        settings = _with_cutoff(settings, allocation, answers)
 
     design = Design(settings, Path())
     problem = design.problem(1000)
     design.require_fit(problem, table is not None)
     if not design.learner.needs_baseline:
         design.learner.begin(problem, None)  # checks its settings
-    ours = {*offers.headers(problem.policy), "expected_cutoff", "draw_1"}
-    for name in ours.intersection([settings.id, *settings.measured]):
+    ours = {*offers.headers(problem.policy), offers.EXPECTED, "draw_1"}
+    ours |= {DROPOUT, OPTED_OUT, SCORE, GROUP, IN_CONTROL}
+    for name in ours.intersection([settings.id, settings.group, *settings.measured]):
         raise InputError(f"A study uses the column '{name}' for its offers: rename yours.")
 
     settings, code = _gather_code(settings)
@@ -60,10 +74,10 @@ def create(folder: Path, given: dict[str, Any], baseline: Source | None) -> None
         _refuse_to_overwrite(folder, code)
         History(baseline=fitted).commit(store)
         for file, source in code.items():
-            with atomically(folder / file) as draft:
-                shutil.copyfile(source, draft)
-        if table is not None:
-            store.write_table(BASELINE, table)
+            store.copy(file, source)
+        if answers is not None:
+            store.write_table(BASELINE, answers.table)
+        store.flush()
         with atomically(folder / FILE) as draft:
             draft.write_text(settings.toml(), encoding="utf-8")
 
@@ -75,8 +89,17 @@ def _plain(given: dict[str, Any]) -> dict[str, Any]:
         learner = {"name": learner} if isinstance(learner, str) else describe(learner)
     if not isinstance(learner, dict):
         raise InputError(f"learner is a name, or an instance such as abm.Auto(); got {learner!r}.")
-    if isinstance(given.get("features"), str):
-        given = given | {"features": [given["features"]]}
+    learner, given = dict(learner), dict(given)
+    if learner.get("name", "auto") == "auto" and learner.get("arms") is not None:
+        given.setdefault("arms", learner.pop("arms"))  # a control group counts among them
+    for name in ("features", "missing", "constraints"):
+        if isinstance(given.get(name), str):
+            given[name] = [given[name]]
+    if isinstance(given.get("constraints"), Mapping):
+        bounds = given["constraints"].items()
+        given["constraints"] = [each for name, bound in bounds for each in spelt(name, bound)]
+    if isinstance(given.get("categories"), Mapping):
+        given["categories"] = {n: np.asarray(v).tolist() for n, v in given["categories"].items()}
     for name, value in given.items():
         if callable(value) or isinstance(value, Allocation):
             raise InputError(
@@ -92,14 +115,54 @@ def _plain(given: dict[str, Any]) -> dict[str, Any]:
     return listed(given) | {"learner": listed(learner)}
 
 
-def _with_cutoff(settings: Settings, allocation: Allocation, table: pd.DataFrame) -> Settings:
+def _categories(table: pd.DataFrame, settings: Settings) -> dict[str, list[str]] | None:
+    """Those that the settings list, and the values of each other feature that is text."""
+    found = dict(settings.categories or {})
+    for name in settings.features:
+        if name not in found and (values := categories_in(table, name)):
+            if len(values) > MOST_VALUES:
+                raise InputError(
+                    f"'{name}' has {len(values):,} different values, and each would get a weight."
+                    " List those that matter under `categories`, with 'other' for the rest."
+                )
+            found[name] = values
+    return found or None
+
+
+def _with_bounds(given: dict[str, Any], by_name: dict[str, dict[str, Any]]) -> dict[str, Any]:
+    """The settings with `start`, `low` and `high` as lists, where they are given `by_name` or as
+    constraints on a parameter."""
+    settings, others = Settings.of(given), []
+    names = ["intercept"] * settings.intercept + settings.inputs
+    names = (settings.parameters or []) if settings.rule else names
+    for constraint in settings.constraints or ():
+        name, bound = split(constraint)
+        if header(name) not in names:
+            others.append(constraint)
+            continue
+        end = "low" if math.isfinite(bound.low) else "high"
+        by_name[end] = by_name.get(end, {}) | {name: getattr(bound, end)}
+    lists = {}
+    for setting, values in by_name.items():
+        usual = given.get(setting, {"start": 0.0, "low": -math.inf, "high": math.inf}[setting])
+        lists[setting] = list(usual) if isinstance(usual, list) else [usual] * len(names)
+        for name, value in values.items():
+            spelling = indicator(*name.split("=", 1)) if "=" in name else name
+            if header(spelling) not in names[: len(lists[setting])]:
+                raise unknown("parameter", name, names)
+            lists[setting][names.index(header(spelling))] = np.asarray(value).tolist()
+    return given | lists | {"constraints": others or None}
+
+
+def _with_cutoff(settings: Settings, allocation: Allocation, answers: Answers) -> Settings:
     """Where people compete, they first expect the cutoff that the baseline would have had."""
     if not allocation.competitive or settings.cutoff is not None:
         return settings
-    policy, reports = Design(settings, Path()).policy(), table[settings.features].dropna()
-    if reports.empty:
-        raise InputError(f"{table.attrs['source']} has no row with every feature.")
-    scores = policy.score(reports.to_numpy().T, policy.start[:, None])
+    policy, reports = Design(settings, Path()).policy(), answers.reports()
+    reports = reports[:, ~np.isnan(reports).any(axis=0)]
+    if not reports.shape[1]:
+        raise InputError(f"{answers.source} has no row with every feature.")
+    scores = policy.score(reports, policy.start[:, None])
     if policy.noise:
         shuffled = np.random.default_rng(0).permutation(len(scores))
         scores = scores + policy.noise.ppf((shuffled + 0.5) / len(scores))
@@ -124,6 +187,9 @@ def _gather_code(settings: Settings) -> tuple[Settings, dict[str, Path]]:
 
     names = ("objective", "outcome_model", "rule", "allocation")
     changes = {name: moved(getattr(settings, name)) for name in names}
+    if settings.constraints:
+        bounded = [(split(each)[0], each.strip()) for each in settings.constraints]
+        changes["constraints"] = [moved(name) + each[len(name) :] for name, each in bounded]
     changes["learner"] = settings.learner | {"name": moved(settings.learner["name"])}
     return replace(settings, **changes), code
 

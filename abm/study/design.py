@@ -11,14 +11,15 @@ from typing import Any
 
 import numpy as np
 
-from abm._io.signatures import check_methods, require_takes
+from abm._io.signatures import check_methods, require_takes, require_takes_and_names, required_names
 from abm._numerics.streams import key, run_key
 from abm.core.allocation import Allocation
-from abm.core.batch import Objective, Problem, unaffected
+from abm.core.batch import BOUNDED, Objective, Problem, unaffected
 from abm.core.policy import Linear, Policy
 from abm.errors import InputError, unknown
 from abm.learning import LEARNERS
 from abm.learning.learner import Learner
+from abm.study.limits import Limit, parse_limits
 from abm.study.settings import Settings
 
 OBJECTIVES: dict[str, Objective] = {
@@ -27,11 +28,17 @@ OBJECTIVES: dict[str, Objective] = {
 }
 
 
-class Design:
-    """Users' functions are looked for in `folder`."""
+CONTROL = 0.2
+"""The control group's default share. It costs the learner a tenth of its precision, and leaves the
+verdict's interval a quarter wider than an even split would."""
 
-    def __init__(self, settings: Settings, folder: Path) -> None:
-        self.settings, self.folder = settings, folder
+
+class Design:
+    """Users' functions are looked for in `folder`. A study is `on_arrival` once it has had a wave
+    without a roster."""
+
+    def __init__(self, settings: Settings, folder: Path, on_arrival: bool = False) -> None:
+        self.settings, self.folder, self.on_arrival = settings, folder, on_arrival
         self.stream = run_key(settings.seed, 0)  # that of a simulation's first replicate
         self._modules: dict[str, types.ModuleType] = {}
 
@@ -39,15 +46,15 @@ class Design:
         given = self.settings
         start = given.start if start is None else start
         shared: dict[str, Any] = {
-            "features": given.features,
+            "features": given.inputs,
             "low": -math.inf if given.low is None else given.low,
             "high": math.inf if given.high is None else given.high,
             "sphere": given.sphere,
             "noise": given.noise or 0.0,
         }
         if given.rule:
-            return Policy(self._users(given.rule), start, **shared)
-        names = ["intercept"] * given.intercept + given.features
+            return Policy(self._users(given.rule), start, names=given.parameters, **shared)
+        names = ["intercept"] * given.intercept + given.inputs
         if len(start) != len(names):
             raise InputError(f"start needs a number for each of {', '.join(names)}; got {start}.")
         return Linear(start[given.intercept :], start[0] if given.intercept else None, **shared)
@@ -55,13 +62,15 @@ class Design:
     def problem(self, agents: int, start: Any = None) -> Problem:
         given = self.settings
         model = unaffected if given.objective == "squared-error" else None
+        model = self._users(given.outcome_model) if given.outcome_model else model
         return Problem(
             self.policy(start),
             self.allocation,
-            self.objective,
-            self._users(given.outcome_model) if given.outcome_model else model,
+            None if self.reads_rule else self.objective,
+            None if self.reads_rule else model,
             agents,
             key(self.stream, "learner"),
+            constraints={limit.name: limit.bound for limit in self.limits},
         )
 
     def require_fit(self, problem: Problem, has_baseline: bool) -> None:
@@ -71,12 +80,47 @@ class Design:
             raise InputError(
                 "Where people compete, `treatment` must name the column of what each got."
             )
+        if self.allocation.competitive and (self.settings.control or self.settings.keep_offers):
+            raise InputError(
+                "Where people compete, scores under different rules cannot be ranked together, so"
+                " there can be neither a control group nor keep_offers."
+            )
+        if self.limits and BOUNDED not in self.learner.reads:
+            raise InputError(f"The learner '{name}' does not keep to constraints: use 'auto'.")
         if objection := self.learner.objection(problem):
             raise InputError(f"The learner '{name}' does not apply here: {objection}.")
         if self.learner.needs_baseline and not has_baseline:
             raise InputError(
                 f"The learner '{name}' needs baseline data, given when a study begins."
             )
+
+    @property
+    def control(self) -> float:
+        """The share of a wave that keeps the starting rule. Unless one is asked for, a study of
+        rosters has none, and so follows a simulation's path."""
+        given = self.settings
+        if given.control is not None:
+            return given.control
+        room = (given.arms or math.inf) > 2 and not self.allocation.competitive
+        return CONTROL if self.on_arrival and room else 0.0
+
+    @cached_property
+    def limits(self) -> list[Limit]:
+        return parse_limits(self.settings, self.allocation, self._defined)
+
+    @property
+    def guard_rails(self) -> dict[str, Any]:
+        """The study's settings that a learner takes too, if it has settings of these names."""
+        given = self.settings
+        arms = given.arms and given.arms - bool(self.control)
+        shared = {"arms": arms, "horizon": given.waves}
+        shared |= {name: getattr(given, name) for name in ("max_offer", "max_step")}
+        return {name: value for name, value in shared.items() if value is not None}
+
+    @cached_property
+    def reads_rule(self) -> bool:
+        """Whether the objective needs each person's rule."""
+        return "rule" in required_names(self.objective)[2:]
 
     @cached_property
     def allocation(self) -> Allocation:
@@ -98,7 +142,7 @@ class Design:
             return lambda treatment, outcome: outcome
         if is_code(given.objective):
             objective = self._users(given.objective)
-            require_takes(given.objective, objective, "treatment", "outcome")
+            require_takes_and_names(given.objective, objective, ("treatment", "outcome"), ["rule"])
             return objective
         if given.objective not in OBJECTIVES:
             raise unknown(
@@ -125,7 +169,7 @@ class Design:
                 raise InputError(f"{option} must be {_sort(default)}; got {value!r}.")
         if options.get("refit_intercept") and self.settings.result != self.settings.outcome:
             raise InputError("refit_intercept is for predictions, not for a column's objective.")
-        return kind(**options)
+        return kind(**{k: v for k, v in self.guard_rails.items() if k in defaults} | options)
 
     def _users(self, reference: str) -> Callable[..., Any]:
         found = self._defined(reference)

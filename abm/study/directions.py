@@ -11,6 +11,7 @@ from abm.core.offer import Offer
 from abm.errors import InputError
 from abm.learning import Auto, Equilibrium, Learner
 from abm.learning.competition import depends_on_ranks_alone
+from abm.learning.steps import Stepping
 
 CORRELATED = 0.1
 """A correlation between draws that matters, if it is also beyond `CHANCE` standard errors."""
@@ -38,37 +39,54 @@ def merged(offer: Offer, draws: Array) -> tuple[Offer, Array]:
     return replace(offer, spread=offer.spread @ weights, cutoff_spread=shifts), draws[kept]
 
 
-def require_separable(batch: Batch, source: str) -> None:
-    """Refuse answers in which the effect of one direction cannot be told from the others'."""
-    count = batch.offer.directions
-    if count and (rank := LeastSquares(batch.draws).rank) < count:
-        raise InputError(
-            f"{source}: the offers differ in {count} ways, but these answers can tell only {rank}"
-            " of them apart, so the wave was not applied. Give answers from every arm; or vary"
-            " each parameter independently, or exactly in step with another."
+def reads_arms(learner: Learner) -> bool:
+    """Whether `learner` can learn from any few rules, whoever chose them."""
+    return isinstance(learner, Auto)
+
+
+def independent(draws: Array) -> bool:
+    """Whether the effect of each direction can be estimated on its own."""
+    if len(draws) < 2:
+        return True
+    worst = np.abs(np.triu(np.corrcoef(draws), 1)).max()
+    return bool(worst <= max(CORRELATED, CHANCE / draws.shape[1] ** 0.5))
+
+
+def inseparable(draws: Array, source: str) -> str | None:
+    """The refusal of answers in which the effect of one direction cannot be told from another's."""
+    if len(draws) and (rank := LeastSquares(draws).rank) < len(draws):
+        return (
+            f"{source}: the offers differ in {len(draws)} ways, but these answers can tell only"
+            f" {rank} of them apart, so the wave was not applied. Give answers from every arm; or"
+            " vary each parameter independently, or exactly in step with another."
         )
+    return None
 
 
-def require_readable(batch: Batch, learner: Learner, source: str) -> None:
-    """Refuse imported offers that `learner` would misread. `auto` and `equilibrium` estimate each
-    direction on its own and, under a capacity, take the last for the cutoff's."""
-    offer = batch.offer
-    if offer.spread is None or not isinstance(learner, Auto | Equilibrium):
+def require_readable(
+    offer: Offer, draws: Array, competing: bool, learner: Learner, source: str
+) -> None:
+    """Refuse imported offers that `learner` would misread. The papers' learners move each
+    parameter by one direction's slope. Under a capacity, `auto` and `equilibrium` take the last
+    direction for the cutoff's."""
+    if offer.spread is None:
         return
     shifts = offer.cutoff_spread
     cutoff_alone = shifts is not None and shifts[-1] and not offer.spread[:, -1].any()
-    competing = batch.problem.allocation.competitive
-    if competing and not cutoff_alone:
+    if competing and not cutoff_alone and isinstance(learner, Auto | Equilibrium):
         raise InputError(
             f"{source}: under a capacity the gradient needs offers in which the cutoff varies"
             " independently of the rule. Give its shifts as cutoff_shift or sign_cutoff."
         )
-    correlations = np.triu(np.atleast_2d(np.corrcoef(batch.draws)), 1)
-    if (worst := np.abs(correlations).max()) > max(CORRELATED, CHANCE / len(batch) ** 0.5):
-        advice = "" if competing else " Or use the learner 'iterative', which allows for that."
+    if isinstance(learner, Equilibrium) and not independent(draws):
         raise InputError(
-            f"{source}: two perturbations have a correlation of {worst:.2f}, and this learner would"
-            f" credit one with the other's effect. Randomise them independently.{advice}"
+            f"{source}: two perturbations are correlated, and this learner would credit one with"
+            " the other's effect. Randomise them independently."
+        )
+    if isinstance(learner, Stepping) and ((offer.spread != 0).sum(axis=1) > 1).any():
+        raise InputError(
+            f"{source}: several arms change the same parameter, which this learner cannot read."
+            " Use 'auto'."
         )
 
 

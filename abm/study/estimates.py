@@ -2,11 +2,16 @@
 
 The gradient is the slope of the objective on the rules that people were offered. Under a capacity
 it is Sahoo and Wager's, which counts how the cutoff moves. Standard errors are White's (HC0).
+
+Offers a step h either side of the rule measure J′ + J‴·h²/6, and not the slope J′ itself. With h in
+standard deviations of the scores, |J‴| is taken to be at most |J′| + 2·|J″|, as it is for a
+threshold near the middle of normal scores. A gradient's interval is widened by that bias.
 """
 
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import null_space
 from scipy.special import chdtrc
 
 from abm._numerics.arrays import Array
@@ -14,7 +19,9 @@ from abm._numerics.blocks import blocks
 from abm._numerics.least_squares import LeastSquares
 from abm._numerics.whitening import invert
 from abm.core.batch import Batch
+from abm.core.policy import Linear
 from abm.learning.competition import admitted, equilibrium_weights
+from abm.study.units import score_moments
 
 LEVEL = 0.05
 Z = 1.959963984540054
@@ -28,18 +35,27 @@ class Gradient(NamedTuple):
     errors: Array
     p_value: float
     """Of the Wald test that the gradient is zero in every direction that was varied."""
+    biases: Array
+    """How far the width of the offers may have put each slope off."""
 
 
 def gradient(batch: Batch) -> Gradient:
     """The gradient at the rule that `batch` was offered. There is none where people compete for
     anything but a capacity: one's own offer does not show what a rule does to the others."""
     policy, allocation = batch.problem.policy, batch.problem.allocation
-    nothing = Gradient(np.full(policy.size, np.nan), np.full(policy.size, np.nan), np.nan)
+    unknown = np.full(policy.size, np.nan)
+    nothing = Gradient(unknown, unknown, np.nan, unknown)
     basis = policy.feasible.directions(batch.offer.params)
     count, competing = basis.shape[1], allocation.competitive
     if not (batch.offer.directions and count) or (competing and allocation.capacity is None):
         return nothing
+    if not (batch.draws.min(axis=1) < 0).all():  # a challenger shows a slope halfway to itself
+        return nothing._replace(p_value=association(batch.draws, batch.value))
     fit = LeastSquares(_moves(batch, basis, competing))
+    if fit.rank == count - 1 and (turns := _turns(batch)) is not None:
+        other = LeastSquares(_moves(batch, turns, competing))
+        if other.rank == fit.rank:
+            basis, count, fit = turns, count - 1, other
     if fit.rank <= competing or len(batch) <= fit.rank + 1:
         return nothing
     response, weights = batch.value, np.eye(count, count + competing)
@@ -55,7 +71,37 @@ def gradient(batch: Batch) -> Gradient:
     p_value = chdtrc(rank, slopes @ precision @ slopes) if rank else np.nan
     seen = basis.any(axis=1) & ~basis[:, ~known].any(axis=1)
     errors = np.sqrt((basis @ covariance @ basis.T).diagonal().clip(0))
-    return Gradient(*np.where(seen, [basis @ slopes, errors], np.nan), float(p_value))  # type: ignore[call-arg]
+    per_draw = np.array([basis @ weights @ fit.slopes(z.astype(float)) for z in batch.draws])
+    biases = _width_biases(batch, response) @ np.abs(per_draw)
+    slopes, errors, biases = np.where(seen, [basis @ slopes, errors, biases], np.nan)
+    return Gradient(slopes, errors, float(p_value), biases)
+
+
+def _turns(batch: Batch) -> Array | None:
+    """Where stretching a rule about its threshold changes no decision, the gradient is zero along
+    that stretch, and offers need not try it. These columns span the other moves."""
+    policy, allocation = batch.problem.policy, batch.problem.allocation
+    if not (isinstance(policy, Linear) and allocation.binary and batch.problem.objective):
+        return None
+    if allocation.competitive or policy.noise or not policy.feasible.free.all():
+        return None
+    stretch, cutoff = np.array(batch.offer.params), allocation.lowest_cutoff()
+    if policy.feasible.is_curved or (cutoff and not policy.has_intercept):
+        return None
+    stretch[0] -= cutoff
+    return null_space(stretch[None]) if stretch.any() else None
+
+
+def _width_biases(batch: Batch, response: Array) -> Array:
+    """The bound on the bias of the slope along each of the offer's directions."""
+    offer, draws = batch.offer, batch.draws
+    if "reports" not in vars(batch):
+        return np.zeros(offer.directions)
+    squares = score_moments(offer, batch.problem.policy, batch.participants.reports).diagonal()
+    if not offer.one_at_a_time:  # then everybody is moved along the other directions too
+        squares = np.full(len(squares), squares.sum())
+    slopes, bends = np.split(LeastSquares(np.vstack([draws, draws**2])).slopes(response), 2)
+    return squares / 6 * np.abs(slopes) + 2 * np.sqrt(squares) / 3 * np.abs(bends)
 
 
 def _moves(batch: Batch, basis: Array, competing: bool) -> Array:

@@ -13,12 +13,12 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-import pyarrow.compute as pc
 
 from abm._numerics.arrays import Array
 from abm.study import pairing
+from abm.study.answers import Answers
 from abm.study.estimates import association
-from abm.study.people import Answers
+from abm.study.people import find
 from abm.tables import labels
 
 RESPONSE, TRACE = 1e-3, 1e-5
@@ -41,16 +41,20 @@ class Candidate:
     draws: Array
     conflicts: int = 0
     labelled: bool = False
+    by_id_alone: bool = False
+    """Whether rows under other ids are other people, as when the ids decide the offers."""
 
     def copies(self, earlier: pd.DataFrame, earlier_conflicts: float = math.inf) -> bool:
         """Whether these are the stored results `earlier`, perhaps edited. Those had
         `earlier_conflicts` with their own offers, if they had offers."""
         answers = self.answers
+        then, now = self._same_ids(earlier)
+        if self.by_id_alone and not len(then):
+            return False
         names = [name for name in answers.columns if name in earlier]
         both = [pairing.rounded_alike(earlier[n].to_numpy(), answers.columns[n]) for n in names]
         old, new = (list(side) for side in zip(*both, strict=True))
         old_draws = earlier.filter(regex=r"^draw_\d+$").to_numpy(np.int8).T
-        then, now = self._same_ids(earlier)
         fewest = OVERLAP * min(len(earlier), len(answers.table), pairing.SAMPLE / 2)
 
         def stale(then: Array, now: Array) -> bool:
@@ -82,8 +86,7 @@ class Candidate:
         name = self.answers.settings.id
         if name not in self.answers.table or name not in earlier:
             return np.empty(0, int), np.empty(0, int)
-        found = pc.index_in(labels(self.answers.table, name), labels(earlier, name))
-        places = found.fill_null(-1).to_numpy()
+        places = find(labels(self.answers.table, name), labels(earlier, name))
         rows = np.flatnonzero(places >= 0)
         return places[rows], rows
 

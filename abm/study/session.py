@@ -1,39 +1,42 @@
-"""A study as it stands at one moment: its settings, its history and its learner."""
+"""A study as it stands at one moment: its settings, its history and its waves' files."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from abm._numerics.arrays import Array
-from abm.core.batch import Problem
-from abm.core.offer import Offer
-from abm.errors import InputError
-from abm.learning.learner import State
-from abm.study import people
+from abm.errors import InputError, require_count
+from abm.study.answers import Answers
+from abm.study.cohort import Cohort
 from abm.study.design import Design
-from abm.study.records import History, Wave
+from abm.study.handout import IN_CONTROL, Handout, id_column
+from abm.study.history import History
 from abm.study.settings import CHANGEABLE, FILE, Settings
 from abm.study.store import BASELINE, Store
 
-if TYPE_CHECKING:
-    from abm.learning.planner import Planner
+WAVE_SIZE = 1_000
+"""The people whom a learner is told to expect, while nothing shows how many will come."""
 
 
 class Session:
-    def __init__(self, folder: Path) -> None:
+    """`on_arrival` says that a wave without a roster is about to go out."""
+
+    def __init__(self, folder: Path, on_arrival: bool = False) -> None:
         self.settings, self.store = Settings.read(folder), Store(folder)
-        self.history, self.design = History.load(self.store), Design(self.settings, folder)
+        self.history = History.load(self.store)
+        on_arrival |= any(each.on_arrival for each in self.history.assignments)
+        self.design = Design(self.settings, folder, on_arrival)
         self._check_settings()
         self.policy = self.design.policy()
-        self.wave = len(self.history.waves) + 1
-        """The number of the next wave, or of the one that waits for results."""
+        self.handouts: dict[int, Handout] = {}
+        self.cohorts: dict[int, Cohort] = {}
+        """By wave: those that the present command has changed, and not yet written."""
 
     def _check_settings(self) -> None:
         """Refuse an edit that would change what earlier waves meant."""
         now, history = self.settings.fixed(), self.history
-        for name in now if history.waves or history.waiting else ():
+        for name in now if history.assignments else ():
             # A study that was stored before a setting existed did not use it.
             if now[name] != (before := history.fixed.get(name, "None")):
                 raise InputError(
@@ -43,56 +46,87 @@ class Session:
                 )
         history.fixed = now
 
+    @property
+    def next_wave(self) -> int:
+        return len(self.history.assignments) + 1
+
+    def issued(self, wave: int | None) -> int:
+        """The number of a `wave` that has gone out; by default, of the latest."""
+        latest = len(self.history.assignments)
+        if not latest:
+            raise InputError("No wave has gone out yet: run `abm study assign` first.")
+        if wave is None:
+            return latest
+        require_count("wave", wave)
+        if wave > latest:
+            raise InputError(f"There is no wave {wave}: the latest is wave {latest}.")
+        return int(wave)
+
     def rule(self, after: int | None = None) -> Array:
-        """The rule that stood after so many waves; by default, all of them."""
-        waves = self.history.waves[:after]
-        return np.array(waves[-1].next_rule) if waves else self.policy.start
+        """The rule that stood once so many waves were complete; by default, the present one."""
+        waves, present = self.history.waves, self.history.learning.rule
+        if after is None or after == len(waves) > 0:
+            return self.policy.start if present is None else np.array(present)
+        return np.array(waves[after - 1].next_rule) if after else self.policy.start
 
-    def expected_cutoff(self, offer: Offer) -> float | None:
-        if offer.cutoff is not None:
-            return float(offer.cutoff)
-        return self.history.waves[-1].cutoff if self.history.waves else self.settings.cutoff
+    def published(self) -> Array:
+        """The latest wave's rule; or the start."""
+        latest = len(self.history.assignments)
+        return self.handout(latest).offer.params if latest else self.policy.start
 
-    def planner(self, agents: int) -> "Planner":
-        """A simulation's own planner, in the state that the last wave left. A learner whose
-        settings were edited begins again, from the current rule."""
-        import mesa
+    def latest_cutoff(self) -> float | None:
+        results = self.history.results
+        cutoffs = [results[n].cutoff for n in sorted(results) if results[n].cutoff is not None]
+        return cutoffs[-1] if cutoffs else self.settings.cutoff
 
-        from abm.learning.planner import Planner
+    def latest_reported(self) -> int | None:
+        """The latest wave that shows what people report, and not only the first few of them."""
+        waves = [wave for wave in self.history.results.values() if wave.complete or wave.listed]
+        sizes = {wave.wave: wave.reported or wave.answered for wave in waves}
+        enough = np.median(list(sizes.values())) / 2 if sizes else 0
+        return max((wave for wave, size in sizes.items() if size >= max(enough, 2)), default=None)
 
-        learner, waves = self.design.learner, self.history.waves
-        resumed = bool(waves) and waves[-1].learner == self.settings.learner
-        problem = self.design.problem(agents, self.rule() if waves and not resumed else None)
-        self.design.require_fit(problem, (self.store.folder / BASELINE).exists())
-        if resumed:
-            planner = Planner(mesa.Model(), learner, problem, {"params": problem.policy.start})
-            # As it was stored: projecting it again could change its last digit.
-            planner.state = self.store.read(f"{waves[-1].files}.json", "state")
-            return planner
-        return Planner(mesa.Model(), learner, problem, self.first_state(problem))
+    def expected_people(self) -> int:
+        """How many will come in a wave without a roster."""
+        sizes = [wave.people for wave in self.history.results.values()]
+        return self.settings.wave_size or (int(np.median(sizes)) if sizes else WAVE_SIZE)
 
-    def first_state(self, problem: Problem) -> State:
-        """The learner's state when it begins on `problem`."""
-        learner, baseline = self.design.learner, None
-        if learner.needs_baseline:
-            table = people.read(self.store.read_table(BASELINE), self.settings)
-            answers = people.Answers.of(table, self.settings, problem.allocation)
-            baseline = answers.observe(problem, Offer(problem.policy.start)).batch
-        return learner.begin(problem, baseline)
+    def handout(self, wave: int) -> Handout:
+        if wave not in self.handouts:
+            assignment, allocation = self.history.assignments[wave - 1], self.design.allocation
+            found = Handout.load(self.store, assignment, self.policy, allocation.competitive)
+            self.handouts[wave] = found
+        return self.handouts[wave]
 
-    def latest_reports(self, roster: pd.DataFrame) -> Array | None:
-        """Real people's features: the last wave's, else the baseline's, else the `roster`'s."""
-        table, features = roster, self.settings.features
-        if self.history.waves:
-            table = self.results(self.history.waves[-1])
-        elif (self.store.folder / BASELINE).exists():
-            table = self.store.read_table(BASELINE)
-        if not all(name in table and table[name].dtype.kind in "biuf" for name in features):
-            return None
-        reports = table[features].to_numpy(float, na_value=np.nan)
-        reports = reports[np.isfinite(reports).all(axis=1)]
-        return reports.T if len(reports) > 1 else None
+    def stored(self, wave: int) -> pd.DataFrame:
+        """All that is known of a `wave` that has results, with the draws."""
+        if wave in self.cohorts:
+            return self.cohorts[wave].stored()
+        results = self.history.results[wave]
+        needed = self.settings.measured if results.complete else ()
+        table = self.store.read_table(f"{results.files}.parquet", *needed)
+        return table.rename(columns={id_column(table): self.settings.id})
 
-    def results(self, wave: Wave) -> pd.DataFrame:
-        """The data of a `wave` that is applied, as they were read."""
-        return self.store.read_table(f"{wave.files}.parquet", *self.settings.measured)
+    def cohort(self, wave: int) -> Cohort:
+        if wave in self.cohorts:
+            return self.cohorts[wave]
+        table, handout = self.stored(wave), self.handout(wave)
+        table = table.drop(columns=table.filter(regex=rf"^(draw_\d+|{IN_CONTROL})$").columns)
+        answers = Answers(table, self.settings)
+        return Cohort.of(self.design, handout, answers, self.told_cutoff(wave))
+
+    def told_cutoff(self, wave: int) -> float | None:
+        """The cutoff that people expected in a `wave`, before their own shifts."""
+        results, handout = self.history.results.get(wave), self.handout(wave)
+        told = results and results.expected_cutoff, handout.offer.cutoff
+        known = (*told, handout.assignment.expected_cutoff, self.settings.cutoff)
+        return next((float(each) for each in known if each is not None), None)
+
+    @property
+    def has_baseline(self) -> bool:
+        return (self.store.folder / BASELINE).exists()
+
+    def baseline(self, name: str | None = None) -> Answers | None:
+        """The baseline; or, failing that, the stored table of this `name`."""
+        name = BASELINE if self.has_baseline else name
+        return None if name is None else Answers(self.store.read_table(name), self.settings)

@@ -4,6 +4,7 @@
 
 import dataclasses
 import math
+import re
 import secrets
 import tomllib
 from dataclasses import dataclass, field
@@ -14,12 +15,17 @@ import tomli_w
 
 from abm.core.allocation import Allocation, Capacity, Direct, Threshold
 from abm.errors import InputError, require_between, require_count, unknown
+from abm.learning.learner import require_positive
 from abm.tables import header
 from abm.tables.numerals import require_mark
+from abm.tables.text import cell_text
 
-FORMAT = 1
+FORMAT, READABLE = 2, (1, 2)
 FILE = "study.toml"
-CHANGEABLE = ("id", "decimal", "capacity", "learner")
+CHANGEABLE = (
+    *("id", "decimal", "capacity", "late", "control", "arms", "waves", "wave_size", "worthwhile"),
+    *("constraints", "max_offer", "max_step", "keep_signs", "keep_offers", "learner"),
+)
 """The rest give earlier waves their meaning, so they are fixed once there is one."""
 
 
@@ -36,7 +42,13 @@ class Settings:
 
     id: str = _setting("the column that names each person", str, "id")
     features: list[str] = _setting("the columns that people report", list)
+    categories: dict[str, list[str]] | None = _setting(
+        "the values of each feature that is text; the first has no weight of its own", dict
+    )
+    missing: list[str] | None = _setting("the features that may be left blank", list)
+    group: str | None = _setting("the column with each person's group", str)
     outcome: str = _setting("the column with what happened", str)
+    late: bool | None = _setting("whether outcomes come later than reports", bool)
     objective: str = _setting(
         "maximised: squared-error (negated), revenue, column:NAME or file.py:function",
         str,
@@ -46,6 +58,7 @@ class Settings:
     treatment: str | None = _setting("the column with what each person got", str)
     score: str | None = _setting("the column with each person's score, noise included", str)
     rule: str | None = _setting("score(report, params), in place of a linear rule", str)
+    parameters: list[str] | None = _setting("the names of that rule's parameters", list)
     intercept: bool = _setting("whether the rule has one", bool)
     start: list[float] = _setting("the starting rule: any intercept, then the weights", list)
     low: Any = _setting("lower bounds on the parameters", _NUMBERS)
@@ -58,6 +71,20 @@ class Settings:
     allocation: str | None = _setting("file.py:name of an allocation of your own", str)
     cutoff: float | None = _setting("the cutoff that people expect in the first wave", _NUMBER)
     noise: float | None = _setting("the standard deviation of noise added to scores", _NUMBER)
+    control: float | None = _setting("the share of a wave that keeps the starting rule", _NUMBER)
+    arms: int | None = _setting("the most distinct rules in a wave", int)
+    waves: int | None = _setting("the number of waves that are planned", int)
+    wave_size: int | None = _setting("the people expected in a wave without a roster", int)
+    worthwhile: float | None = _setting("the least gain a person that is worth having", _NUMBER)
+    constraints: list[str] | None = _setting("the limits that every wave is to keep", list)
+    max_offer: float | None = _setting(
+        "how far an offer may move scores, in standard deviations", _NUMBER
+    )
+    max_step: float | None = _setting(
+        "how far the published rule may move scores at a time, in standard deviations", _NUMBER
+    )
+    keep_signs: bool | None = _setting("whether offers keep the sign of each clear weight", bool)
+    keep_offers: bool | None = _setting("whether people who return keep their first offer", bool)
     decimal: str | None = _setting("the decimal mark, for files that leave it open", str)
     seed: int = _setting("of the random offers", int, 0)
     learner: dict[str, Any] = _setting("its name, and its settings", dict)
@@ -79,23 +106,29 @@ class Settings:
                         raise InputError(f"{name} must hold numbers; got {item!r}.")
         if found.get("objective", "").startswith("column:"):
             found.setdefault("outcome", found["objective"].removeprefix("column:"))
+        if len(found.get("start", ())) == 1 and "capacity" not in found:
+            found.setdefault("features", [])  # one price or wage for everybody
         for name in ("features", "outcome"):
-            if not found.get(name):
+            if found.get(name, "") == "":
                 raise InputError(f"A study needs {name}: {fields[name]['about']}.")
         competing = "capacity" in found
         bounded = "low" in found or "high" in found
         found.setdefault("intercept", not competing and "rule" not in found)
-        found.setdefault("sphere", competing and not bounded and len(found["features"]) > 1)
         found["learner"] = {"name": "auto"} | found.get("learner", {})
         if competing or ("noise" in found and "threshold" in found):
             found.setdefault("treatment", "treatment")
         if found.get("noise"):
             found.setdefault("score", "score")
-        found["features"] = [header(name) for name in found["features"]]
-        for name in found.keys() & {"id", "outcome", "treatment", "score"}:
+        for name in found.keys() & {"features", "missing"}:
+            found[name] = [header(column) for column in found[name]]
+        for name in found.keys() & {"id", "outcome", "treatment", "score", "group"}:
             found[name] = header(found[name])
+        if "categories" in found:
+            found["categories"] = dict(map(_category, found["categories"].items()))
+        found.setdefault("sphere", competing and not bounded and len(cls(**found).inputs) > 1)
         settings = cls(**found)
         settings._check()
+        settings._check_design()
         return settings
 
     def _check(self) -> None:
@@ -114,7 +147,27 @@ class Settings:
         for column in roles:
             if column is not None and (not column or roles.count(column) > 1):
                 raise InputError(f"The column '{column}' cannot play two parts, or have no name.")
+        if self.group in roles[:1] + roles[1 + len(self.features) :] and self.group:
+            raise InputError(f"The column '{self.group}' cannot play two parts.")
+        for name in (*(self.categories or ()), *(self.missing or ())):
+            if name not in self.features:
+                raise unknown("feature", name, self.features)
+        for name in self.inputs:
+            if self.inputs.count(name) > 1:
+                raise InputError(f"Two weights would be named '{name}': rename a column or value.")
         _ = self.built_in_allocation  # checks its numbers
+
+    def _check_design(self) -> None:
+        for name in ("arms", "waves", "wave_size"):
+            if getattr(self, name) is not None:
+                require_count(name, getattr(self, name))
+        for name in ("max_offer", "max_step"):
+            if getattr(self, name) is not None:
+                require_positive(name, getattr(self, name))
+        require_between("worthwhile", self.worthwhile or 0, 0)
+        require_between("control", self.control or 0, 0, 0.9)
+        if self.control and self.arms == 1:
+            raise InputError("A control group is a second rule: raise arms, or set control = 0.")
 
     @property
     def built_in_allocation(self) -> Allocation:
@@ -127,6 +180,17 @@ class Settings:
         return Direct(-math.inf if low is None else low, math.inf if high is None else high)
 
     @property
+    def inputs(self) -> list[str]:
+        """What the rule weighs: the features, with an indicator for each value of a category but
+        the first, and for each feature that may be blank."""
+        names = []
+        for name in self.features:
+            values = (self.categories or {}).get(name)
+            names += [indicator(name, value) for value in values[1:]] if values else [name]
+            names += [indicator(name, "missing")] * (name in (self.missing or ()))
+        return names
+
+    @property
     def result(self) -> str:
         """The column that a learner gets as the outcome: the objective's own, if it has one."""
         kind, _, name = self.objective.partition(":")
@@ -134,7 +198,7 @@ class Settings:
 
     @property
     def measured(self) -> list[str]:
-        """The numeric columns of a results file."""
+        """The columns that a wave's results must have in the end."""
         return [name for name in (*self.features, self.result, self.treatment, self.score) if name]
 
     @property
@@ -144,7 +208,7 @@ class Settings:
 
     def spare(self, name: str) -> str | None:
         """`name`, unless a setting gives that column another part."""
-        return None if name in (self.id, self.outcome, *self.measured) else name
+        return None if name in (self.id, self.group, self.outcome, *self.measured) else name
 
     def fixed(self) -> dict[str, str]:
         """The settings that cannot change, as text to compare."""
@@ -193,18 +257,32 @@ def allocation_settings(allocation: Allocation) -> dict[str, float] | None:
     return {setting: value for setting, value in values.items() if math.isfinite(value)}
 
 
+def indicator(feature: str, value: str) -> str:
+    """The name of the weight that people get whose `feature` has this `value`."""
+    return feature + "_" + re.sub(r"[\s=-]+", "_", header(value))
+
+
+def _category(entry: tuple[str, Any]) -> tuple[str, list[str]]:
+    name, values = entry
+    if not isinstance(values, list) or len({header(v) for v in values}) < max(len(values), 2):
+        raise InputError(f"The category '{name}' needs two or more distinct values; got {values}.")
+    return header(name), [cell_text(value).strip() for value in values]
+
+
 def new_seed() -> int:
     """A seed that no other study has, lest two give the same people the same offers."""
     return secrets.randbits(48)
 
 
 def require_format(found: object) -> None:
-    if found != FORMAT:
-        raise InputError(f"its format is {found}, and this version reads format {FORMAT}.")
+    if found not in READABLE:
+        raise InputError(f"its format is {found}, and this version reads formats up to {FORMAT}.")
 
 
 def _inline(value: Any) -> str:
     """tomli-w would give each item of a list its own line."""
     if isinstance(value, list):
         return f"[{', '.join(map(_inline, value))}]"
+    if isinstance(value, dict):
+        return "{ " + ", ".join(f"{_inline(k)} = {_inline(v)}" for k, v in value.items()) + " }"
     return tomli_w.dumps({"x": value}).removeprefix("x = ").strip()

@@ -4,7 +4,8 @@ lists them, is the one step that changes the study."""
 import itertools
 import json
 import math
-from collections.abc import Iterator
+import shutil
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -16,13 +17,17 @@ from filelock import FileLock, Timeout
 from abm._io.files import atomically
 from abm.errors import InputError
 from abm.study.settings import FORMAT, require_format
+from abm.tables import write_csv
 
 STATE, BASELINE = "state.json", "baseline.parquet"
 
 
 class Store:
+    """Nothing is written until `flush`, so a command that is refused leaves no file behind."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        self._unwritten: dict[str, Callable[[Path], object]] = {}
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -38,24 +43,35 @@ class Store:
 
     def fresh(self, wave: int, stem: str, *suffixes: str) -> str:
         """A name in a wave's folder that no file has yet, with any of `suffixes`."""
-        (self.folder / f"wave-{wave}").mkdir(exist_ok=True)
         names = (f"wave-{wave}/{stem}" + f"-{n}" * (n > 1) for n in itertools.count(1))
         return next(n for n in names if not any((self.folder / (n + s)).exists() for s in suffixes))
 
     def write(self, name: str, data: dict[str, Any]) -> None:
         text = json.dumps(encode({"format": FORMAT} | data), indent=1, allow_nan=False)
-        with atomically(self.folder / name) as draft:
-            draft.write_text(text, encoding="utf-8")
+        self._unwritten[name] = lambda draft: draft.write_text(text, encoding="utf-8")
 
     def read(self, name: str, entry: str | None = None) -> Any:
         with self._intact(name) as path:
             data = json.loads(path.read_text(encoding="utf-8"), object_hook=decode)
-            require_format(data.pop("format", None))
+            require_format(data.get("format"))
             return data[entry] if entry else data
 
     def write_table(self, name: str, table: pd.DataFrame) -> None:
-        with atomically(self.folder / name) as draft:
-            table.to_parquet(draft, use_dictionary=False)
+        self._unwritten[name] = lambda draft: table.to_parquet(draft, use_dictionary=False)
+
+    def write_csv(self, name: str, table: pd.DataFrame) -> None:
+        self._unwritten[name] = lambda draft: write_csv(table, draft)
+
+    def copy(self, name: str, source: Path) -> None:
+        self._unwritten[name] = lambda draft: shutil.copyfile(source, draft)
+
+    def flush(self) -> None:
+        """Write what was asked for, in that order."""
+        for name, write in self._unwritten.items():
+            (self.folder / name).parent.mkdir(exist_ok=True)
+            with atomically(self.folder / name) as draft:
+                write(draft)
+        self._unwritten.clear()
 
     def read_table(self, name: str, *needed: str) -> pd.DataFrame:
         with self._intact(name) as path:

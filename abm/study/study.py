@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,16 +10,19 @@ import numpy as np
 import pandas as pd
 
 from abm._numerics.blocks import computing
-from abm.core.offer import Offer
-from abm.errors import InputError, RunError, require_count
-from abm.study import creation, offers, people, waves
-from abm.study.estimates import mean_and_error
-from abm.study.records import Assignment, Evaluation, History, Wave
-from abm.study.repeats import Candidate
+from abm.errors import InputError
+from abm.study import assigning, creation, evaluating, people, updating
+from abm.study.desk import Desk
+from abm.study.history import History
+from abm.study.offers import rule_columns
+from abm.study.preview import preview
+from abm.study.records import Assignment, Evaluation, Wave
 from abm.study.session import Session
 from abm.study.settings import Settings
-from abm.study.store import BASELINE, Store
-from abm.tables import Source
+from abm.study.store import Store
+from abm.study.summaries import tabulated
+from abm.study.verdict import Verdict, judge
+from abm.tables import Source, labels
 
 
 class Study:
@@ -41,6 +45,7 @@ class Study:
     def __init__(self, folder: str | Path = ".") -> None:
         self.folder = Path(folder)
         Settings.read(self.folder)
+        self._desk = Desk(self.folder)
 
     @classmethod
     def init(
@@ -51,7 +56,7 @@ class Study:
         Args:
             folder: Where to keep it. An existing study is never overwritten.
             baseline: A table from before anybody had a reason to manipulate. Without a `start`,
-                the starting rule is fitted on it.
+                the starting rule is fitted on it. With one, recent people's features are enough.
             **settings: Those of `study.toml`, which `docs/studies.md` lists. `features` and
                 `outcome` are needed. `learner` is a name or an instance. An objective, rule or
                 allocation of your own is `"file.py:name"`. Without a `seed`, the study draws one.
@@ -74,7 +79,7 @@ class Study:
 
     @property
     def history(self) -> History:
-        """The baseline's fit, the waves, the assignment that waits, and the evaluations."""
+        """The baseline's fit, each wave's offers and results, and the evaluations."""
         return History.load(Store(self.folder))
 
     @property
@@ -83,44 +88,153 @@ class Study:
         now = Session(self.folder)
         return pd.Series(now.rule(), list(now.policy.names), name="rule")
 
-    def assign(self, roster: Source, out: str | Path | None = None) -> Path:
-        """Write each person's rule for the next wave, as CSV. Asking again gives the same file.
+    def assign(
+        self,
+        roster: Source | None = None,
+        out: str | Path | None = None,
+        *,
+        new: bool = False,
+        hold: bool = False,
+    ) -> Path:
+        """Send out the next wave, whether or not earlier ones still wait.
+
+        With a roster it writes each person's rule, and asking again gives the same file until the
+        wave has results. Without one it writes a table of arms, and `offer` answers each arrival.
 
         Args:
             roster: A table with each person's id.
-            out: Where to put a copy of the offers.
+            out: Where to put a copy of the file.
+            new: Begin another wave, though the latest has some of these people and no results.
+            hold: Try no variations, but test the present rule against the start, on half the people
+                each.
 
         Returns:
-            The path of the offers.
+            The path of the CSV file.
 
         Example:
             study = abm.Study.init("trial", features=["x"], outcome="y", start=[0, 1])
             pd.read_csv(study.assign(pd.DataFrame({"id": range(100)})))
         """
-        with self._changing() as now:
-            return waves.assign(now, roster, None if out is None else Path(out))
+        with self._changing(on_arrival=roster is None) as now:
+            return assigning.assign(now, roster, None if out is None else Path(out), new, hold)
+
+    def preview(self, roster: Source | None = None, *, hold: bool = False) -> pd.DataFrame:
+        """What the offers of the next wave would do to the latest people. Nothing goes out.
+
+        Args:
+            roster: As for `assign`.
+            hold: As for `assign`.
+
+        Returns:
+            A row for each arm, as `effects` gives it.
+
+        Example:
+            recent = pd.DataFrame({"x": np.random.default_rng(0).normal(size=200)})
+            abm.Study.init(
+                "trial", features=["x"], outcome="y", start=[0, 1], threshold=0, baseline=recent
+            ).preview()
+        """
+        with computing():
+            now = Session(self.folder, on_arrival=roster is None)
+            table = None if roster is None else people.read(roster, now.settings)
+            handout, teacher = assigning.prepare(now, table, hold)
+            return preview(now, handout, teacher.first_reports)
+
+    def effects(self, wave: int | None = None) -> pd.DataFrame:
+        """What the offers of a wave that has gone out would do to the latest people's reports.
+
+        Args:
+            wave: By default, the latest.
+
+        Returns:
+            A row for each arm, with its `share` of the people and its rule. `score_shift` is how
+            far it moves scores from the published rule's, in standard deviations. Then comes the
+            mean `treatment`; or the share `approved`, and the share whose decision is `changed`.
+            If people aim at the threshold, `approved_if_aiming` counts them as doing so again.
+
+        Example:
+            study = abm.Study.init("trial", features=["x"], outcome="y", start=[0, 1])
+            study.assign(pd.DataFrame({"id": range(100), "x": np.linspace(-1, 1, 100)}))
+            study.effects()
+        """
+        with computing():
+            now = Session(self.folder)
+            return preview(now, now.handout(now.issued(wave)))
+
+    def offer(self, person: object, wave: int | None = None) -> dict[str, Any]:
+        """One person's offer, at once. It is the same each time, and in any process.
+
+        Args:
+            person: Their id.
+            wave: By default the latest, even if another process has just sent it out.
+
+        Returns:
+            Their row of an offers file.
+
+        Example:
+            study = abm.Study.init("trial", features=["x"], outcome="y", start=[0, 1])
+            study.assign()
+            study.offer("A-1041")["offer_x"]
+        """
+        return self._desk.offer(person, wave)
+
+    def offers(self, arrivals: Source, wave: int | None = None) -> pd.DataFrame:
+        """Many people's offers, as `offer` gives them.
+
+        Args:
+            arrivals: A table with each person's id.
+            wave: By default, the latest.
+
+        Returns:
+            An offers file's rows, in the table's order.
+
+        Example:
+            study = abm.Study.init("trial", features=["x"], outcome="y", start=[0, 1])
+            study.assign()
+            study.offers(pd.DataFrame({"id": ["A-1041", "A-1042"]}))
+        """
+        now = Session(self.folder)
+        handout, name = now.handout(now.issued(wave)), now.settings.id
+        table = people.read(arrivals, now.settings)
+        ids = labels(table, name)
+        if handout.everybody is None:
+            return handout.offers(name, ids, handout.on_arrival(ids))
+        if handout.roster is None:
+            raise InputError(f"Wave {handout.assignment.wave} was imported without ids.")
+        placed = handout.everybody.take(people.positions(table, name, handout.roster))
+        return handout.offers(name, ids, placed)
 
     def update(
         self,
         results: Source,
         *,
+        wave: int | None = None,
+        final: bool | None = None,
+        correct: bool = False,
         perturbation: float | Sequence[float] | None = None,
         relative: float | None = None,
         same_answers: bool = False,
     ) -> Wave:
-        """Learn from a wave's results.
+        """Take in results, and learn from each wave that they complete.
 
-        With no wave waiting, the offers are imported from the results' own columns.
+        They may be of several waves, in part, or corrections. Offers that were randomised elsewhere
+        are imported from the results' own columns.
 
         Args:
-            results: A table with each person's id, reported features and outcome.
+            results: A table with each person's id, and their reported features, their outcome or
+                both. An outcome may be blank, "pending" or "dropped".
+            wave: The wave that they are all of, if neither a column `wave` nor the ids say.
+            final: True if whatever these waves still lack will never be known, and False if more is
+                to come. By default the study tells which, or asks.
+            correct: Vouches that they are corrections, though they change much of a wave.
             perturbation: For imported columns of signs: how far a sign moved each parameter.
             relative: Or that distance as a share of each parameter's value.
             same_answers: Vouches that the results are new, though they repeat an earlier wave's.
                 Otherwise a copy is refused.
 
         Returns:
-            The wave, with its gradient, standard errors and next rule.
+            The wave, with its gradient, standard errors and next rule once it is `complete`. Of
+            several it is the latest that is complete, or else the latest; `status` has them all.
 
         Example:
             study = abm.Study.init(
@@ -131,11 +245,41 @@ class Study:
             study.update(results, perturbation=0.1).table()
         """
         sizes = None if perturbation is None else np.asarray(perturbation, dtype=float)
+        options = updating.Options(wave, final, correct, same_answers, sizes, relative)
         with self._changing() as now:
-            try:
-                return waves.update(now, results, sizes, relative, same_answers)
-            except RunError as error:
-                raise RunError(f"Wave {now.wave} was not applied: {error}") from error
+            waves = updating.update(now, results, options)
+        return max(waves, key=lambda each: (each.complete, each.wave))
+
+    def close(self, wave: int) -> Wave:
+        """Learn from a wave that waits, taking whatever is not known of it for dropout.
+
+        Args:
+            wave: Its number.
+
+        Returns:
+            The complete wave.
+
+        Example:
+            study = abm.Study.init("trial", features=["x"], outcome="y", start=[0, 1], late=True)
+            people = pd.DataFrame(np.random.default_rng(0).normal(size=(99, 2)), columns=["x", "y"])
+            study.assign(pd.DataFrame({"id": range(100)}))
+            study.update(people.assign(id=range(99)))  # it waits for the last person
+            study.close(1)
+        """
+        with self._changing() as now:
+            return updating.close(now, wave)
+
+    def verdict(self) -> Verdict:
+        """Is the rule better than the start, by how much, and should the study go on?
+
+        Returns:
+            The `finding` and the `advice`, with the `gain` a person and its interval from `low` to
+            `high`. It prints as a few sentences.
+
+        Example:
+            print(abm.Study.init("trial", features=["x"], outcome="y", start=[0, 1]).verdict())
+        """
+        return judge(self._session())
 
     def evaluate(
         self, data: Source, after: int | None = None, *, same_answers: bool = False
@@ -157,57 +301,61 @@ class Study:
             study.evaluate(pd.DataFrame({"x": [1, 2, 3], "y": [1.5, 2, 2]})).objective
         """
         with self._changing() as now:
-            history, settings = now.history, now.settings
-            after = len(history.waves) if after is None else after
-            require_count("after", after, least=0)
-            if after >= now.wave:
-                raise InputError(
-                    f"There is no rule after wave {after}: {now.wave - 1} are applied."
-                )
-            table = people.read(data, settings, *settings.measured, *offers.headers(now.policy))
-            if settings.id in table:
-                people.ids(table, settings.id)
-            answers = people.Answers.of(table, settings, now.design.allocation)
-            offer = Offer(now.rule(after))
-            digest, no_draws = answers.digest(), np.empty((0, len(table)), np.int8)
-            seen = answers.observe(now.design.problem(len(table)), offer)
-            if not same_answers:
-                _refuse_used(now, Candidate(answers, no_draws, seen.conflicts), digest, after)
-            offers.check_returned(table, offers.as_columns(offer, no_draws, now.policy))
-            answers.require_outcomes(seen)
-            batch = seen.batch
-            found = Evaluation(
-                table.attrs["source"],
-                after,
-                offer.params.tolist(),
-                *mean_and_error(batch.value),
-                len(batch),
-                len(table) - len(batch),
-                digest,
-                seen.conflicts,
-            )
-            others = [e for e in history.evaluations if (e.digest, e.rule) != (digest, found.rule)]
-            history.evaluations = [*others, found]
-            history.commit(now.store)
-            return found
+            return evaluating.evaluate(now, data, after, same_answers)
 
-    def status(self) -> pd.DataFrame:
-        """The waves so far.
+    def data(self, *, waiting: bool = False) -> pd.DataFrame:
+        """The people whose outcome is known, or is not needed since they were refused.
+
+        Args:
+            waiting: Whether to add those of waves that are not complete. Outcomes that come early
+                are seldom like the rest.
 
         Returns:
-            A row for each wave: who answered, the objective, the gradient and the next rule.
+            A row for each, with the id, `wave`, `offer_<parameter>`, `arm`, the features,
+            `treatment` and the outcome.
+
+        Example:
+            study = abm.Study.init("trial", features=["x"], outcome="y", start=[0, 1])
+            people = pd.DataFrame(np.random.default_rng(0).normal(size=(99, 2)), columns=["x", "y"])
+            study.assign(pd.DataFrame({"id": range(99)}))
+            study.update(people.assign(id=range(99)))
+            study.data()
+        """
+        now = Session(self.folder)
+        waves = [n for n, wave in sorted(now.history.results.items()) if wave.complete or waiting]
+        with computing():
+            tables = [now.cohort(wave).data() for wave in waves]
+        if tables:
+            return pd.concat(tables, ignore_index=True)
+        names = ["wave", *rule_columns(now.policy), *now.settings.features, "treatment"]
+        return pd.DataFrame(columns=[*names, now.settings.result])
+
+    def status(self) -> pd.DataFrame:
+        """The waves that have any results.
+
+        Returns:
+            A row for each: who answered, the objective, the gradient, the next rule, whether it is
+            `complete`, how many are `pending`, and each statistic that has a constraint.
 
         Example:
             abm.Study.init("trial", features=["x"], outcome="y", start=[0, 1]).status()
         """
         names = ["wave", "people", "answered", "objective", "objective_se", "p_value", "dropout_p"]
-        names += ["gradient", "gradient_se", "rule", "next_rule"]
-        rows = [[getattr(wave, name) for name in names] for wave in self.history.waves]
-        return pd.DataFrame(rows, columns=names).set_index("wave")
+        names += ["gradient", "gradient_se", "rule", "next_rule", "complete", "pending"]
+        rows = [
+            {name: getattr(wave, name) for name in names}
+            | {
+                name + suffix: value
+                for name, found in wave.statistics.items()
+                for suffix, value in zip(("", "_se"), found, strict=True)
+            }
+            for _, wave in sorted(self.history.results.items())
+        ]
+        return pd.DataFrame(rows, columns=None if rows else names).set_index("wave")
 
     def undo(self) -> Wave | Assignment:
-        """Take back the last step, and keep its files: offers that wait for results, or else the
-        last wave's results. That wave's offers then wait again, for corrected ones.
+        """Take back the last step, and keep its files: a wave's offers, or all that one file of
+        results brought.
 
         Returns:
             What was taken back.
@@ -238,31 +386,21 @@ class Study:
         """
         from abm.study.report import page  # matplotlib is slow to import
 
-        return page(Session(self.folder)).write(out or self.folder / "report.html")
+        return page(self._session()).write(out or self.folder / "report.html")
 
     def __repr__(self) -> str:
         return f"Study('{self.folder}')"
 
+    def _session(self, on_arrival: bool = False) -> Session:
+        """With the tables that waves of an earlier format were stored without."""
+        now = Session(self.folder, on_arrival)
+        for number, wave in now.history.results.items():
+            if wave.complete and not wave.samples:
+                with computing():
+                    now.history.results[number] = replace(wave, **tabulated(now.cohort(number), True))
+        return now
+
     @contextmanager
-    def _changing(self) -> Iterator[Session]:
+    def _changing(self, on_arrival: bool = False) -> Iterator[Session]:
         with Store(self.folder).locked(), computing():
-            yield Session(self.folder)
-
-
-def _refuse_used(now: Session, data: Candidate, digest: str, after: int) -> None:
-    """Refuse to score the rule that stood `after` so many waves on data that it was learnt from."""
-    source = data.answers.table.attrs["source"]
-    advice = (
-        "Evaluate it on other people; or, if these answers really are new, pass --same-answers."
-    )
-    if now.history.baseline:
-        baseline = now.store.read_table(BASELINE)
-        if data.answers.repeat(baseline) or data.copies(baseline):
-            raise InputError(
-                f"{source} is the baseline, on which the starting rule was fitted. {advice}"
-            )
-    for wave in now.history.waves[:after]:
-        if wave.digest == digest or data.copies(now.results(wave), wave.conflicts):
-            raise InputError(
-                f"{source} is wave {wave.wave}, from which this rule was learnt. {advice}"
-            )
+            yield self._session(on_arrival)

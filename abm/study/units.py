@@ -1,7 +1,7 @@
 """Default sizes that are chosen without knowing the features' units, checked against real reports.
 
-The papers' learners perturb and step in the parameters' own units, and `auto` begins with a share
-of each parameter. Either can move scores without limit when a feature is an income or a year.
+The papers' learners perturb and step in the parameters' own units, which can move scores without
+limit when a feature is an income or a year.
 """
 
 import math
@@ -15,8 +15,7 @@ from abm.core.batch import Batch
 from abm.core.offer import Offer
 from abm.core.policy import Linear, Policy
 from abm.errors import RunError
-from abm.learning import Auto, Learner
-from abm.learning.learner import State
+from abm.learning import Learner
 from abm.learning.preconditioner import score_unit
 from abm.learning.steps import Stepping
 
@@ -27,10 +26,8 @@ LOPSIDED = 100
 """An intercept so many times a weight suggests a feature that is large, or far from zero."""
 
 
-def sizes_are_guessed(learner: Learner, state: State, given: dict[str, Any]) -> bool:
-    """Whether the next perturbations rest neither on reports nor on the settings `given`."""
-    if isinstance(learner, Auto):
-        return learner.is_guessing(state)
+def sizes_are_guessed(learner: Learner, given: dict[str, Any]) -> bool:
+    """Whether the perturbations rest neither on reports nor on the settings `given`."""
     return isinstance(learner, Stepping) and "perturbation" not in given
 
 
@@ -43,37 +40,44 @@ def near_published(
         return offer
     if reports is None:
         return Offer(offer.params, cutoff=offer.cutoff) if _looks_risky(offer, policy) else offer
-    jacobian = policy.jacobian(reports, offer.params)
-    changes = policy.feasible.tangent(offer.params, offer.spread).T @ jacobian
-    if offer.cutoff_spread is not None and "cutoff_perturbation" not in given:
-        changes -= offer.cutoff_spread[:, None]
-    widths = np.sqrt((changes**2).mean(axis=1) * np.square(offer.levels).mean())
-    widths /= _score_spread(policy, reports, offer.params)
+    sized = replace(offer, cutoff_spread=None) if "cutoff_perturbation" in given else offer
+    widths = np.sqrt(score_moments(sized, policy, reports).diagonal())
+    widths *= np.sqrt(np.square(offer.levels).mean())
     if math.hypot(*widths) <= TOO_WIDE:
         return offer
     each = NARROWED / math.sqrt(offer.directions)
-    shares = each / np.maximum(widths, each)
+    return narrowed(offer, each / np.maximum(widths, each))
+
+
+def narrowed(offer: Offer, shares: Array) -> Offer:
+    """`offer`, with each direction cut to its one of `shares`."""
+    assert offer.spread is not None
     shifts = None if offer.cutoff_spread is None else offer.cutoff_spread * shares
     return replace(offer, spread=offer.spread * shares, cutoff_spread=shifts)
 
 
-def explanation(offer: Offer) -> str:
-    """What to tell a user of an `offer` that `near_published` has changed."""
-    if offer.directions:
-        return "The learner's default perturbations were narrowed, to stay near the rule's scores."
-    return (
-        "Everybody gets the published rule, since no reports show yet how far it is safe to perturb"
-        " it. A baseline, or the features in the roster, would save this wave."
-    )
+def score_moments(offer: Offer, policy: Policy, reports: Array) -> Array:
+    """M such that the draws z move the scores of `reports` by √(zᵀMz) standard deviations."""
+    assert offer.spread is not None
+    jacobian = policy.jacobian(reports, offer.params)
+    changes = policy.feasible.tangent(offer.params, offer.spread).T @ jacobian
+    if offer.cutoff_spread is not None:
+        changes -= offer.cutoff_spread[:, None]
+    spread = score_spread(policy, reports, offer.params)
+    return changes @ changes.T / (reports.shape[1] * spread**2)
+
+
+def distance(policy: Policy, reports: Array, old: Array, new: Array) -> float:
+    """The root mean square change in the scores of `reports`, in their standard deviations."""
+    change = policy.score(reports, new[:, None]) - policy.score(reports, old[:, None])
+    return float(np.sqrt(np.mean(change**2)) / score_spread(policy, reports, old))
 
 
 def require_modest_step(batch: Batch, new: Array, learner: Learner, given: dict[str, Any]) -> None:
     """Refuse a default step that leaps far beyond the scores that the wave has tried."""
     if not isinstance(learner, Stepping) or "step" in given:
         return
-    policy, reports, old = batch.problem.policy, batch.reports, batch.offer.params
-    change = policy.score(reports, new[:, None]) - policy.score(reports, old[:, None])
-    length = np.sqrt(np.mean(change**2)) / _score_spread(policy, reports, old)
+    length = distance(batch.problem.policy, batch.participants.reports, batch.offer.params, new)
     if length > TOO_LONG:
         raise RunError(
             f"the default step would move scores by {length:,.0f} standard deviations, as it does"
@@ -82,7 +86,7 @@ def require_modest_step(batch: Batch, new: Array, learner: Learner, given: dict[
         )
 
 
-def _score_spread(policy: Policy, reports: Array, params: Array) -> float:
+def score_spread(policy: Policy, reports: Array, params: Array) -> float:
     """The starting rule's counts too, or a weight that passes zero would leave no scale."""
     spread = max(
         score_unit(policy.score(reports, rule[:, None])) for rule in (params, policy.start)

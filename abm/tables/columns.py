@@ -1,6 +1,7 @@
 """Taking columns out of a table that `read_table` made. A refusal names the row and the column."""
 
 import difflib
+from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
@@ -84,6 +85,21 @@ def place(table: pd.DataFrame, position: int, name: str) -> str:
     """
     row = table.index[position] if table.index.name == "row" else position + 1
     return f"{_source(table)}, row {row}, column '{name}'"
+
+
+def require_columns(table: pd.DataFrame, names: Iterable[str]) -> None:
+    """Refuse a table that lacks a column, and suggest the one that may be meant.
+
+    Args:
+        table: As `read_table` gives it.
+        names: The columns that it must have.
+
+    Example:
+        table = abm.tables.read_table(pd.DataFrame({"ID": [1], "Income": [10]}))
+        abm.tables.require_columns(table, ["id", "income"])
+    """
+    for name in names:
+        _column(table, name)
 
 
 def _source(table: pd.DataFrame) -> str:

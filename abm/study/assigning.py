@@ -1,0 +1,194 @@
+"""A wave's offers go out: to a roster, or to whoever arrives."""
+
+import filecmp
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from abm._io.files import atomically
+from abm._numerics.streams import Keyed, key
+from abm.core.offer import Offer
+from abm.errors import InputError
+from abm.study import arms, guards, people
+from abm.study.answers import Answers
+from abm.study.handout import Handout, Placed
+from abm.study.offers import rule_columns
+from abm.study.records import Assignment
+from abm.study.session import Session
+from abm.study.teaching import Teacher
+from abm.tables import Source, write_csv
+
+HELD_CONTROL = 0.5
+"""A wave that only tests one rule against the start learns most from an even split."""
+
+
+def assign(now: Session, roster: Source | None, out: Path | None, new: bool, hold: bool) -> Path:
+    table = None if roster is None else people.read(roster, now.settings)
+    handout = _asked_before(now, table, new)
+    if handout is not None:
+        path = now.store.folder / f"{handout.assignment.files}.csv"
+        if not path.exists():  # it is the user's once it exists, and may hold results by now
+            write_csv(_offers_file(now, handout), path)
+        return _hand_over(path, out)
+
+    handout, teacher = prepare(now, table, hold)
+    files = handout.assignment.files
+    if teacher.first_reports:
+        now.store.write_table(f"{files}-reports.parquet", teacher.first_reports.table)
+        now.history.learning = replace(teacher.learning, sample=f"{files}-reports.parquet")
+    handout.save(now.store, **({} if teacher.learning.state else teacher.save(f"{files}.json")))
+    if handout.kept is not None and table is None:
+        now.store.write_csv(f"{files}-kept.csv", handout.kept)
+    path = now.store.folder / f"{files}.csv"
+    path.parent.mkdir(exist_ok=True)
+    write_csv(_offers_file(now, handout), path)
+    try:
+        handed = _hand_over(path, out)
+    except (InputError, OSError):
+        path.unlink()
+        raise
+    now.history.assignments.append(handout.assignment)
+    now.history.commit(now.store)
+    return handed
+
+
+def prepare(now: Session, table: pd.DataFrame | None, hold: bool) -> tuple[Handout, Teacher]:
+    """The next wave, for the roster in `table` or for none. Nothing is written."""
+    settings, design, wave = now.settings, now.design, now.next_wave
+    ids = None if table is None else people.ids(table, settings.id)
+    size = now.expected_people() if ids is None else len(ids)
+    now.history.begin_step()
+    teacher, in_roster = Teacher(now), _features_in(now, table)
+    if not (now.has_baseline or teacher.learning.lessons or teacher.learning.sample):
+        teacher.first_reports = latest_people(now, in_roster)
+
+    if hold:
+        offer, note = Offer(_held_rule(now)), ""
+        control = 0.0 if settings.arms == 1 or design.allocation.competitive else HELD_CONTROL
+    else:
+        own, reports = teacher.planner(size).offer(), guards.whole(latest_people(now, in_roster))
+        offer, note = guards.guarded(own, design, now.policy, now.published(), reports)
+        # While the published rule is the start, there is nothing to compare with it.
+        control = 0.0 if np.array_equal(offer.params, now.policy.start) else design.control
+    kept = _kept_offers(now) if settings.keep_offers else None
+    stem = "arms" if ids is None else "offers"
+    assignment = Assignment(
+        wave,
+        size,
+        now.store.fresh(wave, stem, ".csv", ".parquet", ".json"),
+        settings.learner["name"],
+        note=note,
+        salt=f"w{wave}-{key(design.stream, 'arrivals', wave):014x}" if ids is None else "",
+        control=control,
+        held=hold,
+        kept=0 if kept is None else len(kept),
+        expected_cutoff=now.latest_cutoff() if offer.cutoff is None else float(offer.cutoff),
+    )
+    handout = Handout(assignment, offer, now.policy, design.allocation.competitive, kept, ids)
+    if table is not None:
+        source = Keyed.of(design.stream, wave, slice(0, size))
+        in_control = source.uniforms("control", 1)[0] < control
+        handout.everybody = Placed.of(offer.draw(source), in_control, handout.kept_rows(ids))
+        _require_enough(handout.everybody, table.attrs["source"])
+    elif handout.listed is None:
+        raise InputError(
+            f"'{assignment.learner}' makes {arms.count(offer):,} distinct rules, which is too many"
+            " for a table of arms. Give a roster, or use 'auto'."
+        )
+    return handout, teacher
+
+
+def latest_people(now: Session, in_roster: Answers | None = None) -> Answers | None:
+    """Real people's features: the latest wave's, else the baseline's, else the roster's."""
+    if wave := now.latest_reported():
+        return Answers(now.stored(wave), now.settings)
+    found = now.baseline(now.history.learning.sample) or in_roster
+    return found if guards.whole(found) is not None else None
+
+
+def _features_in(now: Session, table: pd.DataFrame | None) -> Answers | None:
+    """A roster's features, if it has them all in a form that the rule can read."""
+    features = now.settings.features
+    if table is None or not features or not set(features) <= set(table):
+        return None
+    try:
+        return Answers.of(table[features], now.settings, now.design.allocation)
+    except InputError:
+        return None
+
+
+def _asked_before(now: Session, table: pd.DataFrame | None, new: bool) -> Handout | None:
+    """The latest wave, if it went to this very roster and has no results yet."""
+    latest = now.history.unanswered
+    if latest is None or new:
+        return None
+    handout = now.handout(latest.wave)
+    shared = 0
+    if table is not None and handout.roster is not None:
+        ids = people.ids(table, now.settings.id)
+        shared = int((people.find(ids, handout.roster) >= 0).sum())
+        # Offers that were reopened give way to another roster's, or to another learner's.
+        superseded = latest.reopened and latest.learner != now.settings.learner["name"]
+        if shared == len(ids) == len(handout.roster) and not superseded:
+            return handout
+    if not latest.on_arrival and now.history.withdraw_reopened():
+        now.handouts.clear()
+    elif shared:
+        raise InputError(
+            f"Wave {latest.wave} was assigned to another roster with {shared:,} of these people,"
+            " and has no results yet. Withdraw it with `abm study undo`, or pass --new to send out"
+            " the next wave while it waits."
+        )
+    return None
+
+
+def _held_rule(now: Session) -> np.ndarray:
+    """A test goes on with the rule that it began with, though late outcomes move the learner."""
+    assignments = now.history.assignments
+    rule = now.published() if assignments and assignments[-1].held else now.rule()
+    if np.array_equal(rule, now.policy.start):
+        raise InputError("The rule is still the starting one, so there is nothing to test.")
+    return rule
+
+
+def _kept_offers(now: Session) -> pd.DataFrame | None:
+    """The first offer of everybody whom the study knows."""
+    tables = []
+    for each in now.history.assignments:
+        handout = now.handout(each.wave)
+        ids: pa.Array | None = handout.roster
+        placed = handout.everybody
+        if each.on_arrival and each.wave in now.history.results:
+            cohort = now.cohort(each.wave)
+            ids, placed = cohort.answers.ids, cohort.placed
+        if ids is not None and placed is not None:
+            tables.append(handout.offers("id", ids, placed)[["id", *rule_columns(now.policy)]])
+    return pd.concat(tables).drop_duplicates("id", ignore_index=True) if tables else None
+
+
+def _offers_file(now: Session, handout: Handout) -> pd.DataFrame:
+    if handout.everybody is None:
+        return handout.arms_table()
+    return handout.offers(now.settings.id, handout.roster, handout.everybody)
+
+
+def _hand_over(path: Path, out: Path | None) -> Path:
+    if out is None:
+        return path
+    if out.exists() and not filecmp.cmp(path, out, shallow=False):
+        raise InputError(f"'{out}' exists and holds something else, so it was left as it is.")
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with atomically(out) as draft:
+        shutil.copyfile(path, draft)
+    return out
+
+
+def _require_enough(placed: Placed, source: str) -> None:
+    count, least = int(placed.experimental.sum()), len(placed.draws) + 2
+    if count < least:
+        apart = "" if placed.experimental.all() else " for new offers"
+        raise InputError(f"{source} has {count} people{apart}, and a wave needs at least {least}.")

@@ -1,0 +1,135 @@
+"""Guard-rails on a wave's offers, whichever learner made them, tried on real people's reports."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from abm._numerics.arrays import Array
+from abm.core.offer import Offer
+from abm.core.policy import Linear, Policy
+from abm.errors import InputError
+from abm.learning import Auto
+from abm.study import arms, units
+from abm.study.answers import Answers
+from abm.study.design import Design
+
+CLEAR = 0.1
+"""A weight clearly has a sign if its feature moves scores by this many standard deviations."""
+LEFT = 0.1
+"""The share of such a weight that every offer leaves."""
+
+_UNSEEN = (
+    "Everybody gets the published rule, since no reports show yet how far it is safe to perturb it."
+    " A baseline, or the features in the roster, would save this wave. Give its reports to `abm"
+    " study update` before the next one, even if their outcomes are not known."
+)
+
+
+def whole(answers: Answers | None) -> Array | None:
+    """The reports of those who gave them all, if there are at least two."""
+    if answers is None:
+        return None
+    reports = answers.reports()
+    reports = reports[:, np.isfinite(reports).all(axis=0)]
+    return reports if reports.shape[1] > 1 else None
+
+
+def guarded(
+    offer: Offer, design: Design, policy: Policy, last: Array, reports: Array | None
+) -> tuple[Offer, str]:
+    """`offer` within the study's guard-rails, and what had to be changed. `last` is the rule that
+    was published last, and `reports` are the latest people's."""
+    given, learner, notes = design.settings, design.learner, []
+
+    def change(new: Offer, note: str) -> Offer:
+        if new is not offer:
+            notes.append(note if new.directions or not offer.directions else _UNSEEN)
+        return new
+
+    if isinstance(learner, Auto) and reports is None and not offer.directions:
+        return offer, _UNSEEN
+    if given.max_step and reports is not None:
+        rule = within_step(policy, reports, last, offer.params, given.max_step)
+        offer = change(_moved(offer, rule), "The rule's step was shortened to max_step.")
+    if units.sizes_are_guessed(learner, given.learner):
+        offer = change(
+            units.near_published(offer, policy, reports, given.learner),
+            "The learner's default perturbations were narrowed, to stay near the rule's scores.",
+        )
+    # A perturbation that was asked for stands, unless the signs were asked for too.
+    signs = "perturbation" not in given.learner if given.keep_signs is None else given.keep_signs
+    if signs and isinstance(policy, Linear) and (offer.directions or isinstance(learner, Auto)):
+        rule = _short_of_zero(policy, reports, last, offer.params)
+        offer = change(_moved(offer, rule), "The rule's step was shortened, to keep a sign.")
+        offer = change(
+            _keeping_signs(offer, policy, reports), "The offers were narrowed, to keep a sign."
+        )
+    if given.max_offer:
+        offer = change(
+            _within_width(offer, policy, reports, given.max_offer),
+            "The offers were narrowed to max_offer.",
+        )
+    if (allowed := design.guard_rails.get("arms")) and arms.count(offer) > allowed:
+        raise InputError(
+            f"'{given.learner['name']}' makes {arms.count(offer):,} distinct rules, and arms ="
+            f" {given.arms} leaves it {allowed}. Use 'auto', which takes the directions in turn."
+        )
+    return offer, " ".join(notes)
+
+
+def within_step(policy: Policy, reports: Array, old: Array, new: Array, most: float) -> Array:
+    """`new`, or the rule on the way to it that moves scores by the `most` that is allowed."""
+    # One pass is exact for a linear rule that is not kept on the sphere.
+    for _ in range(20):
+        length = units.distance(policy, reports, old, new)
+        if length <= most * (1 + 1e-9):
+            break
+        new = policy.project(old + (new - old) * most / length)
+    return new
+
+
+def _moved(offer: Offer, rule: Array) -> Offer:
+    return offer if rule is offer.params else replace(offer, params=rule)
+
+
+def _clear(policy: Linear, reports: Array | None, rule: Array) -> Array:
+    """Which parameters are weights with a clear sign, that their bounds would let change."""
+    clear = (rule != 0) & (policy.feasible.low < 0) & (policy.feasible.high > 0)
+    clear[: policy.has_intercept] = False
+    if reports is not None:
+        effects = np.abs(rule) * policy.jacobian(reports, rule).std(axis=1)
+        clear &= effects >= CLEAR * units.score_spread(policy, reports, rule)
+    return clear
+
+
+def _short_of_zero(policy: Linear, reports: Array | None, old: Array, new: Array) -> Array:
+    """A step that would reverse a clear weight goes only so far as to halve it."""
+    flips = _clear(policy, reports, old) & (old * new < 0)
+    if not flips.any():
+        return new
+    to_zero = (old[flips] / (old - new)[flips]).min()
+    return policy.project(old + (new - old) * to_zero / 2)
+
+
+def _keeping_signs(offer: Offer, policy: Linear, reports: Array | None) -> Offer:
+    if offer.spread is None:
+        return offer
+    clear = _clear(policy, reports, offer.params)
+    used = np.abs(offer.spread[clear]) / ((1 - LEFT) * np.abs(offer.params[clear, None]))
+    if not offer.one_at_a_time:  # somebody is moved along all the directions at once
+        used = np.where(used > 0, used.sum(axis=1, keepdims=True), 0)
+    excess = used.max(axis=0, initial=0) * max(offer.levels)
+    return units.narrowed(offer, 1 / np.maximum(excess, 1)) if excess.max() > 1 + 1e-9 else offer
+
+
+def _within_width(offer: Offer, policy: Policy, reports: Array | None, most: float) -> Offer:
+    if offer.spread is None:
+        return offer
+    if reports is None:
+        return Offer(offer.params, cutoff=offer.cutoff)
+    moments = units.score_moments(offer, policy, reports)
+    squares = moments.diagonal() if offer.one_at_a_time else np.abs(moments).sum()
+    widths = np.broadcast_to(np.sqrt(squares) * max(offer.levels), offer.directions)
+    if widths.max() <= most * (1 + 1e-9):
+        return offer
+    return units.narrowed(offer, most / np.maximum(widths, most))

@@ -1,0 +1,81 @@
+"""What a wave's offers would do to the latest people, if their reports stood still."""
+
+import numpy as np
+import pandas as pd
+
+from abm._numerics.arrays import Array
+from abm.core.clearing import BatchScores
+from abm.study import guards, units
+from abm.study.answers import Answers
+from abm.study.assigning import latest_people
+from abm.study.handout import Handout, Placed
+from abm.study.offers import rule_columns
+from abm.study.session import Session
+
+MOST_ARMS, MOST_PEOPLE = 32, 50_000
+"""Of more arms than these a random few are shown, and of more people an even sample is taken."""
+AT_CUTOFF = 0.005
+"""Somebody whose score is within so many standard deviations of the threshold has aimed at it."""
+
+
+def preview(now: Session, handout: Handout, in_roster: Answers | None = None) -> pd.DataFrame:
+    """A row for each arm. The figures are NaN while the study has seen nobody's reports."""
+    placed, shares = _shown(handout)
+    table = handout.frame(placed).assign(share=shares)
+    table = table[["arm", "share", *rule_columns(now.policy)]].astype({"arm": str})
+    reports, aimed = _latest(now, in_roster)
+    policy, allocation, offer = now.policy, now.design.allocation, handout.offer
+    names = ["score_shift", *(["approved", "changed"] if allocation.levels else ["treatment"])]
+    if reports is None:
+        return table.assign(**dict.fromkeys(names, np.nan)).set_index("arm")
+
+    def scores(rule: Array) -> Array:
+        return np.broadcast_to(policy.score(reports, rule[:, None]), reports.shape[1]).astype(float)
+
+    published, unit = scores(offer.params), units.score_spread(policy, reports, offer.params)
+    cleared = allocation.cleared(BatchScores(published, lottery=0)).public
+    usual, rows = allocation.assign(published, cleared), []
+    shifts = np.broadcast_to(offer.shifts(placed.draws), len(table))
+    for rule, shift in zip(handout.rules(placed).T, shifts, strict=True):
+        standing = scores(rule) - shift
+        given = allocation.assign(standing, cleared)
+        row = {"score_shift": np.sqrt(np.mean((standing - published) ** 2)) / unit}
+        if allocation.levels:
+            approved = given != allocation.levels[0]
+            row |= {"approved": approved.mean(), "changed": (given != usual).mean()}
+            if aimed is not None:
+                row["approved_if_aiming"] = (approved | aimed).mean()
+        else:
+            row["treatment"] = given.mean()
+        rows.append(row)
+    return table.join(pd.DataFrame(rows)).set_index("arm")
+
+
+def _shown(handout: Handout) -> tuple[Placed, Array]:
+    if handout.listed is not None:
+        placed, shares = handout.every_arm
+        if len(shares) <= MOST_ARMS or handout.offer.one_at_a_time:
+            return placed, shares
+    draws = np.random.default_rng(0).choice(
+        handout.offer.levels, (handout.offer.directions, MOST_ARMS)
+    )
+    return Placed.of(draws.astype(np.int8)), np.full(MOST_ARMS, np.nan)
+
+
+def _latest(now: Session, in_roster: Answers | None) -> tuple[Array | None, Array | None]:
+    """The latest reports; and who of those people stood right at their own threshold, if any did."""
+    allocation, wave = now.design.allocation, now.latest_reported()
+    if wave is None:
+        reports, aimed = guards.whole(latest_people(now, in_roster)), None
+    else:
+        seen = now.cohort(wave).seen
+        seen = seen.among(~seen.opted_out)
+        reports, aimed = seen.report, None
+        if allocation.levels and not allocation.competitive:
+            above = (seen.score - allocation.lowest_cutoff()) / seen.score.std()
+            aimed = (np.abs(above) < AT_CUTOFF) & ~seen.refused
+            aimed = aimed if aimed.mean() > 4 * AT_CUTOFF else None  # more than chance puts there
+    if reports is None:
+        return None, None
+    every = slice(None, None, 1 + reports.shape[1] // MOST_PEOPLE)
+    return np.ascontiguousarray(reports[:, every]), None if aimed is None else aimed[every]
