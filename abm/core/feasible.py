@@ -98,7 +98,7 @@ class FeasibleSet:
         return self.project(start + move)
 
     def displacement(self, start: Array, end: Array) -> Array:
-        """The move with which `walk` goes from `start` to `end`."""
+        """The move with which `walk` goes from `start` to `end`, or to each of its rows."""
         return end - start
 
     def transport(self, params: Array, basis: Array) -> Array:
@@ -195,8 +195,8 @@ class Sphere(FeasibleSet):
         return self.project(math.cos(angle) * start + _sinc(angle) * move)
 
     def displacement(self, start: Array, end: Array) -> Array:
-        angle = min(math.acos(min(max(end.dot(start), -1), 1)), WIDEST_ANGLE)
-        return self.tangent(start, end) / _sinc(angle)
+        angle = np.minimum(np.arccos((end @ start).clip(-1, 1)), WIDEST_ANGLE)
+        return (self.tangent(start, end.T) / np.sinc(angle / np.pi)).T
 
     def transport(self, params: Array, basis: Array) -> Array:
         left, _, right = np.linalg.svd(self.tangent(params, basis), full_matrices=False)

@@ -15,7 +15,7 @@ from abm.core.batch import Batch
 from abm.core.offer import Offer
 from abm.core.policy import Linear, Policy
 from abm.errors import RunError
-from abm.learning import Auto, Learner
+from abm.learning import Learner
 from abm.learning.learner import State
 from abm.learning.preconditioner import score_unit
 from abm.learning.steps import Stepping
@@ -29,8 +29,6 @@ LOPSIDED = 100
 
 def sizes_are_guessed(learner: Learner, state: State, given: dict[str, Any]) -> bool:
     """Whether the next perturbations rest neither on reports nor on the settings `given`."""
-    if isinstance(learner, Auto):
-        return learner.is_guessing(state)
     return isinstance(learner, Stepping) and "perturbation" not in given
 
 

@@ -1,244 +1,228 @@
-"""A Kalman filter for the objective near one rule: its level, gradient and curvature in a frame.
+"""A local quadratic, fitted to all the epochs that are kept.
 
-The quadratic is exact only where it was measured, so moving adds doubt: what was learnt far away
-fades, and what was learnt nearby is kept for ever. Readings that the filter cannot explain add
-doubt too, which is how it learns again after a shock.
+An agent who is offered the rule u, after the published rule has stood at ū, is worth
+
+    level + gᵀu + ½·uᵀHu  +  sᵀū + ½·Σ kⱼūⱼ².
+
+So g is the effect of one's own offer, and s the *spillover*: what comes late or through others.
+Contrasts between arms show g and H, and the epochs' levels show g + s. A quadratic is exact only
+near its centre, so each row's variance has a part that grows with its distance (Fan and Gijbels
+1996), and the rows are combined with a normal prior by generalised least squares.
 """
 
 import functools
-import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import chdtri
+from scipy.linalg import solve_triangular
 
 from abm._numerics.arrays import Array
-from abm.learning.learner import State
-
-FULL = 10
-"""With more directions than this, only the curvature along each axis is tracked."""
-MEMORIES = np.array([[1.0], [1 / 4], [1 / 16]])
-"""The rates at which the watches for a drifting gradient forget."""
-TWIST, SLIP = 0.35, 0.2
-"""After a step of length one: the doubt in the curvature and in the gradient, as shares of the
-curvature."""
+from abm.learning.auto import memory
+from abm.learning.auto.constants import DRIFT, FULL
+from abm.learning.auto.geometry import Basis
+from abm.learning.auto.state import AutoState
 
 
-@functools.cache
-def pairs(d: int) -> tuple[Array, Array]:
-    """The (row, column) of each tracked entry of the Hessian, the diagonal first."""
-    rows, columns = np.triu_indices(d if d <= FULL else 0, 1)
-    return np.append(np.arange(d), rows), np.append(np.arange(d), columns)
+class Terms:
+    """The places of the unknowns, for so many axes."""
+
+    def __init__(self, size: int) -> None:
+        upper = np.triu_indices(size if size <= FULL else 0, 1)
+        self.size = size
+        self.rows, self.columns = (np.append(np.arange(size), each) for each in upper)
+        """Of each entry of H that is estimated, the diagonal first."""
+        self.own = slice(1, 1 + size)
+        self.scale = 1 + size
+        """H is this multiple of the expected curvature, plus the `entries`."""
+        self.entries = slice(2 + size, 2 + size + len(self.rows))
+        self.spillover = slice(self.entries.stop, self.entries.stop + size)
+        self.spillover_curvature = slice(self.spillover.stop, self.spillover.stop + size)
+        self.count = self.spillover_curvature.stop
 
 
-def lift(matrix: Array) -> Array:
-    """What turns (level, gradient, curvature) in x into the same in z, where x = matrix @ z."""
-    d, m = matrix.shape
-    (a, b), (j, k) = pairs(d), pairs(m)
-    out = np.zeros((1 + m + len(j), 1 + d + len(a)))
-    out[0, 0], out[1 : 1 + m, 1 : 1 + d] = 1, matrix.T
-    first, second = matrix.take(a, 0), matrix.take(b, 0)
-    straight, crossed = first.take(j, 1) * second.take(k, 1), second.take(j, 1) * first.take(k, 1)
-    out[1 + m :, 1 + d :] = straight.T + (a != b) * crossed.T
-    return out
+terms_for = functools.cache(Terms)
 
 
-def _positive(values: Array, errors: Array, least: float) -> Array:
-    """A smooth maximum with zero: a value of zero becomes `least` halves of its standard error."""
-    return (values + np.hypot(values, least * np.maximum(errors, -values / 2))) / 2
+class Fit(NamedTuple):
+    """The posterior of the unknowns."""
 
-
-class Curvature(NamedTuple):
-    """The eigenvalues of minus the Hessian, their standard errors, and the eigenvectors."""
-
-    values: Array
-    errors: Array
-    vectors: Array
-
-    def bends(self, caution: float = 0.0, least: float = 2.0) -> tuple[Array, Array]:
-        """The values less `caution` standard errors, and the vectors. A hill's are positive, so one
-        that is not clearly so is raised, by `least`."""
-        return _positive(self.values - caution * self.errors, self.errors, least), self.vectors
+    mean: Array
+    """(unknowns, responses)."""
+    covariance: Array
+    """For the first response. Another's is larger by the ratio of their variances."""
+    sampling: Array
+    """The part of it that is the noise of the estimate, and not what the prior leaves open."""
+    residuals: Array
+    """Of the first response in each contrast, in standard errors."""
+    misfit_shares: Array
+    """The share of each contrast's variance that is the quadratic's own error."""
+    noise: float
+    """The variance of one agent's first response."""
+    expected: Array
+    """The Hessian of which the unknown `scale` is a multiple."""
 
 
 class Surface:
-    """Works on a copy of its state, which `vars` gives back."""
+    """The rows of the regression, in the coordinates of a `basis`."""
 
-    mean: Array
-    cov: Array
-    guess: float
-    """The curvature that the spread of the objective suggests."""
-    drift: Array
-    """Running means of the gradient's standardised surprises, one row for each of MEMORIES."""
-    wobble: float
-    """The usual square of the level's standardised surprise. Seasons and fashions raise it."""
+    def __init__(self, state: AutoState, basis: Basis) -> None:
+        levels, contrasts = state["levels"], state["contrasts"]
+        self.terms = terms_for(basis.size)
+        self._first_free, self._state = basis.first_free, state
+        self.epoch_of = np.searchsorted(levels["end"], contrasts["end"])
+        rate = memory.likeliest(state["memory"])
+        self.remembers = rate > 0
+        span = int(self.remembers)  # where rules are remembered, an epoch's first half is left out
+        self.published = basis.coordinates(levels["point"])
+        remembered = basis.coordinates(levels["remembered"][:, rate, :-1])
+        self.distances = _norm(self.published)
+        self.inherited = levels["remembered"][:, rate, -1] * self.remembers
+        self.unsettled = np.hypot(_norm(remembered - self.published), self.inherited)
+        self.level_values, self.level_agents = levels["mean"][:, span], levels["agents"][:, span]
 
-    def __init__(self, state: State) -> None:
-        vars(self).update(state)
+        weights = levels["agents"][:, 0] / (0.1 + self.distances**2) ** 3
+        self.covariance = np.tensordot(weights / weights.sum(), levels["covariance"], 1)
+        """Of one agent's measures, near the centre."""
 
-    @classmethod
-    def prior(cls, d: int, level: float, bend: float) -> "Surface":
-        """A hill whose curvature is roughly `bend` in every direction, with its top anywhere."""
-        size = 1 + d + len(pairs(d)[0])
-        mean, sd = np.zeros(size), np.full(size, 0.4 * bend * min(1, (2 / d) ** 0.5))
-        axes = slice(1 + d, 1 + 2 * d)
-        mean[0], mean[axes] = level, -bend
-        sd[0], sd[1 : 1 + d], sd[axes] = 100 * bend, 2 * bend / d**0.5, 0.6 * bend
-        cov = np.diag(sd**2)
-        cov[axes, axes] += (0.8 * bend) ** 2
-        return cls(
-            {
-                "mean": mean,
-                "cov": cov,
-                "drift": np.zeros((len(MEMORIES), d)),
-                "wobble": 1.0,
-                "guess": bend,
-            }
+        self._arms = arms = basis.coordinates(contrasts["points"])
+        self.half_steps = (arms[:, 0] - arms[:, 1]) / 2
+        self.widths = _norm(self.half_steps)
+        self.contrast_values = np.vstack([contrasts["values"][:, 0], contrasts["values"][:, 1]])
+        self._contrasts, self._levels = self._rows(self._own_terms)
+        self._levels += self._spillover_terms(remembered)
+
+    def expect(self, hessian: Array) -> None:
+        """Say which Hessian the fits that follow are to expect."""
+        self._expected = hessian
+        rows = self._rows(lambda points: np.vecdot(points @ hessian, points)[:, None] / 2)
+        self._contrasts[:, self.terms.scale], self._levels[:, self.terms.scale] = (
+            r[:, 0] for r in rows
         )
 
-    @property
-    def d(self) -> int:
-        return self.drift.shape[1]
+    def _rows(self, terms: Callable[[Array], Array]) -> tuple[Array, Array]:
+        """The regressors of the contrasts and of the levels, from the `terms` of any rules."""
+        levels = terms(self.published)
+        up, down = (terms(self._arms[:, side]) - levels[self.epoch_of] for side in (0, 1))
+        shares = self._state["contrasts"]["shares"]  # an epoch's mean bears its experiment's cost
+        np.add.at(levels, self.epoch_of, shares[:, :1] * up + shares[:, 1:] * down)
+        return np.vstack([(up - down) / 2, (up + down) / 2]), levels
 
-    @property
-    def gradient(self) -> Array:
-        return self.mean[1 : 1 + self.d]
+    def values(self, weights: Array) -> tuple[Array, Array]:
+        """The contrasts and levels of combinations of the measures, one for each column of
+        `weights`."""
+        return self.contrast_values @ weights, self.level_values @ weights
 
-    @property
-    def gradient_cov(self) -> Array:
-        return self.cov[1 : 1 + self.d, 1 : 1 + self.d]
+    def fit(
+        self, weights: Array, noise: float, curvature: float, prior: Array, prior_sd: Array
+    ) -> Fit:
+        """Regress combinations of the measures, one for each column of `weights`.
 
-    def curvature(self) -> Curvature:
-        d, (a, b) = self.d, pairs(self.d)
-        hessian = np.zeros((d, d))
-        hessian[a, b] = hessian[b, a] = self.mean[1 + d :]
-        values, vectors = np.linalg.eigh(-hessian)
-        rows = (vectors[a] * vectors[b]).T * (1 + (a != b))
-        errors = np.sqrt(np.abs(np.vecdot(rows @ self.cov[1 + d :, 1 + d :], rows)))
-        return Curvature(values, errors, vectors)
-
-    def gentlest(self) -> Array:
-        """A low estimate of the curvature along each axis."""
-        axes = slice(1 + self.d, 1 + 2 * self.d)
-        error = np.sqrt(self.cov.diagonal()[axes])
-        return _positive(-self.mean[axes] - 0.3 * error, error, 1.5)
-
-    def shift(self, step: Array) -> Array:
-        """What turns the state here into the state at `step` from here."""
-        d, (a, b) = self.d, pairs(self.d)
-        out, entries = np.eye(len(self.mean)), np.arange(1 + d, len(self.mean))
-        out[0, 1 : 1 + d], out[0, 1 + d :] = step, step[a] * step[b] / (1 + (a == b))
-        out[1 + a, entries], out[1 + b, entries] = step[b], step[a]
-        return out
-
-    def transform(self, matrix: Array) -> None:
-        self.mean, self.cov = matrix @ self.mean, matrix @ self.cov @ matrix.T
-
-    def reframe(self, matrix: Array) -> None:
-        """Change to coordinates z with x = matrix @ z."""
-        change, d = lift(matrix), self.d
-        if d > FULL:  # without the crossed terms, every shear would add curvature
-            change[1 + d :, 1 + d :] = np.diag(matrix.diagonal() ** 2)
-        self.transform(change)
-
-    def move(self, step: Array) -> None:
-        """Stand at `step` from here. Half the change in curvature is put before the move."""
-        length = math.hypot(*step.tolist())
-        if not length:
-            return
-        d, (a, b) = self.d, pairs(self.d)
-        size = self.sizes()
-        change = TWIST * length
-        doubt = np.zeros(len(self.mean))
-        doubt[1 + d :] = size[a] * size[b] * change**2 * np.where(a == b, 1, 0.5 / d) / 2
-        rise = float(self.gradient @ step)
-        self.cov = self.cov + np.diag(doubt)
-        self.transform(self.shift(step))
-        pull = float(size @ step**2)
-        doubt[1 : 1 + d] = size * pull * (SLIP**2 + change**2 / 16) / d
-        doubt[0] = (0.1 * rise) ** 2 + (0.1 * pull) ** 2
-        self.cov += np.diag(doubt)
-
-    def relax(self, length: float, bend: float) -> None:
-        """After a long move, let a curvature above `bend` fall back towards it. One that is too
-        high hides its own error, since it makes both steps and perturbations small."""
-        d, (a, b) = self.d, pairs(self.d)
-        self.guess = bend
-        excess = np.maximum(self.sizes() / bend, 1)
-        kept = np.sqrt(excess ** np.expm1(-(length**2)))
-        factors = np.concatenate([np.ones(1 + d), kept[a] * kept[b]])
-        self.mean = self.mean * factors
-        self.cov = self.cov * np.outer(factors, factors)
-        axes = np.arange(1 + d, 1 + 2 * d)
-        self.cov[axes, axes] += (self.sizes() * (1 - kept**2)) ** 2
-
-    def observe(self, design: Array, seen: Array, variances: Array, spread: Array) -> bool:
-        """Take in a reading `seen` of `design @ state`, made along the columns of `spread`.
-        Returns whether it came as a shock."""
-        d, m = spread.shape
-        surprise = seen - design @ self.mean
-        doubt = np.zeros(len(self.mean))
-        doubt[0] = variances[0] * (self.wobble - 0.7)  # the level is free to wander a little
-        expected = np.vecdot(design @ self.cov, design) + variances
-        size, slopes = self.sizes(), slice(1, 1 + m)
-        shocked = False
-
-        jump = surprise[0] ** 2 / (expected[0] + variances[0])
-        if jump > 20 * self.wobble:
-            # The top may have moved as far as would explain the jump.
-            doubt[0] += 4 * surprise[0] ** 2
-            doubt[1 : 1 + d] += size * abs(surprise[0]) / d
-            shocked = True
-        self.wobble = max(1.0, self.wobble + (min(jump, 9 * self.wobble) - self.wobble) / 10)
-
-        if m == d:
-            sd = np.sqrt(expected[slopes])
-            self.drift = self.drift + MEMORIES * (surprise[slopes] / sd - self.drift)
-            alarm = (self.drift**2).sum(axis=1) * (2 / MEMORIES[:, 0] - 1) / chdtri(d, 3e-4)
-            if alarm.max() > 1:
-                missed = self.drift[alarm.argmax()] * sd
-                missed = np.linalg.lstsq(spread.T, missed)[0]
-                doubt[1 : 1 + d] += missed**2 + np.mean(missed**2 / size) * size / 2
-                self.drift, shocked = np.zeros(self.drift.shape), True
-        if shocked:
-            doubt[1 + d : 1 + 2 * d] += (size / 3) ** 2
-
-        bent = slice(1 + m, 1 + 2 * m)
-        if m and (surprise[bent] ** 2 / expected[bent]).sum() > chdtri(m, 1e-5):
-            lengths = (spread**2).sum(axis=0)
-            doubt[1 + d : 1 + 2 * d] += np.minimum(
-                spread**2 @ (surprise[bent] ** 2 / lengths**3), (5 * size) ** 2
-            )
-
-        self.cov = self.cov + np.diag(doubt)
-        self.update(design, seen, variances)
-        return shocked
-
-    def correct(self, change: Array, doubt: Array) -> None:
-        """Add `change`, with the variances `doubt`, to the gradient."""
-        if change.any() or doubt.any():
-            self.mean, self.cov = self.mean.copy(), self.cov.copy()
-            self.gradient[:] += change
-            self.gradient_cov[:] += np.diag(doubt)
-
-    def update(self, design: Array, seen: Array, variances: Array) -> None:
-        """The plain Kalman update."""
-        cov, surprise = self.cov, seen - design @ self.mean
-        shared = design @ cov
-        total = shared @ design.T + np.diag(variances)
-        gain = np.linalg.solve(total, shared).T
-        # Joseph's form, which rounding cannot make indefinite.
-        kept = np.eye(len(cov)) - gain @ design
-        self.mean = self.mean + gain @ surprise
-        self.cov = kept @ cov @ kept.T + (gain * variances) @ gain.T
-
-    def sizes(self) -> Array:
-        """How large the curvature along each axis may be."""
-        d = self.d
-        mean, variances = self.mean.tolist(), self.cov.diagonal().tolist()
-        bends = [abs(bend) for bend in mean[1 + d : 1 + 2 * d]]
-        usual, least = sum(bends) / d, 0.1 * self.guess
-        each = zip(bends, variances[1 + d :], mean[1:], strict=False)
-        return np.array(
-            [max(b, min(abs(v) ** 0.5, usual) / 2, 0.15 * abs(g), least) for b, v, g in each]
+        Args:
+            weights: (measures, responses). The first response sets the rows' weights.
+            noise: The least variance of one agent's first response. An epoch that happens to lack
+                outliers counts for no more than a usual one.
+            curvature: How large that response's curvature may be.
+            prior: The prior mean of the unknowns: (unknowns, responses).
+            prior_sd: Their standard deviations, for the first response.
+        """
+        state, first = self._state, weights[:, 0]
+        variances = np.maximum(state["levels"]["covariance"] @ first @ first, noise)
+        contrast_values, level_values = self.values(weights)
+        sampling = (state["contrasts"]["variances"] * variances[self.epoch_of, None]).T.ravel()
+        misfit = (curvature * self._contrast_errors()) ** 2
+        scaling = 1 / np.sqrt(sampling + misfit)
+        lower = np.linalg.cholesky(self._level_covariance(variances, curvature))
+        levels = np.hstack([self._levels, level_values - self._levels @ prior])
+        rows = np.vstack(
+            [
+                np.hstack([self._contrasts, contrast_values - self._contrasts @ prior])
+                * scaling[:, None],
+                solve_triangular(lower, levels, lower=True, check_finite=False),
+            ]
         )
+        design, surprises = rows[:, : self.terms.count] * prior_sd, rows[:, self.terms.count :]
+        covariance = np.linalg.inv(design.T @ design + np.eye(self.terms.count))
+        change = covariance @ (design.T @ surprises)
+        residuals = (surprises[:, 0] - design @ change[:, 0])[: len(scaling)]
+        units = np.outer(prior_sd, prior_sd)
+        return Fit(
+            prior + prior_sd[:, None] * change,
+            covariance * units,
+            (covariance - covariance @ covariance) * units,
+            residuals,
+            misfit * scaling**2,
+            noise,
+            self._expected,
+        )
+
+    def at(self, fit: Fit, coordinates: Array) -> Array:
+        """What turns the unknowns of a `fit` into the long-run value of the rule at some
+        `coordinates`, or at each row of them."""
+        points = np.atleast_2d(coordinates)
+        found = self._own_terms(points) + self._spillover_terms(points)
+        found[:, self.terms.scale] = np.vecdot(points @ fit.expected, points) / 2
+        return found.reshape(*coordinates.shape[:-1], -1)
+
+    def slopes_at(self, fit: Fit, coordinates: Array) -> Array:
+        """What turns them into the long-run gradient there: (axes, unknowns)."""
+        steps = np.eye(self.terms.size)
+        above, below = self.at(fit, np.vstack([coordinates + steps, coordinates - steps])).reshape(
+            2, len(steps), -1
+        )
+        return (above - below) / 2
+
+    def bends_along(self, fit: Fit, directions: Array) -> Array:
+        """What turns them into the long-run curvature along each row of `directions`."""
+        found = 2 * self.at(fit, directions)
+        found[:, : self.terms.scale] = found[:, self.terms.spillover] = 0
+        return found
+
+    def hessian(self, fit: Fit) -> Array:
+        """The long-run Hessian of a `fit`'s first response."""
+        terms, unknowns = self.terms, fit.mean[:, 0]
+        entries = np.zeros((terms.size, terms.size))
+        entries[terms.rows, terms.columns] = unknowns[terms.entries]
+        entries[terms.columns, terms.rows] = unknowns[terms.entries]
+        late = np.diag(unknowns[terms.spillover_curvature])
+        return unknowns[terms.scale] * fit.expected + entries + late
+
+    def value_error(self, distance: Array | float) -> Array | float:
+        """By how many times the curvature the quadratic may be wrong at this `distance`."""
+        return self._state["roughness"] * distance**3 / 3
+
+    def _own_terms(self, points: Array) -> Array:
+        terms, found = self.terms, np.zeros((len(points), self.terms.count))
+        found[:, 0], found[:, terms.own] = 1, points
+        found[:, terms.entries] = points[:, terms.rows] * points[:, terms.columns]
+        found[:, terms.entries.start : terms.entries.start + terms.size] /= 2
+        return found
+
+    def _spillover_terms(self, points: Array) -> Array:
+        terms, found = self.terms, np.zeros((len(points), self.terms.count))
+        points = points * (np.arange(terms.size) >= self._first_free)  # a cutoff follows the rule
+        found[:, terms.spillover], found[:, terms.spillover_curvature] = points, points**2 / 2
+        return found
+
+    def _contrast_errors(self) -> Array:
+        """The next term of Taylor's series, for each slope and then each second difference."""
+        roughness, width = self._state["roughness"], self.widths
+        distance, unsettled = self.distances[self.epoch_of], self.unsettled[self.epoch_of]
+        slope = roughness * (distance**2 + width**2 / 3) / np.sqrt(self.terms.size) + unsettled
+        slope += self._state["spillover"] * distance / 2
+        bend = roughness * (distance + width / 4) + self._state["spillover"] / 2
+        return np.concatenate([width * slope, width**2 * bend])
+
+    def _level_covariance(self, variances: Array, curvature: float) -> Array:
+        """Each level has its own error, and the world wanders between it and the latest."""
+        sampling = variances / self.level_agents * max(self._state["memory"]["dispersion"], 1)
+        lateness = (self.unsettled / 3 + self.inherited) * (
+            np.sqrt(variances) + curvature * self.distances
+        )
+        own = sampling + (curvature * self.value_error(self.distances)) ** 2 + lateness**2
+        wandered = np.append(np.cumsum(DRIFT * sampling[:0:-1])[::-1], 0.0)
+        return np.diag(own) + np.minimum.outer(wandered, wandered)
+
+
+def _norm(rows: Array) -> Array:
+    return np.sqrt(np.vecdot(rows, rows))

@@ -1,0 +1,166 @@
+"""All that `auto` remembers. These are plain dicts of numbers and arrays, so a study can store them.
+
+A *point* is a rule's parameters, followed under a capacity by the cutoff. An *epoch* is a run of
+periods with one offer.
+"""
+
+from typing import NotRequired, TypedDict
+
+from abm._numerics.arrays import Array
+from abm.core.arms import ByArm
+
+
+class Plan(TypedDict):
+    """An offer, as the fields of `abm.Offer`."""
+
+    params: Array
+    spread: Array | None
+    cutoff_spread: Array | None
+    levels: tuple[int, ...]
+    cutoff: float | None
+    one_at_a_time: bool
+
+
+class Scales(TypedDict):
+    """How each coordinate of a point moves scores while reports stand still."""
+
+    unit: float
+    """The change of score that counts as a length of one."""
+    least_unit: float
+    mean: Array
+    scatter: Array
+    """The mean and covariance over agents, each weighted by how much a score matters to it."""
+    plain_mean: Array
+    plain_scatter: Array
+    """The same with equal weights."""
+    sensitivity: float
+    """How the mean treatment moves when every score rises."""
+
+
+class Yardsticks(TypedDict):
+    """What the measures are taken against. It is fixed by the first batch, so that they can be
+    compared over time."""
+
+    treatment: float | None
+    """At which outcomes are valued, if the objective's formula is known."""
+    axes: Array | None
+    """Along which the direct gradient is taken, if it is known: (parameters, parameters)."""
+
+
+class OpenEpoch(TypedDict):
+    """The epoch that batches are being added to."""
+
+    offer: Plan
+    table: ByArm
+    means: list[Array]
+    """Each period's mean of each measure."""
+    agents: list[int]
+    cutoffs: list[float]
+
+
+class Levels(TypedDict):
+    """A row for each finished epoch: what its published rule earned."""
+
+    end: Array
+    """The number of periods up to its end. This also names the epoch."""
+    point: Array
+    agents: Array
+    """In all of it, and in its later half: (epochs, 2)."""
+    mean: Array
+    """Of each measure over the same two spans: (epochs, 2, measures)."""
+    covariance: Array
+    remembered: Array
+    """Under each kind of memory, the mean remembered point in the later half, as in `Memory`."""
+
+
+class Contrasts(TypedDict):
+    """A row for each direction of each finished epoch: how its two arms fared."""
+
+    end: Array
+    points: Array
+    """The rules of the arm that was moved up, and of the other: (rows, 2, coordinates)."""
+    shares: Array
+    """Of the epoch's agents in each."""
+    values: Array
+    """Half the difference between them, and their mean less the published rule's: (rows, 2,
+    measures)."""
+    variances: Array
+    """Of those two, as multiples of one agent's. Infinite where an arm is missing."""
+
+
+class Memory(TypedDict):
+    """The evidence on how late a rule's effects come, and the latest periods."""
+
+    log_odds: Array
+    """Of no memory, and then of each kind."""
+    remembered: Array
+    """Under each, the point that people act on: (kinds, periods, coordinates and one more). The
+    last is the share that is left of whatever came before period 1."""
+    means: Array
+    """Of each measure: (periods, measures)."""
+    agents: Array
+    unsettled: float
+    """How far the published rule has lately moved."""
+    last_mean: float | None
+    """The last period's mean objective."""
+    dispersion: float
+    """The variance of that mean from period to period, over what sampling alone explains."""
+
+
+class Incumbent(TypedDict):
+    """The last rule that was tried and not rejected."""
+
+    point: Array
+    level: float
+    variance: float
+
+
+class AutoState(TypedDict):
+    """The first eight entries are for users, and `docs/auto.md` describes them."""
+
+    params: Array
+    gradient: NotRequired[Array]
+    gradient_se: NotRequired[Array]
+    low: NotRequired[Array]
+    high: NotRequired[Array]
+    gain: NotRequired[float]
+    gain_low: NotRequired[float]
+    gain_high: NotRequired[float]
+
+    offer: Plan
+    periods: int
+    """That the learner has been told of."""
+    due: int
+    """The period after which it will think again."""
+    calm_since: int
+    """The period of the last long step or shock."""
+    turn: int
+    """How many offers it has designed."""
+    search: float
+    """How many times wider than usual the offers are, while nobody fares differently."""
+    offset: float
+    """How far the published rule lies from the recommended one."""
+    trust: float
+    held_back: bool
+    """Whether the trust region shortened the last step."""
+    spillover: float
+    """The chance that some of a rule's effect comes late or through others."""
+    curvature: float
+    """How large the objective's curvature is, for each unit of score squared."""
+    roughness: float
+    prices: Array
+    """What the objective loses for each unit by which a bounded statistic is held down."""
+
+    scales: NotRequired[Scales]
+    response: NotRequired[Array]
+    """How each coordinate moves the mean score by changing people's reports."""
+    yardsticks: NotRequired[Yardsticks]
+    direct_curvature: NotRequired[Array]
+    """The objective's Hessian along the yardsticks' axes, while reports stand still."""
+    epoch: NotRequired[OpenEpoch]
+    levels: NotRequired[Levels]
+    contrasts: NotRequired[Contrasts]
+    memory: NotRequired[Memory]
+    incumbent: NotRequired[Incumbent]
+    start: NotRequired[Incumbent]
+    """What the starting rule earned, unless the world has changed since."""

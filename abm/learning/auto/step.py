@@ -1,0 +1,139 @@
+"""The next rule: the best of the fitted quadratic within a trust region, the policy's bounds and
+the constraints (sequential quadratic programming; Nocedal and Wright 2006, chapters 4 and 18)."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import nnls
+from scipy.special import ndtri
+
+from abm._numerics.arrays import Array
+from abm.core.batch import Problem
+from abm.learning.auto.constants import CONFIDENCE, SHORT
+from abm.learning.auto.estimate import Estimate
+from abm.learning.auto.geometry import Basis
+from abm.learning.auto.surface import Fit, Surface
+
+
+class Bends(NamedTuple):
+    """The eigenvalues of minus the Hessian, their standard errors, and the eigenvectors."""
+
+    values: Array
+    errors: Array
+    vectors: Array
+
+    @classmethod
+    def of(cls, surface: Surface, fit: Fit, free: Array) -> "Bends":
+        """Of the first response of a `fit`, among the moves that are `free`."""
+        values, vectors = np.linalg.eigh(-free.T @ surface.hessian(fit) @ free)
+        rows = surface.bends_along(fit, (free @ vectors).T)
+        return cls(values, np.sqrt(np.abs(np.vecdot(rows @ fit.covariance, rows))), vectors)
+
+    def positive(self, caution: float = 0.0) -> Array:
+        """The values of a hill, less `caution` standard errors. One that is not clearly above zero
+        is raised smoothly, to about its error if there is no caution."""
+        values = self.values - caution * self.errors
+        return (
+            values + np.hypot(values, np.maximum(self.errors, -values / 2) * 2 / (1 + 2 * caution))
+        ) / 2
+
+
+class Limits(NamedTuple):
+    """Moves u must keep `normals @ u <= room`. The statistics' bounds come first."""
+
+    normals: Array
+    room: Array
+    statistics: Array
+    """Which statistic each of the first rows bounds, from 1, and negative for a lower bound."""
+
+    def nearest(self, target: Array, values: Array, vectors: Array) -> tuple[Array, Array]:
+        """The move that is nearest to `target` in the metric with these eigenvalues and vectors,
+        and each limit's Lagrange multiplier. If the limits conflict, each is broken a little.
+
+        It is Lawson and Hanson's least-distance problem, solved through its dual.
+        """
+        excess = self.normals @ target - self.room
+        if not (excess > 0).any():
+            return target, np.zeros(len(excess))
+        axes = vectors / np.sqrt(values)
+        rows = self.normals @ axes
+        lengths = np.linalg.norm(rows, axis=1)
+        lengths[lengths == 0] = np.inf
+        rows, excess = rows / lengths[:, None], excess / lengths
+        slack = 1e-5  # makes conflicting limits solvable, and is too small to matter otherwise
+        system = np.vstack([rows.T, slack * np.eye(len(rows))])
+        multipliers = nnls(system, np.append(np.zeros(len(target)), excess / slack))[0]
+        return target - axes @ (rows.T @ multipliers), multipliers / lengths
+
+
+class Step(NamedTuple):
+    """A move among those that are free, and what was found on the way to it."""
+
+    move: Array
+    held_back: bool
+    """Whether the trust region shortened it."""
+    limits: Limits
+    multipliers: Array
+    bends: Bends
+
+
+def limits_at(problem: Problem, basis: Basis, found: Estimate, move: Array) -> Limits:
+    """The policy's bounds, and the statistics' as straight lines at this `move`, each drawn in by
+    the error of its prediction there."""
+    surface, free, normals, room, statistics = found.surface, found.free, [], [], []
+    for k, (bound, fit) in enumerate(zip(problem.constraints.values(), found.bounded, strict=True)):
+        value, slopes = surface.at(fit, free @ move), free.T @ surface.slopes_at(fit, free @ move)
+        normal, error = slopes @ fit.mean[:, 0], math.sqrt(value @ fit.covariance @ value)
+        here = value @ fit.mean[:, 0] - normal @ move
+        margin = min(ndtri(CONFIDENCE) * error, (bound.high - bound.low) / 2)
+        for sign, edge in ((1, bound.high), (-1, bound.low)):
+            if math.isfinite(edge):
+                normals.append(sign * normal)
+                room.append(sign * (edge - here) - margin)
+                statistics.append(sign * (k + 1))
+    feasible, size = problem.policy.feasible, problem.policy.size
+    if feasible.has_walls:
+        changes, params = (basis.axes @ free)[:size], basis.centre[:size]
+        for sign, edges in ((1, feasible.high), (-1, feasible.low)):
+            walls = np.isfinite(edges) & feasible.free
+            normals.extend(sign * changes[walls])
+            room.extend(sign * (edges - params)[walls])
+    return Limits(np.reshape(normals, (-1, len(move))), np.array(room), np.array(statistics, int))
+
+
+def best_step(problem: Problem, basis: Basis, found: Estimate, prices: Array, trust: float) -> Step:
+    """The step from the centre of `basis`. The fitted objective is net of the statistics' `prices`."""
+    surface, free, fit = found.surface, found.free, found.working
+    slopes = free.T @ surface.slopes_at(fit, np.zeros(basis.size))
+    gradient, bends = slopes @ fit.mean[:, 0], Bends.of(surface, fit, free)
+    values, vectors = bends.positive(), bends.vectors
+    # A gradient that could be noise earns only a short step.
+    noise = slopes @ fit.sampling @ slopes.T + (free.T * found.direct_variance) @ free
+    noise += 1e-12 * np.trace(slopes @ fit.covariance @ slopes.T) * np.eye(len(noise))
+    evidence = float(gradient @ np.linalg.solve(noise, gradient)) / (len(gradient) + 7)
+    radius = min(trust, max(SHORT, evidence**2))
+    for price, statistic in zip(prices, found.bounded, strict=True):
+        gradient = gradient + price * slopes @ statistic.mean[:, 0]
+
+    move = np.zeros(len(gradient))
+    for _ in range(4 if found.bounded else 1):  # a limit's line and margin depend on the move
+        limits, damping = limits_at(problem, basis, found, move), 0.0
+        needed = float(np.linalg.norm(limits.nearest(0 * move, values, vectors)[0]))
+        for _ in range(50):
+            target = vectors @ (gradient @ vectors / (values + damping))
+            new, multipliers = limits.nearest(target, values + damping, vectors)
+            length = float(np.linalg.norm(new))
+            if length <= 1.1 * max(radius, needed):
+                break
+            damping += (length / radius - 1) * (values.min() + damping)
+        new *= min(1, 1.1 * trust / (length or 1))  # a broken limit needs no further evidence
+        move = (move + 3 * new) / 4 if move.any() else new
+    return Step(move, damping > 0 and radius == trust, limits, multipliers, bends)
+
+
+def prices_of(step: Step, statistics: int) -> Array:
+    """What a unit more of each statistic costs, by the multipliers of its bounds."""
+    rows, prices = step.limits.statistics, np.zeros(statistics)
+    np.add.at(prices, np.abs(rows) - 1, np.sign(rows) * step.multipliers[: len(rows)])
+    return prices
