@@ -8,6 +8,10 @@ BOLDNESS = 1.0
 """What experiments cost, as a multiple of what the remaining error in the rule costs. Where both
 fall as 1/√t, their sum is least when they are equal."""
 
+DEAREST = 0.05
+"""The most that private offers may cost each agent, in σ. It binds when there are many parameters
+for the agents seen, and then the formula does better than an experiment."""
+
 WIDEST = 0.5
 """How far an offer may lie from the published rule. Two people who compare their offers should
 find them alike, and much further out a quadratic no longer describes the objective."""

@@ -12,10 +12,11 @@ from typing import NamedTuple
 import numpy as np
 
 from abm._numerics.arrays import Array
-from abm.learning.auto.constants import BOLDNESS, CURVATURE, DOUBT, WIDEST
+from abm.core.offer import Offer
+from abm.learning.auto.constants import BOLDNESS, CURVATURE, DEAREST, DOUBT, WIDEST
 from abm.learning.auto.estimate import Estimate
 from abm.learning.auto.geometry import Basis, score_changes
-from abm.learning.auto.state import Plan, Scales
+from abm.learning.auto.state import AutoState, plan_of
 from abm.learning.auto.step import Step
 
 SHARES = 12
@@ -24,12 +25,19 @@ FEWEST = 30
 """Agents in an arm, if there are enough."""
 
 
-class Settings(NamedTuple):
-    """The user's limits on offers."""
+class Limits(NamedTuple):
+    """The user's settings, as `Auto` describes them."""
 
     cap: Array
     arms: int | None
     max_offer: float
+    max_step: float | None
+    horizon: int | None
+
+    def boldness(self, periods: int) -> float:
+        """An endless run weighs an experiment against twice the `periods` that have passed. A rule
+        that is to be kept is taken to serve for ten times the horizon."""
+        return 1.0 if self.horizon is None else max(1.0, 10 * self.horizon / (2 * periods + 2))
 
 
 class Sizes(NamedTuple):
@@ -42,12 +50,13 @@ class Sizes(NamedTuple):
 def first_sizes(basis: Basis, agents: float, boldness: float) -> Sizes:
     """Before anything is known of the objective. Its scale cancels from the sizes."""
     cost = _cost(np.zeros(basis.size), agents, boldness)
+    cost *= min(1, DEAREST * math.sqrt(boldness) / cost.sum())
     return Sizes(np.sqrt(2 * cost / CURVATURE), np.zeros(basis.size))
 
 
 def sizes(found: Estimate, step: Step, agents: float, boldness: float) -> Sizes:
     """For an epoch of so many `agents` in all."""
-    surface, spillover = found.surface, found.spillover
+    surface, spillover = found.surface, found.signs.spillover
     terms, size = surface.terms, surface.terms.size
     rows = surface.bends_along(found.working, np.eye(size))
     errors = np.sqrt(np.abs(np.vecdot(rows @ found.working.covariance, rows)))
@@ -56,10 +65,11 @@ def sizes(found: Estimate, step: Step, agents: float, boldness: float) -> Sizes:
     )
     rate = agents / found.noise
     working, cautious = found.working.covariance.diagonal(), found.cautious.covariance.diagonal()
-    cautious = cautious * found.noise / found.cautious.noise
+    cautious = cautious * found.noise / found.cautious.noises[0]
     own = np.maximum(working[terms.own] - found.direct_variance, DOUBT**2 * cautious[terms.own])
     private = _cost(bends / own, rate, boldness) * max(1 - spillover, 2 * DOUBT)
     private[: size - found.free.shape[1]] /= 4  # the cutoff's own effect is needed only roughly
+    private *= min(1, DEAREST * math.sqrt(boldness * found.noise) / private.sum())
     # Only one axis is tried at a time, and there will be time for only a few.
     public = _cost(bends / cautious[terms.spillover], rate, boldness * max(spillover, DOUBT**2))
     public = np.minimum(public, max(spillover, DOUBT) * _cost(0 * bends, rate, boldness))
@@ -82,59 +92,34 @@ def switchback(public: Array, first_free: int, turn: int) -> Array:
     return move
 
 
-def offer(
-    basis: Basis,
-    scales: Scales,
-    private: Array,
-    agents: int,
-    turn: int,
-    settings: Settings,
-    search: float,
-) -> Plan:
-    """The rule at the centre of `basis`, and arms whose root mean square moves are `private`. Each
-    agent is moved along one axis or none. A `search` above one widens them beyond the usual limit."""
-    size, params = basis.policy.size, basis.centre[: basis.policy.size]
-    cutoff = float(basis.centre[-1]) if basis.first_free else None
-    count = basis.size if settings.arms is None else min(basis.size, max(settings.arms - 1, 2) // 2)
-    if settings.arms == 1:
-        return Plan(
-            params=params,
-            spread=None,
-            cutoff_spread=None,
-            levels=(-1, 1),
-            cutoff=cutoff,
-            one_at_a_time=False,
-        )
-    chosen = (
-        (turn * count + np.arange(count)) % basis.size if count < basis.size else np.arange(count)
-    )
-    axes = basis.axes[:, chosen]
-    # Normalising a rule on the sphere moves it by up to half the square of its move.
-    reach = (
-        np.abs(axes[:size])
-        + basis.policy.feasible.is_curved
-        * np.abs(params)[:, None]
-        * np.linalg.norm(axes[:size], axis=0)
-        * WIDEST
-    )
-    widest = np.minimum(settings.max_offer / score_changes(scales, axes), WIDEST * search)
-    widest = np.minimum(widest, (settings.cap[:, None] / reach).min(axis=0) * (1 - 1e-9))
+def publish(state: AutoState, basis: Basis, private: Array, agents: int, limits: Limits) -> None:
+    """Offer the rule at the centre of `basis`, with arms whose root mean square moves are `private`.
+    Each agent is moved along one axis or none."""
+    size, params, turn = basis.policy.size, basis.centre[: basis.policy.size], state["turn"]
+    offer = Offer(params, cutoff=float(basis.centre[-1]) if basis.first_free else None)
+    state["offer"], state["turn"] = plan_of(offer), turn + 1
+    if limits.arms == 1:
+        return
+    count = min(basis.size, basis.size if limits.arms is None else max(limits.arms - 1, 2) // 2)
+    chosen = np.sort((turn * count + np.arange(count)) % basis.size)
+    axes, private = basis.axes[:, chosen], np.maximum(private[chosen] * state["search"], 1e-5)
+    reach = np.abs(axes[:size])
+    if basis.policy.feasible.is_curved:  # normalising an offer moves it a little more
+        reach += np.outer(np.abs(params), np.linalg.norm(reach, axis=0)) * WIDEST
+    widest = np.minimum(WIDEST * state["search"], (limits.cap[:, None] / reach).min(axis=0))
+    max_offer = limits.max_offer * (state["search"] if limits.max_offer == WIDEST else 1)
+    widest = np.minimum(widest, max_offer / score_changes(state["scales"], axes)) * (1 - 1e-9)
 
     # Few agents moved far show the curvature, and many moved a little keep the gradient unbiased.
-    private = np.maximum(private[chosen] * search, 1e-5)
-    share = 2 * basis.size * math.exp(np.log(private).mean())
-    share = max(
-        share, basis.size * float((private / widest).max()) ** 2, 2 * FEWEST * count / agents
-    )
-    moved = SHARES if settings.arms == 2 else min(math.ceil(SHARES * share), SHARES - 1)
+    share = basis.size * max(2 * math.exp(np.log(private).mean()), (private / widest).max() ** 2)
+    share = max(share, 2 * FEWEST * count / agents)
+    moved = SHARES if limits.arms == 2 else min(math.ceil(SHARES * min(share, 1)), SHARES - 1)
     spread = axes * np.minimum(private * math.sqrt(basis.size * SHARES / moved), widest)
     common = math.gcd(moved, 2 * (SHARES - moved))
-    up, unmoved = moved // common, 2 * (SHARES - moved) // common
-    return Plan(
-        params=params,
-        spread=spread[:size],
-        cutoff_spread=spread[size] if basis.first_free else None,
-        levels=(-1,) * up + (0,) * unmoved + (1,) * up,
-        cutoff=cutoff,
-        one_at_a_time=True,
-    )
+    each, unmoved = moved // common, 2 * (SHARES - moved) // common
+    state["offer"] |= {
+        "spread": spread[:size],
+        "cutoff_spread": spread[size] if basis.first_free else None,
+        "levels": (-1,) * each + (0,) * unmoved + (1,) * each,
+        "one_at_a_time": True,
+    }

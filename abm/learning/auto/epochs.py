@@ -10,11 +10,12 @@ from abm.core.batch import Batch
 from abm.core.offer import Offer
 from abm.core.policy import Policy
 from abm.learning.auto.constants import KEPT
+from abm.learning.auto.geometry import point_of
 from abm.learning.auto.measures import SQUARE
-from abm.learning.auto.state import AutoState, Contrasts, Levels, OpenEpoch, Plan
+from abm.learning.auto.state import AutoState, Contrasts, Levels, OpenEpoch, plan_of
 
-MOST_CONTRASTS = 2000
-"""With very many parameters, fewer epochs are kept."""
+MOST_CONTRASTS = 1000
+"""With very many parameters, those of fewer epochs are kept."""
 
 
 def continues(epoch: OpenEpoch, offer: Offer) -> bool:
@@ -28,7 +29,7 @@ def add(epoch: OpenEpoch | None, batch: Batch, table: ByArm) -> OpenEpoch:
     """The `epoch` with one more `batch`, whose measures are in `table`."""
     cutoffs = [] if batch.cutoff is None else [batch.cutoff]
     if epoch is None:
-        offer = Plan(**vars(batch.offer))  # type: ignore[typeddict-item]
+        offer = plan_of(batch.offer)
         return OpenEpoch(
             offer=offer, table=table, means=[table.means], agents=[len(batch)], cutoffs=cutoffs
         )
@@ -41,10 +42,10 @@ def add(epoch: OpenEpoch | None, batch: Batch, table: ByArm) -> OpenEpoch:
     )
 
 
-def point_of(epoch: OpenEpoch) -> Array:
+def point(epoch: OpenEpoch) -> Array:
     """The published rule, and under a capacity the mean cutoff."""
     params, cutoffs = epoch["offer"]["params"], epoch["cutoffs"]
-    return np.append(params, sum(cutoffs) / len(cutoffs)) if cutoffs else params
+    return point_of(params, sum(cutoffs) / len(cutoffs) if cutoffs else None)
 
 
 def later_half(epoch: OpenEpoch) -> Array:
@@ -59,7 +60,7 @@ def level(epoch: OpenEpoch, end: int, remembered: Array) -> Levels:
     table, agents = ByArm(*epoch["table"]), epoch["agents"]
     return Levels(
         end=np.array([end]),
-        point=point_of(epoch)[None],
+        point=point(epoch)[None],
         agents=np.array([[table.agents, sum(agents[len(agents) // 2 :])]]),
         mean=np.array([[table.means, later_half(epoch) @ np.array(epoch["means"])]]),
         covariance=table.covariance[None],
@@ -69,7 +70,7 @@ def level(epoch: OpenEpoch, end: int, remembered: Array) -> Levels:
 
 def contrasts(epoch: OpenEpoch, end: int, policy: Policy) -> Contrasts:
     """The rows of an `epoch`. Where a direction has only one arm, the published rule is the other."""
-    table, offer, centre = ByArm(*epoch["table"]), Offer(**epoch["offer"]), point_of(epoch)
+    table, offer, centre = ByArm(*epoch["table"]), Offer(**epoch["offer"]), point(epoch)
     count = offer.directions
     draws = np.hstack([np.zeros((count, 1)), np.eye(count), -np.eye(count)]).astype(np.int8)
     points = np.tile(centre, (2 * count + 1, 1))
@@ -105,8 +106,10 @@ def record(state: AutoState, levels: Levels, rows: Contrasts) -> None:
     if "levels" in state:
         levels, rows = _joined(state["levels"], levels), _joined(state["contrasts"], rows)
     state["levels"], state["contrasts"] = levels, rows
-    if len(levels["end"]) > KEPT or len(rows["end"]) > MOST_CONTRASTS:
-        forget(state, min(levels["end"][0], levels["end"][-1] - 1))
+    if len(levels["end"]) > KEPT:
+        forget(state, levels["end"][0])
+    elif len(rows["end"]) > MOST_CONTRASTS:
+        state["contrasts"] = _rows(rows, rows["end"] > min(rows["end"][0], rows["end"][-1] - 1))
 
 
 def forget(state: AutoState, period: int) -> None:

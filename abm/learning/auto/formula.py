@@ -23,7 +23,8 @@ from abm.learning.auto.surface import Surface
 class Formula:
     """The direct effect in the coordinates of a `basis`."""
 
-    def __init__(self, state: AutoState, basis: Basis, axes: Array) -> None:
+    def __init__(self, state: AutoState, basis: Basis, axes: Array, exact: bool) -> None:
+        self._exact = exact
         self._state, self._basis = state, basis
         self.measures = slice(DIRECT, DIRECT + len(axes))
         self._moves = np.linalg.solve(axes, basis.axes)
@@ -35,19 +36,22 @@ class Formula:
         self.in_score = -float(np.trace(state["direct_curvature"]) / (lengths.sum() or 1))
         """h, the curvature in one agent's score."""
 
-    def hessian(self, cross: Array, response: Array, least: float) -> Array:
+    def hessian(self, cross: Array | float, response: Array, least: float) -> Array:
         """From C and ψ, which are `cross` and `response`. No direction is left much flatter than
         the formula is on average, or than a quarter of the `least` curvature."""
         moves, shift = self._moves, response @ self._basis.axes
-        cross = moves.T @ cross
+        cross = moves.T @ np.broadcast_to(cross, moves.shape)
         found = (
             moves.T @ self.direct_slopes + cross + cross.T - self.in_score * np.outer(shift, shift)
         )
         values, vectors = np.linalg.eigh(-found)
-        floor = max(self.in_score * self._state["scales"]["unit"] ** 2, least) / 4
+        usual = self.in_score * self._state["scales"]["unit"] ** 2
+        floor = (usual if self._exact and usual > 1e-9 * least else max(usual, least)) / 4
         return -(vectors * np.maximum(values, floor)) @ vectors.T
 
-    def gradient(self, surface: Surface, cross: Array, curvature: float) -> tuple[Array, Array]:
+    def gradient(
+        self, surface: Surface, cross: Array | float, curvature: float
+    ) -> tuple[Array, Array]:
         """D at the centre, and its variance along each axis. Each epoch's is carried there by the
         slopes that are known, and counts for less the further it has come."""
         slopes, distance = self.direct_slopes + cross, surface.distances

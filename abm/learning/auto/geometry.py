@@ -59,6 +59,11 @@ class Basis(NamedTuple):
         return np.append(params, self.centre[size:] + move[size:])
 
 
+def point_of(params: Array, cutoff: float | None) -> Array:
+    """The point of a rule, with its `cutoff` if there is a capacity."""
+    return params if cutoff is None else np.append(params, cutoff)
+
+
 def sample(batch: Batch) -> slice:
     """Agents at even intervals, since a study's rows may be sorted."""
     return slice(0, None, -(-len(batch) // SAMPLE))
@@ -71,7 +76,7 @@ def blend[T: (float, Array)](old: T, new: T, agents: int) -> T:
 
 def survey(batch: Batch, before: Scales | None) -> Scales:
     """The scales in a `batch`. It needs reports and scores, and can do without outcomes."""
-    batch = batch.participants
+    whole, batch = batch, batch.participants
     problem, offer, some = batch.problem, batch.offer, sample(batch)
     jacobian, score = (
         problem.policy.jacobian(batch.reports[:, some], offer.params),
@@ -79,7 +84,11 @@ def survey(batch: Batch, before: Scales | None) -> Scales:
     )
     if offer.spread is not None:  # or wide offers would call for wider ones
         score = score - (offer.spread.T @ jacobian * batch.draws[:, some]).sum(axis=0)
-    least = _least_unit(batch, score, some)
+    least = _least_unit(whole, score)
+    unmoved = ~batch.draws[:, some].any(
+        axis=0
+    )  # whose scores hold no response to the offers either
+    spread = float((score[unmoved] if unmoved.sum() >= FEW / 2 else score).std())
     if least is None:
         least = (
             before["least_unit"]
@@ -88,7 +97,7 @@ def survey(batch: Batch, before: Scales | None) -> Scales:
             if score.std() > 1e-9 * abs(score.mean())
             else abs(score.mean()) / 5
         )
-    unit = max(float(score.std()), least) or 1.0
+    unit = max(spread, least) or 1.0
 
     statistics = () if batch.cutoff is None else (batch.cutoff,)
     above, below = (
@@ -114,7 +123,7 @@ def survey(batch: Batch, before: Scales | None) -> Scales:
         plain_scatter=plain[1],
         sensitivity=float(slopes.mean()),
     )
-    if before is None:
+    if before is None or not 1 / 2 < unit / before["unit"] < 2:
         return found
     return {name: blend(before[name], new, len(score)) for name, new in found.items()}  # type: ignore
 
@@ -127,7 +136,7 @@ def _moments(rows: Array, weights: Array) -> tuple[Array, Array]:
     return rows[:, 0] + shift, (centred * weights) @ centred.T
 
 
-def _least_unit(batch: Batch, score: Array, some: slice) -> float | None:
+def _least_unit(batch: Batch, score: Array) -> float | None:
     """A unit for when scores hardly differ, as under one price for all; or None if nothing tells.
 
     It is a fifth of the score itself, kept near the change of score that would move the objective
@@ -137,11 +146,13 @@ def _least_unit(batch: Batch, score: Array, some: slice) -> float | None:
     if allocation.levels:
         cutoffs = [batch.cutoff] if allocation.competitive else allocation.cutoffs()
         return float(np.abs(score - np.array(cutoffs)[:, None]).min(axis=0).mean() / 3)
-    treatment, outcome, value = batch.treatment[some], batch.outcome[..., some], batch.value[some]
-    if objective is None or not np.ptp(value) > 0:
+    some = sample(batch)
+    unmoved = np.arange(len(batch))[some][~batch.draws[:, some].any(axis=0)]
+    if objective is None or not len(unmoved) or not np.ptp(batch.value[unmoved]) > 0:
         return None
-    few = slice(0, None, -(-len(value) // 256))
-    treatment, outcome, score, spread = treatment[few], outcome[..., few], score[few], value.std()
+    spread = batch.value[unmoved].std()
+    few = unmoved[~np.isnan(batch.score[unmoved])][:256]
+    treatment, outcome, score = batch.treatment[few], batch.outcome[..., few], batch.score[few]
     here = objective(treatment, outcome)
 
     def moves_objective_by(change: float) -> float:
@@ -197,10 +208,13 @@ def _stiffness(policy: Policy, params: Array) -> Array:
     if policy.feasible.is_curved:
         return np.full(policy.size, 3.0)  # a third of a right angle
     stiffness = np.where(policy.feasible.free, 4 / policy.feasible.width**2, 0.0)
-    if isinstance(policy, Linear):
-        return stiffness
-    size = np.maximum(np.abs(params), np.abs(policy.start))
-    return stiffness + np.divide(0.25, size**2, out=np.zeros(policy.size), where=policy.start != 0)
+    # Scores do not show that a far larger weight would be gamed far more. An intercept is not gamed.
+    size = np.maximum(np.abs(params), np.abs(policy.start)) * (
+        30 if isinstance(policy, Linear) else 2
+    )
+    known = policy.start != 0
+    known[0] &= not (isinstance(policy, Linear) and policy.has_intercept)
+    return stiffness + np.divide(1, size**2, out=np.zeros(policy.size), where=known)
 
 
 def whitened(lengths: Array, directions: Array) -> tuple[Array, Array]:

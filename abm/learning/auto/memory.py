@@ -1,9 +1,9 @@
 """How late a rule's effects come, and whether the world itself has changed.
 
-People may act on a *remembered* rule: the one of some periods ago, or an average of past ones in
-which a share ρ is left after each period (Ray et al. 2022). Under each such hypothesis a measure's
-mean is a smooth function of today's rule, plus one of the remembered rule. With Gaussian process
-priors on the two, each epoch adds a Bayes factor against there being no memory.
+People may act on a *remembered* rule ū: the one of some periods ago, or an average of past ones in
+which a share ρ is left after each period (Ray et al. 2022). Under each such kind of memory, a
+measure's mean may jump whenever the offer changes, and otherwise moves only by bᵀū. With a normal
+prior on b, regressing the measures on ū gives a Bayes factor against there being no memory.
 """
 
 import math
@@ -14,115 +14,115 @@ from scipy.special import logsumexp
 from abm._numerics.arrays import Array
 from abm.core.arms import ByArm
 from abm.learning.auto import epochs
-from abm.learning.auto.constants import ALARM, DELAYS, DOUBT, PATIENCE, RATES
+from abm.learning.auto.constants import ALARM, DELAYS, DOUBT, PATIENCE, RATES, ROUGHNESS, SHORT
 from abm.learning.auto.geometry import Basis
 from abm.learning.auto.measures import SQUARE, VALUE
 from abm.learning.auto.state import Memory, OpenEpoch
 
 _DELAYS = np.array([0, *DELAYS, *[1] * len(RATES)])
 _RATES = np.array([0.0] * (1 + len(DELAYS)) + [*RATES])
-"""The hypotheses. The first is that there is no memory."""
-WINDOW = max(DELAYS)
-"""The periods before an epoch with which it is compared."""
-FREEDOM = 8
-"""The noise of periods' means is taken to be known as well as so many periods would tell it."""
+"""The kinds of memory. The first is none."""
+MEDIAN_SQUARE = 0.455
+"""Of a standard normal number."""
 
 
-def first_memory(point: Array, measures: int, people_return: bool) -> Memory:
-    """Before any evidence, memory is expected only where `people_return`, and then one that fades."""
-    chances = np.where(_DELAYS > 0, DOUBT / len(_DELAYS), 1.0)
-    if people_return:
-        chances = np.where(_RATES > 0, 2 - np.abs(_RATES - np.median(RATES)), chances)
+def first_memory(point: Array, axes: int, measures: int, shared: bool) -> Memory:
+    """Where a state is `shared` between periods, it may not yet suit the starting rule."""
     return Memory(
-        log_odds=np.log(chances),
-        remembered=np.tile(np.append(point, 1.0), (len(_RATES), 1, 1)),
-        means=np.empty((0, measures)),
-        agents=np.empty(0),
+        kind=0,
+        remembered=np.tile(np.append(point, float(shared)), (len(_RATES), 1, 1)),
+        squares=np.zeros((len(_RATES), axes + 1, axes + 1)),
+        products=np.zeros((len(_RATES), axes + 1, measures)),
+        last=None,
         unsettled=1.0,
-        last_mean=None,
         dispersion=1.0,
     )
 
 
-def likeliest(memory: Memory) -> int:
-    """The place of the likeliest hypothesis, which is 0 for no memory."""
-    return int(memory["log_odds"].argmax())
-
-
 def settling_time(memory: Memory) -> float:
     """The mean delay of a rule's late effect, in periods."""
-    place = likeliest(memory)
-    return _DELAYS[place] / (1 - _RATES[place])
+    return float(_DELAYS[memory["kind"]] / (1 - _RATES[memory["kind"]]))
 
 
-def watch(memory: Memory, table: ByArm, curvature: float) -> tuple[Memory, bool]:
-    """Take in a period, and say whether its mean objective jumped by more than chance and the
-    rule's recent moves explain."""
-    mean, last = float(table.totals[VALUE]) / table.agents, memory["last_mean"]
-    variance, unsettled = float(table.totals[SQUARE]) / table.agents, memory["unsettled"]
+def jumped(memory: Memory, before: Array, table: ByArm, curvature: float) -> bool:
+    """Whether the mean objective in `table` is further from that in the means `before` than chance
+    and the rule's recent moves explain."""
+    now = table.means
+    variance = max(now[SQUARE], before[SQUARE])
     by_chance = ALARM * math.sqrt(2 * variance / table.agents * memory["dispersion"])
-    by_moves = 2 * (math.sqrt(variance) + curvature) * unsettled
-    shocked = last is not None and abs(mean - last) > by_chance + by_moves + 1e-9 * abs(mean)
-    return memory | {"last_mean": mean, "unsettled": unsettled * (1 - PATIENCE)}, shocked
+    by_moves = 2 * (math.sqrt(variance) + curvature) * memory["unsettled"]
+    return bool(abs(now[VALUE] - before[VALUE]) > by_chance + by_moves + 1e-9 * abs(now[VALUE]))
 
 
-def learn(memory: Memory, epoch: OpenEpoch, basis: Basis, curvature: float) -> tuple[Memory, Array]:
-    """Take in a finished `epoch`. Also returns the mean remembered point of its later half, under
-    each hypothesis."""
-    length, before = len(epoch["agents"]), len(memory["agents"])
-    remembered = _carried_on(memory["remembered"], epochs.point_of(epoch), length)
-    means = np.vstack([memory["means"], *epoch["means"]])
-    agents = np.append(memory["agents"], epoch["agents"])
-    log_odds, dispersion = memory["log_odds"], memory["dispersion"]
-    variances = ByArm(*epoch["table"]).covariance.diagonal()
-    used = np.flatnonzero((variances > 0) & (np.arange(len(variances)) != SQUARE))
-    if len(agents) > 1 and len(used):
-        window = remembered[:, -len(agents) :]
-        points = np.concatenate([basis.coordinates(window[..., :-1]), window[..., -1:]], axis=-1)
-        series = (means[:, used] - means[-1, used]) / np.sqrt(variances[used])
-        steepness = 3 * max(1, curvature / math.sqrt(variances[used[0]]))
-        errors, log_scales = _innovations(points, series, dispersion / agents, steepness)
-        squares = (errors[:, max(before, 1) :] ** 2).sum(axis=1)
-        count = len(agents) - max(before, 1)
-        fits = -(FREEDOM + count) / 2 * np.log1p(squares / FREEDOM)
-        fits -= log_scales[:, max(before, 1) :].sum(axis=1, keepdims=True)
-        log_odds = log_odds + logsumexp(fits - fits[0], axis=1, b=1 / len(used))
-        excess = min(squares[log_odds.argmax(), 0] / count, ALARM**2)
-        dispersion = max(1.0, dispersion * (1 + (excess - 1) * count / (count + 2 * FREEDOM)))
-    after = memory | {
-        "log_odds": log_odds,
-        "remembered": remembered[:, -WINDOW:],
-        "means": means[-WINDOW:],
-        "agents": agents[-WINDOW:],
-        "dispersion": dispersion,
-    }
+def learn(
+    memory: Memory, epoch: OpenEpoch, basis: Basis, curvature: float, chance: float
+) -> tuple[Memory, Array]:
+    """Take in a finished `epoch`, given the prior `chance` that there is any memory. Also returns
+    the mean remembered point of its later half, under each kind."""
+    length, agents = len(epoch["agents"]), np.array(epoch["agents"], dtype=float)
+    remembered = _carried_on(memory["remembered"], epochs.point(epoch), length)
+    window = remembered[:, -length - 1 :]  # from the period before the epoch
+    points = np.concatenate([basis.coordinates(window[..., :-1]), window[..., -1:]], axis=-1)
+    means, spreads = np.array(epoch["means"]), np.sqrt(ByArm(*epoch["table"]).covariance.diagonal())
+    used = (spreads > 0) & (np.arange(len(spreads)) != SQUARE)
+    spreads = np.where(used, spreads, np.inf)
+
+    # Each period against the epoch's mean; and its first against the one before, across the jump.
+    shares, weights = agents / agents.sum(), agents / memory["dispersion"]
+    x, y = points[:, 1:] - (shares @ points[:, 1:])[:, None], means - shares @ means
+    if (last := memory["last"]) is not None:
+        across = points[:, 1] - points[:, 0]
+        steepness = 2 * max(1, curvature / spreads[VALUE])
+        jump = steepness * (float(np.linalg.norm(across[0, :-1])) + SHORT / 2)
+        x, y = np.concatenate([x, across[:, None]], axis=1), np.vstack([y, means[0] - last])
+        weights = np.append(weights, 1 / (jump**2 + 2 / weights[0]))
+    x[0] = 0
+    # Over a long move b itself changes, so no amount of data makes such an epoch decisive.
+    weights /= 1 + weights * (ROUGHNESS * np.vecdot(x, x).max(axis=0)) ** 2 * length
+    weighted = x.transpose(0, 2, 1) * weights
+    squares, products = (
+        memory["squares"] + weighted @ x,
+        memory["products"] + weighted @ (y / spreads),
+    )
+
+    dispersion = memory["dispersion"]
+    if length > 3 and used[VALUE]:
+        steps = np.diff(means[:, VALUE] / spreads[VALUE]) ** 2 / (1 / agents[1:] + 1 / agents[:-1])
+        excess = min(float(np.median(steps)) / MEDIAN_SQUARE, ALARM**2 * dispersion)
+        dispersion = max(
+            1.0, dispersion + (excess - dispersion) * length / (length + 10 / PATIENCE)
+        )
+    after = Memory(
+        kind=_likeliest(squares, products[..., used], chance) if used.any() else memory["kind"],
+        remembered=remembered[:, -max(DELAYS) :],
+        squares=squares,
+        products=products,
+        last=means[-1],
+        unsettled=memory["unsettled"],
+        dispersion=dispersion,
+    )
     return after, epochs.later_half(epoch) @ remembered[:, -length:]
 
 
+def _likeliest(squares: Array, products: Array, chance: float) -> int:
+    """Memory may show in any one measure, and it is likelier to fade than to come all at once. A
+    move of length one in ū is expected to change a measure by about its standard deviation."""
+    lower = np.linalg.cholesky(squares + np.eye(squares.shape[1]))
+    explained = (np.linalg.solve(lower, products) ** 2).sum(axis=1) / 2
+    evidence = logsumexp(explained, axis=1, b=1 / explained.shape[1])
+    evidence -= np.log(lower.diagonal(axis1=1, axis2=2)).sum(axis=1)
+    prior = np.where(_RATES > 0, 1 - np.abs(_RATES - np.median(RATES)), 2 * DOUBT)
+    prior *= chance / prior[1:].sum()
+    prior[0] = 1 - chance
+    return int((np.log(prior) + evidence).argmax())
+
+
 def _carried_on(remembered: Array, point: Array, periods: int) -> Array:
-    """Each hypothesis's `remembered` points, followed by those of so many more `periods` at `point`."""
+    """Each kind's `remembered` points, followed by those of so many more `periods` at `point`."""
     now, known = np.append(point, 0.0), remembered.shape[1]
     published = np.vstack([remembered[0], np.tile(now, (periods, 1))])
-    published[:, -1] = 0
     new = published[np.maximum(known + np.arange(periods) - _DELAYS[:, None], 0)]
     rates = _RATES[:, None]
     first = rates * remembered[:, -1] + (1 - rates) * new[:, 0]
     fading = now + (rates ** np.arange(periods))[..., None] * (first - now)[:, None]
     return np.concatenate([remembered, np.where(rates[..., None] > 0, fading, new)], axis=1)
-
-
-def _innovations(
-    points: Array, series: Array, noise: Array, steepness: float
-) -> tuple[Array, Array]:
-    """Under each hypothesis, the errors in predicting each period of the `series` from those before
-    it, in standard deviations; and the logarithms of those standard deviations.
-
-    `points` is (hypotheses, periods, coordinates). A move of length one in today's rule may change
-    a measure by `steepness`, and one in the remembered rule by about its standard deviation.
-    """
-    squares = np.vecdot(points, points)
-    distances = squares[:, :, None] + squares[:, None] - 2 * points @ points.transpose(0, 2, 1)
-    alike = np.exp(-np.maximum(distances, 0) / 2)
-    covariance = steepness**2 * alike[0] + alike + np.diag(noise + 1e-10 * steepness**2)
-    lower = np.linalg.cholesky(covariance)
-    return np.linalg.solve(lower, series), np.log(lower.diagonal(axis1=1, axis2=2))

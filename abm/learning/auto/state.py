@@ -6,8 +6,13 @@ periods with one offer.
 
 from typing import NotRequired, TypedDict
 
+import numpy as np
+
 from abm._numerics.arrays import Array
 from abm.core.arms import ByArm
+from abm.core.batch import Problem
+from abm.core.offer import Offer
+from abm.learning.auto.constants import DOUBT, ROUGHNESS, TRUST
 
 
 class Plan(TypedDict):
@@ -91,18 +96,18 @@ class Contrasts(TypedDict):
 class Memory(TypedDict):
     """The evidence on how late a rule's effects come, and the latest periods."""
 
-    log_odds: Array
-    """Of no memory, and then of each kind."""
+    kind: int
+    """The likeliest kind of memory. The first is none."""
     remembered: Array
-    """Under each, the point that people act on: (kinds, periods, coordinates and one more). The
-    last is the share that is left of whatever came before period 1."""
-    means: Array
-    """Of each measure: (periods, measures)."""
-    agents: Array
+    """Under each kind, the point that people act on: (kinds, periods, coordinates and one more).
+    The last is the share that is left of whatever came before period 1."""
+    squares: Array
+    products: Array
+    """Under each kind, the normal equations of the measures' regression on that point."""
+    last: Array | None
+    """The measures' means in the last period of the last epoch."""
     unsettled: float
     """How far the published rule has lately moved."""
-    last_mean: float | None
-    """The last period's mean objective."""
     dispersion: float
     """The variance of that mean from period to period, over what sampling alone explains."""
 
@@ -113,6 +118,16 @@ class Incumbent(TypedDict):
     point: Array
     level: float
     variance: float
+    scales: Scales
+
+
+class Start(TypedDict):
+    """The best estimate so far of what the starting rule earns in the long run."""
+
+    level: float
+    variance: float
+    settling_time: float
+    """That was believed when it was made."""
 
 
 class AutoState(TypedDict):
@@ -151,6 +166,10 @@ class AutoState(TypedDict):
     prices: Array
     """What the objective loses for each unit by which a bounded statistic is held down."""
 
+    shared: bool
+    """Whether the planner knows of a channel between people, or between periods."""
+    people_return: bool
+
     scales: NotRequired[Scales]
     response: NotRequired[Array]
     """How each coordinate moves the mean score by changing people's reports."""
@@ -162,5 +181,37 @@ class AutoState(TypedDict):
     contrasts: NotRequired[Contrasts]
     memory: NotRequired[Memory]
     incumbent: NotRequired[Incumbent]
-    start: NotRequired[Incumbent]
-    """What the starting rule earned, unless the world has changed since."""
+    start: NotRequired[Start]
+
+
+def plan_of(offer: Offer) -> Plan:
+    """An `offer` as plain data."""
+    return Plan(**vars(offer))  # type: ignore[typeddict-item]
+
+
+def first_state(problem: Problem) -> AutoState:
+    """Everybody gets the starting rule, since no reports show yet what is safe to vary."""
+    params = np.array(problem.policy.start)
+    return AutoState(
+        params=params,
+        offer=plan_of(Offer(params)),
+        periods=0,
+        due=1,
+        calm_since=0,
+        turn=0,
+        search=1.0,
+        offset=0.0,
+        trust=TRUST,
+        held_back=False,
+        spillover=DOUBT,
+        curvature=0.0,
+        roughness=ROUGHNESS,
+        prices=np.zeros(len(problem.constraints)),
+        shared=False,
+        people_return=False,
+    )
+
+
+def curvature_of(state: AutoState) -> float:
+    """How large the objective's curvature is, for a move of length one."""
+    return state["curvature"] * state["scales"]["unit"] ** 2

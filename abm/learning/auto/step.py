@@ -39,7 +39,7 @@ class Bends(NamedTuple):
         ) / 2
 
 
-class Limits(NamedTuple):
+class Bounds(NamedTuple):
     """Moves u must keep `normals @ u <= room`. The statistics' bounds come first."""
 
     normals: Array
@@ -49,7 +49,7 @@ class Limits(NamedTuple):
 
     def nearest(self, target: Array, values: Array, vectors: Array) -> tuple[Array, Array]:
         """The move that is nearest to `target` in the metric with these eigenvalues and vectors,
-        and each limit's Lagrange multiplier. If the limits conflict, each is broken a little.
+        and each bound's Lagrange multiplier. If the bounds conflict, each is broken a little.
 
         It is Lawson and Hanson's least-distance problem, solved through its dual.
         """
@@ -61,7 +61,7 @@ class Limits(NamedTuple):
         lengths = np.linalg.norm(rows, axis=1)
         lengths[lengths == 0] = np.inf
         rows, excess = rows / lengths[:, None], excess / lengths
-        slack = 1e-5  # makes conflicting limits solvable, and is too small to matter otherwise
+        slack = 1e-5  # makes conflicting bounds solvable, and is too small to matter otherwise
         system = np.vstack([rows.T, slack * np.eye(len(rows))])
         multipliers = nnls(system, np.append(np.zeros(len(target)), excess / slack))[0]
         return target - axes @ (rows.T @ multipliers), multipliers / lengths
@@ -73,12 +73,12 @@ class Step(NamedTuple):
     move: Array
     held_back: bool
     """Whether the trust region shortened it."""
-    limits: Limits
+    bounds: Bounds
     multipliers: Array
     bends: Bends
 
 
-def limits_at(problem: Problem, basis: Basis, found: Estimate, move: Array) -> Limits:
+def bounds_at(problem: Problem, basis: Basis, found: Estimate, move: Array) -> Bounds:
     """The policy's bounds, and the statistics' as straight lines at this `move`, each drawn in by
     the error of its prediction there."""
     surface, free, normals, room, statistics = found.surface, found.free, [], [], []
@@ -99,7 +99,7 @@ def limits_at(problem: Problem, basis: Basis, found: Estimate, move: Array) -> L
             walls = np.isfinite(edges) & feasible.free
             normals.extend(sign * changes[walls])
             room.extend(sign * (edges - params)[walls])
-    return Limits(np.reshape(normals, (-1, len(move))), np.array(room), np.array(statistics, int))
+    return Bounds(np.reshape(normals, (-1, len(move))), np.array(room), np.array(statistics, int))
 
 
 def best_step(problem: Problem, basis: Basis, found: Estimate, prices: Array, trust: float) -> Step:
@@ -117,23 +117,23 @@ def best_step(problem: Problem, basis: Basis, found: Estimate, prices: Array, tr
         gradient = gradient + price * slopes @ statistic.mean[:, 0]
 
     move = np.zeros(len(gradient))
-    for _ in range(4 if found.bounded else 1):  # a limit's line and margin depend on the move
-        limits, damping = limits_at(problem, basis, found, move), 0.0
-        needed = float(np.linalg.norm(limits.nearest(0 * move, values, vectors)[0]))
+    for _ in range(4 if found.bounded else 1):  # a bound's line and margin depend on the move
+        bounds, damping = bounds_at(problem, basis, found, move), 0.0
+        needed = float(np.linalg.norm(bounds.nearest(0 * move, values, vectors)[0]))
         for _ in range(50):
             target = vectors @ (gradient @ vectors / (values + damping))
-            new, multipliers = limits.nearest(target, values + damping, vectors)
+            new, multipliers = bounds.nearest(target, values + damping, vectors)
             length = float(np.linalg.norm(new))
             if length <= 1.1 * max(radius, needed):
                 break
             damping += (length / radius - 1) * (values.min() + damping)
-        new *= min(1, 1.1 * trust / (length or 1))  # a broken limit needs no further evidence
+        new *= min(1, 1.1 * trust / (length or 1))  # a broken bound needs no further evidence
         move = (move + 3 * new) / 4 if move.any() else new
-    return Step(move, damping > 0 and radius == trust, limits, multipliers, bends)
+    return Step(move, damping > 0 and radius == trust, bounds, multipliers, bends)
 
 
 def prices_of(step: Step, statistics: int) -> Array:
     """What a unit more of each statistic costs, by the multipliers of its bounds."""
-    rows, prices = step.limits.statistics, np.zeros(statistics)
+    rows, prices = step.bounds.statistics, np.zeros(statistics)
     np.add.at(prices, np.abs(rows) - 1, np.sign(rows) * step.multipliers[: len(rows)])
     return prices

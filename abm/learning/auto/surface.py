@@ -38,10 +38,40 @@ class Terms:
         self.entries = slice(2 + size, 2 + size + len(self.rows))
         self.spillover = slice(self.entries.stop, self.entries.stop + size)
         self.spillover_curvature = slice(self.spillover.stop, self.spillover.stop + size)
-        self.count = self.spillover_curvature.stop
+        self.transient = slice(
+            self.spillover_curvature.stop, self.spillover_curvature.stop + size + 1
+        )
+        self.count = self.transient.stop
 
 
 terms_for = functools.cache(Terms)
+
+
+class Priors(NamedTuple):
+    """How far the unknowns may lie from their prior means."""
+
+    own: Array | float
+    spillover: Array | float
+    curvature: float
+    """How large it is."""
+    doubt: float
+    """The share of that by which it may differ from what is expected."""
+    chance: float
+    """Of any spillover."""
+    transient: float
+
+    def sd(self, terms: Terms) -> Array:
+        """A standard deviation for each unknown."""
+        sd, share = np.empty(terms.count), 0.8 * self.doubt
+        sd[0] = 1e3 * np.max(self.own)  # nothing is known of the level
+        sd[terms.own], sd[terms.spillover], sd[terms.scale] = self.own, self.spillover, share
+        crossed = terms.rows != terms.columns
+        sd[terms.entries] = (
+            share * self.curvature * np.where(crossed, (2 * terms.size) ** -0.5, 0.8)
+        )
+        sd[terms.spillover_curvature] = (self.chance + 1e-3) ** 0.5 * self.curvature
+        sd[terms.transient] = self.transient * np.append(np.full(terms.size, 0.5), 1.0)
+        return sd
 
 
 class Fit(NamedTuple):
@@ -57,10 +87,16 @@ class Fit(NamedTuple):
     """Of the first response in each contrast, in standard errors."""
     misfit_shares: Array
     """The share of each contrast's variance that is the quadratic's own error."""
-    noise: float
-    """The variance of one agent's first response."""
+    noises: Array
+    """The variance of each response, for one agent."""
+    prior: Array
+    prior_sd: Array
     expected: Array
     """The Hessian of which the unknown `scale` is a multiple."""
+
+    def errors_of(self, rows: Array) -> Array:
+        """The standard error of each of `rows` times the first response's unknowns."""
+        return np.sqrt(np.abs(np.vecdot(rows @ self.covariance, rows)))
 
 
 class Surface:
@@ -71,7 +107,7 @@ class Surface:
         self.terms = terms_for(basis.size)
         self._first_free, self._state = basis.first_free, state
         self.epoch_of = np.searchsorted(levels["end"], contrasts["end"])
-        rate = memory.likeliest(state["memory"])
+        rate = state["memory"]["kind"]
         self.remembers = rate > 0
         span = int(self.remembers)  # where rules are remembered, an epoch's first half is left out
         self.published = basis.coordinates(levels["point"])
@@ -91,6 +127,9 @@ class Surface:
         self.contrast_values = np.vstack([contrasts["values"][:, 0], contrasts["values"][:, 1]])
         self._contrasts, self._levels = self._rows(self._own_terms)
         self._levels += self._spillover_terms(remembered)
+        self._levels[:, self.terms.transient] = np.column_stack(
+            [remembered - self.published, self.inherited]
+        )
 
     def expect(self, hessian: Array) -> None:
         """Say which Hessian the fits that follow are to expect."""
@@ -108,27 +147,28 @@ class Surface:
         np.add.at(levels, self.epoch_of, shares[:, :1] * up + shares[:, 1:] * down)
         return np.vstack([(up - down) / 2, (up + down) / 2]), levels
 
-    def values(self, weights: Array) -> tuple[Array, Array]:
-        """The contrasts and levels of combinations of the measures, one for each column of
-        `weights`."""
-        return self.contrast_values @ weights, self.level_values @ weights
+    def noise_of(self, weights: Array) -> float:
+        """The variance of a combination of one agent's measures. It stays above zero even where
+        everybody fares the same."""
+        rounding = (1e-7 * self.level_values[-1] @ weights) ** 2
+        return max(float(weights @ self.covariance @ weights), rounding, 1e-200)
 
-    def fit(
-        self, weights: Array, noise: float, curvature: float, prior: Array, prior_sd: Array
-    ) -> Fit:
+    def fit(self, weights: Array, prior: Array, priors: Priors, curvature: float) -> Fit:
         """Regress combinations of the measures, one for each column of `weights`.
 
         Args:
             weights: (measures, responses). The first response sets the rows' weights.
-            noise: The least variance of one agent's first response. An epoch that happens to lack
-                outliers counts for no more than a usual one.
-            curvature: How large that response's curvature may be.
-            prior: The prior mean of the unknowns: (unknowns, responses).
-            prior_sd: Their standard deviations, for the first response.
+            prior: The prior mean of the unknowns, but for the level: (unknowns, responses).
+            priors: Their spread, for the first response.
+            curvature: The size of that response's curvature, by which the quadratic's errors go.
         """
-        state, first = self._state, weights[:, 0]
-        variances = np.maximum(state["levels"]["covariance"] @ first @ first, noise)
-        contrast_values, level_values = self.values(weights)
+        state, first, prior_sd = self._state, weights[:, 0], priors.sd(self.terms)
+        noises = np.vecdot(weights, self.covariance @ weights, axis=0)
+        noises[0] = self.noise_of(first)
+        # An epoch that happens to lack outliers counts for no more than a usual one.
+        variances = np.maximum(state["levels"]["covariance"] @ first @ first, noises[0])
+        contrast_values, level_values = self.contrast_values @ weights, self.level_values @ weights
+        prior = np.vstack([level_values[-1], prior[1:]])
         sampling = (state["contrasts"]["variances"] * variances[self.epoch_of, None]).T.ravel()
         misfit = (curvature * self._contrast_errors()) ** 2
         scaling = 1 / np.sqrt(sampling + misfit)
@@ -152,7 +192,9 @@ class Surface:
             (covariance - covariance @ covariance) * units,
             residuals,
             misfit * scaling**2,
-            noise,
+            noises,
+            prior,
+            prior_sd,
             self._expected,
         )
 
@@ -215,10 +257,11 @@ class Surface:
 
     def _level_covariance(self, variances: Array, curvature: float) -> Array:
         """Each level has its own error, and the world wanders between it and the latest."""
-        sampling = variances / self.level_agents * max(self._state["memory"]["dispersion"], 1)
-        lateness = (self.unsettled / 3 + self.inherited) * (
-            np.sqrt(variances) + curvature * self.distances
-        )
+        known = self._state["memory"]
+        sampling = variances / self.level_agents * known["dispersion"]
+        if self._state["people_return"] and self.remembers:  # so successive periods are alike
+            sampling = sampling * (2 * memory.settling_time(known) - 1)
+        lateness = self.unsettled * (np.sqrt(variances) / 10 + curvature * self.distances / 2)
         own = sampling + (curvature * self.value_error(self.distances)) ** 2 + lateness**2
         wandered = np.append(np.cumsum(DRIFT * sampling[:0:-1])[::-1], 0.0)
         return np.diag(own) + np.minimum.outer(wandered, wandered)

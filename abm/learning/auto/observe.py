@@ -1,0 +1,118 @@
+"""Taking in a batch: it joins an epoch, and when that ends, the step that led to it is judged."""
+
+import math
+
+import numpy as np
+
+from abm._numerics.arrays import Array
+from abm.core.arms import ByArm
+from abm.core.batch import Batch, Problem
+from abm.learning.auto import epochs, measures, memory
+from abm.learning.auto.constants import ALARM, DOUBT, PATIENCE, SHORT, TRUST
+from abm.learning.auto.geometry import Basis, basis_at, blend, point_of, survey
+from abm.learning.auto.measures import VALUE
+from abm.learning.auto.state import AutoState, Incumbent, OpenEpoch, curvature_of
+
+
+def take_in(state: AutoState, batch: Batch) -> Array | None:
+    """Add `batch` to `state`. If it is time to plan again, return the point to go on from."""
+    if "epoch" in state and not epochs.continues(state["epoch"], batch.offer):
+        _end_epoch(state, batch.problem)
+    if "epoch" not in state:
+        _take_scales(state, batch)
+    table = measures.tabulate(batch, state["yardsticks"], state["scales"]["unit"])
+    if "memory" not in state:
+        _begin_memory(state, batch, table)
+    known = state["memory"]
+    before = state["epoch"]["means"][-1] if "epoch" in state else known["last"]
+    shocked = before is not None and memory.jumped(known, before, table, curvature_of(state))
+    state["memory"] = known | {"unsettled": known["unsettled"] * (1 - PATIENCE)}
+    if shocked:
+        _forget_everything(state)
+    state["epoch"] = epochs.add(state.get("epoch"), batch, table)
+    state["periods"] += 1
+    if batch.cutoff is not None:
+        _announce_cutoff(state, batch)
+    return _end_epoch(state, batch.problem) if shocked or state["periods"] >= state["due"] else None
+
+
+def _take_scales(state: AutoState, batch: Batch) -> None:
+    """At the start of an epoch, see how the rule moves scores and the objective."""
+    first = "yardsticks" not in state
+    scales = state["scales"] = survey(batch, None if first else state["scales"])
+    if first:
+        state["yardsticks"] = measures.choose_yardsticks(batch, scales)
+        state["response"] = np.zeros(len(scales["mean"]))
+    if (axes := state["yardsticks"]["axes"]) is not None:
+        new = measures.direct_curvature(batch, axes, scales["unit"])
+        # A second difference is far noisier than a mean.
+        state["direct_curvature"] = blend(state.get("direct_curvature", new), new, len(batch) // 8)
+
+
+def _begin_memory(state: AutoState, batch: Batch, table: ByArm) -> None:
+    """Ids, or a public statistic that is not there to be bounded, are channels through which a rule
+    may act late or on others."""
+    problem, point = batch.problem, point_of(batch.offer.params, batch.cutoff)
+    public = batch.statistics.keys() - {*problem.constraints, *problem.allocation.statistics}
+    state["people_return"] = batch.ids is not None
+    state["shared"] = bool(public) or state["people_return"]
+    axes = basis_at(problem, point, state["scales"], state["response"]).size
+    state["memory"] = memory.first_memory(point, axes, len(table.totals), state["shared"])
+
+
+def _forget_everything(state: AutoState) -> None:
+    """After a shock, only the scales and the kind of memory are kept."""
+    for name in ("epoch", "levels", "contrasts", "incumbent", "start"):
+        state.pop(name, None)  # type: ignore[misc]
+    state["memory"] = state["memory"] | {"last": None}
+    state["calm_since"], state["trust"] = state["periods"], TRUST / 2
+
+
+def _announce_cutoff(state: AutoState, batch: Batch) -> None:
+    """Going only part of the way from the expected cutoff to the real one calms a market that would
+    swing."""
+    offer = state["offer"]
+    assert batch.cutoff is not None and batch.expected_cutoff is not None
+    if np.array_equal(offer["params"], batch.offer.params):
+        calmed = batch.cutoff + (batch.expected_cutoff - batch.cutoff) / 3
+        state["offer"] = offer | {"cutoff": calmed}
+
+
+def _end_epoch(state: AutoState, problem: Problem) -> Array:
+    """Record the open epoch, and return the point to go on from."""
+    epoch, end = state.pop("epoch"), state["periods"]
+    basis = basis_at(problem, epochs.point(epoch), state["scales"], state["response"])
+    chance = 1 - DOUBT if state["shared"] else max(DOUBT, (1 - 2 * DOUBT) * state["spillover"])
+    known, curvature = state["memory"], curvature_of(state)
+    state["memory"], remembered = memory.learn(known, epoch, basis, curvature, chance)
+    level, rows = epochs.level(epoch, end, remembered), epochs.contrasts(epoch, end, problem.policy)
+    epochs.record(state, level, rows)
+    if not _accept(state, epoch, basis):
+        return state["incumbent"]["point"]
+    # The published rule was the recommended one but for the switchback, unless it is out of date.
+    offset = basis.coordinates(np.append(state["params"], basis.centre[problem.policy.size :]))
+    offset[: basis.first_free] = 0  # the cutoff goes along with the rule
+    return basis.point(offset) if np.linalg.norm(offset) <= 1.5 * state["offset"] else basis.centre
+
+
+def _accept(state: AutoState, epoch: OpenEpoch, basis: Basis) -> bool:
+    """Whether the rule of this `epoch` stands, with the trust region changed to suit. A step that
+    clearly lost is taken back, unless its effect may be late or it was made to keep a constraint."""
+    table, known, old = ByArm(*epoch["table"]), state["memory"], state.get("incumbent")
+    variance = float(table.covariance[VALUE, VALUE]) / table.agents * known["dispersion"]
+    level = float(table.means[VALUE])
+    if old and not known["kind"] and not state["prices"].any():
+        moved = float(np.linalg.norm(basis.coordinates(old["point"])[basis.first_free :]))
+        cost = max(table.deviations[0, VALUE] / max(table.counts[0], 1), 0)  # of the experiment
+        # A bad rule is often a noisy one too, which must not excuse it.
+        error = math.sqrt(min(variance, 4 * old["variance"]) + old["variance"])
+        fell = level + cost < old["level"] - (ALARM - 2) * error
+        if fell and moved > 2 * max(SHORT, state["offset"]):
+            state["trust"], state["scales"] = moved / 3, old["scales"]
+            return False
+    trust = state["trust"]
+    state["trust"] = 2 * trust if state["held_back"] else math.sqrt(trust * min(2 * trust, TRUST))
+    state["incumbent"] = Incumbent(
+        point=basis.centre, level=level, variance=variance, scales=state["scales"]
+    )
+    return True

@@ -1,0 +1,108 @@
+"""Planning an epoch: estimate, step, say what is known, and design the experiments."""
+
+import math
+
+import numpy as np
+from scipy.special import chdtri
+
+from abm._numerics.arrays import Array
+from abm.core.batch import Batch, Problem
+from abm.learning.auto import design, epochs, intervals, memory
+from abm.learning.auto.constants import LONGEST, PATIENCE, ROUGHNESS, WIDEST
+from abm.learning.auto.design import Limits
+from abm.learning.auto.estimate import Estimate, estimate
+from abm.learning.auto.geometry import Basis, basis_at, point_of, score_changes, survey
+from abm.learning.auto.state import AutoState
+from abm.learning.auto.step import best_step, prices_of
+
+
+def first_experiment(state: AutoState, batch: Batch, limits: Limits) -> None:
+    """Design offers around the recommended rule. A look at the reports in `batch` is enough."""
+    if "scales" not in state:
+        state["scales"] = survey(batch, None)
+        state["response"] = np.zeros(len(state["scales"]["mean"]))
+    centre, problem = point_of(state["params"], batch.cutoff), batch.problem
+    basis = basis_at(problem, centre, state["scales"], state["response"])
+    sizes = design.first_sizes(basis, problem.agents, limits.boldness(state["periods"]))
+    design.publish(state, basis, sizes.private, problem.agents, limits)
+
+
+def next_epoch(state: AutoState, problem: Problem, centre: Array, limits: Limits) -> None:
+    """Step from the point `centre`, and put the new rule, intervals and offer in `state`."""
+    scales = state["scales"]
+    basis = basis_at(problem, centre, scales, state["response"])
+    found = estimate(state, problem, basis)
+    if _has_drifted(state, found):
+        ends = state["levels"]["end"]
+        epochs.forget(state, (ends[0] + ends[-1]) // 2)
+        found = estimate(state, problem, basis)
+    step = best_step(problem, basis, found, state["prices"], state["trust"])
+    intervals.report(state, found, basis, step)
+
+    length = float(np.linalg.norm(step.move))
+    if length > WIDEST / 2:
+        state["calm_since"] = state["periods"]
+    periods = _epoch_length(state)
+    sizes = design.sizes(found, step, periods * problem.agents, limits.boldness(state["periods"]))
+    offset = design.switchback(sizes.public, basis.first_free, state["turn"])
+    if np.linalg.norm(offset) < length / 2:  # the step itself is the better experiment
+        offset = 0 * offset
+    move = step.bounds.nearest(step.move + offset, step.bends.positive(), step.bends.vectors)[0]
+    before = point_of(state["offer"]["params"], centre[-1] if basis.first_free else None)
+    published = _within_reach(state, basis, before, basis.point(found.free @ move), limits)
+    change = np.subtract(*basis.coordinates(np.array([published, before])))[basis.first_free :]
+
+    state["params"] = basis.point(found.free @ step.move)[: problem.policy.size]
+    state["offset"] = float(np.linalg.norm(move - step.move))
+    state["held_back"], state["due"] = step.held_back, state["periods"] + periods
+    state["curvature"] = max(step.bends.values.mean(), found.curvature / 2) / scales["unit"] ** 2
+    state["roughness"] = _roughness(state["roughness"], found)
+    state["spillover"], state["response"] = found.signs.spillover, found.response
+    state["prices"] = prices_of(step, len(state["prices"]))
+    unsettled = state["memory"]["unsettled"] + float(np.linalg.norm(change))
+    state["memory"] = state["memory"] | {"unsettled": unsettled}
+    basis = basis_at(problem, published, scales, found.response)
+    design.publish(state, basis, sizes.private, problem.agents, limits)
+
+
+def _within_reach(state: AutoState, basis: Basis, old: Array, new: Array, limits: Limits) -> Array:
+    """The point `new`, or as far towards it from the `old` as a step may go."""
+    if limits.max_step is None:
+        return new
+    length = score_changes(state["scales"], (new - old)[:, None])[0]
+    if length <= limits.max_step:
+        return new
+    start, end = basis.coordinates(np.array([old, new]))
+    return basis.point(start + (end - start) * limits.max_step / length)
+
+
+def _has_drifted(state: AutoState, found: Estimate) -> bool:
+    """Whether the slopes in the latest third of the time disagree with the fit, by a score test."""
+    surface, ends = found.surface, state["levels"]["end"]
+    recent = state["contrasts"]["end"] > ends[-1] - (ends[-1] - ends[0]) / 3
+    if len(ends) < 6 or not recent.any():
+        return False
+    directions = (surface.half_steps / np.maximum(surface.widths, 1e-300)[:, None])[recent]
+    scores = found.cautious.residuals[: len(recent)][recent] @ directions
+    counts = np.maximum((directions**2).sum(axis=0), 1)
+    return bool((scores**2 / counts).sum() > chdtri(len(counts), 1e-3))
+
+
+def _roughness(old: float, found: Estimate) -> float:
+    """Raised if the rows whose error is mostly the quadratic's own fit badly, and lowered if not.
+
+    Where the objective changes by its standard deviation within a length of one, so may its
+    curvature. At a kink it changes within the arms' width, and it can be no rougher than that.
+    """
+    fit, widths = found.working, found.surface.widths
+    misfit = (fit.misfit_shares @ fit.residuals**2 + 1) / (fit.misfit_shares.sum() + 1)
+    least = ROUGHNESS * max(1, found.curvature / math.sqrt(found.noise)) ** 0.5
+    most = 1 / widths[-found.surface.terms.size :].max(initial=WIDEST / 100)
+    return max(least, min(old * float(np.clip(misfit, 1 / 4, 16)) ** 0.25, most))
+
+
+def _epoch_length(state: AutoState) -> int:
+    """Long enough for the later half to have settled, unless the run is still young."""
+    settling = min(2 * memory.settling_time(state["memory"]), max(state["periods"] / 4, 4))
+    calm = PATIENCE * (state["periods"] - state["calm_since"])
+    return math.ceil(min(max(calm, settling, 1), LONGEST))
