@@ -53,9 +53,7 @@ def fit_start(answers: Answers, outcome: Array, design: Design) -> dict[str, Any
     data = data[:, ~np.isnan(data).any(axis=0)]
     reports, outcome, rows = data[:-1], data[-1], data.shape[1]
     if rows <= len(reports) + 1:
-        raise InputError(
-            f"{answers.source} has {rows} complete rows: too few to fit a rule."
-        )
+        raise InputError(f"{answers.source} has {rows} complete rows: too few to fit a rule.")
     fit = LeastSquares(reports)
     if not fit.identified.all():
         name = given.inputs[int(fit.identified.argmin())]

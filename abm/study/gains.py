@@ -1,10 +1,11 @@
-"""Is the study's rule better than its start?
+"""What the rules that a study has tried have earned, beyond its start.
 
 In each complete wave, the mean objective under the study's offers is compared with that of the
 control group. The k-th such difference d counts in proportion to k, so that early rules fade, and
 to the wave's size. With these weights w, which are settled before any outcome is seen,
 
-    gain = Σ w·d / Σ w,    V = Σ w²·Var(d),    interval = gain ± √((V + ρ)·log((V + ρ)/(ρ·α²))) / Σ w.
+    gain = Σ w·d / Σ w,    V = Σ w²·Var(d),
+    interval = gain ± √((V + ρ)·log((V + ρ)/(ρ·α²))) / Σ w.
 
 This is Robbins's normal mixture. With a chance of 1 − α it holds the same weighted mean of the true
 gains after every wave at once, so looking often, and stopping on what one sees, do no harm.
@@ -60,10 +61,15 @@ class Gain:
     controls: int = 0
     """How many got the study's offers, and how many the starting rule."""
 
+    @property
+    def finding(self) -> str:
+        """One of "better", "worse", "undecided" or "untested"."""
+        if math.isnan(self.gain):
+            return "untested"
+        return "better" if self.low > 0 else "worse" if self.high < 0 else "undecided"
 
-def gain(
-    comparisons: Sequence[Comparison], earlier: Sequence[Sample] = (), held: int = 0
-) -> Gain:
+
+def gain(comparisons: Sequence[Comparison], earlier: Sequence[Sample] = (), held: int = 0) -> Gain:
     """The gain that the `comparisons` show.
 
     Without control groups, the people who got the start `earlier` stand in for them. If the waves
@@ -89,7 +95,7 @@ def gain(
     margin = _boundary(weights**2 @ variances, rho, level) / weights.sum()
     if not controlled:
         found -= before.mean
-        margin = math.hypot(margin, _boundary(V_PER_RHO, 1, level) / V_PER_RHO**0.5 * before.error)
+        margin = math.hypot(margin, errors_in_margin(level) * before.error)
     return Gain(
         float(found),
         float(found - margin),
@@ -99,6 +105,11 @@ def gain(
         int(counts.sum()),
         int(others[2].sum() if controlled else before.people),
     )
+
+
+def errors_in_margin(level: float = LEVEL) -> float:
+    """The standard errors in half the interval where it is narrowest: 3.04 at the 5% level."""
+    return _boundary(V_PER_RHO, 1, level) / V_PER_RHO**0.5
 
 
 def pooled(samples: Sequence[Sample]) -> Sample:

@@ -102,7 +102,9 @@ def parse_limits(
     """One limit for each statistic that the settings bound. `defined` finds a user's own."""
     limits: dict[str, Limit] = {}
     for text, bound in map(split, settings.constraints or ()):
-        limit = _own(text, defined(text), bound) if ".py:" in text else _named(text, allocation, bound)
+        limit = (
+            _own(text, defined(text), bound) if ".py:" in text else _named(text, allocation, bound)
+        )
         if limit.name in limits:
             other = limits[limit.name].bound
             both = Bound(low=max(bound.low, other.low), high=min(bound.high, other.high))

@@ -15,7 +15,9 @@ def from_format_1(old: dict[str, Any]) -> dict[str, Any]:
     cutoff = None
 
     def step(**results: Any) -> None:
-        steps.append({"assignments": len(assignments), "learning": learning, "results": {}} | results)
+        steps.append(
+            {"assignments": len(assignments), "learning": learning, "results": {}} | results
+        )
 
     for wave in old["waves"]:
         number, learner = wave["wave"], wave["learner"]

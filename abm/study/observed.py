@@ -131,7 +131,7 @@ def observe(
     answers: Answers, design: Design, policy: Policy, params: Array, shifts: Any = 0.0
 ) -> Observed:
     """What follows for those who answered under the rules `params` (a column each, or one for all)
-    and the cutoff's `shifts`. What the table says happened outranks what follows from the offers."""
+    and the cutoff's `shifts`. What the table says outranks what follows from the offers."""
     given, allocation = design.settings, design.allocation
     report, opted_out = answers.reports(), answers.column(OPTED_OUT) == 1
     needed = [answers.column(name) for name in (given.treatment, given.score) if name]
@@ -154,7 +154,9 @@ def observe(
     refused = (treatment == nothing) & bool(allocation.levels)
     tolerance = 0.0
     if not allocation.levels and not opted_out.all():
-        tolerance = ROUNDING * score_unit((score if allocation.identity_range else implied)[~opted_out])
+        tolerance = ROUNDING * score_unit(
+            (score if allocation.identity_range else implied)[~opted_out]
+        )
 
     outcome = np.where(opted_out, 0.0, answers.column(given.result)[rows])
     value = _values(design, Rule(policy, allocation, params), treatment, outcome, refused)

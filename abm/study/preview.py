@@ -63,7 +63,7 @@ def _shown(handout: Handout) -> tuple[Placed, Array]:
 
 
 def _latest(now: Session, in_roster: Answers | None) -> tuple[Array | None, Array | None]:
-    """The latest reports; and who of those people stood right at their own threshold, if any did."""
+    """The latest reports; and who stood right at their own threshold, if any did."""
     allocation, wave = now.design.allocation, now.latest_reported()
     if wave is None:
         reports, aimed = guards.whole(latest_people(now, in_roster)), None

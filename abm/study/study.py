@@ -397,7 +397,9 @@ class Study:
         for number, wave in now.history.results.items():
             if wave.complete and not wave.samples:
                 with computing():
-                    now.history.results[number] = replace(wave, **tabulated(now.cohort(number), True))
+                    now.history.results[number] = replace(
+                        wave, **tabulated(now.cohort(number), True)
+                    )
         return now
 
     @contextmanager

@@ -8,6 +8,7 @@ import pandas as pd
 
 from abm._numerics.arrays import Array
 from abm.study import estimates
+from abm.study.arms import KEPT
 from abm.study.cohort import Cohort
 from abm.study.observed import Observed
 from abm.study.records import Wave
@@ -120,12 +121,12 @@ def _table(seen: Observed, label: str, names: pd.Categorical | None) -> list[dic
     rows = []
     for code, name in enumerate(names.categories):
         if name and (chosen := names.codes == code).any():
-            objective, error, _ = sample(seen, chosen)
-            row = {label: name, "people": int(chosen.sum())}
+            objective, error, known = sample(seen, chosen)
+            row = {label: name, "people": int(chosen.sum()), "known": known}
             if seen.allocation.levels:
                 row["approvals"] = float(1 - seen.refused[chosen].mean())
             row |= {"objective": objective, "objective_se": error}
-            if label == "arm" and np.ptp(seen.params[:, chosen], axis=1).max() == 0:
+            if label == "arm" and name != KEPT:
                 row["rule"] = seen.params[:, chosen.argmax()].tolist()
             rows.append(row)
     return rows

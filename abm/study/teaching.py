@@ -40,7 +40,9 @@ class Teacher:
         self._state: State | None = None
         learning = now.history.learning
         if learning.learner not in (None, now.settings.learner):
-            learning = Learning(origin=learning.rule, rule=learning.rule, completed=learning.completed)
+            learning = Learning(
+                origin=learning.rule, rule=learning.rule, completed=learning.completed
+            )
         limits = now.design.guard_rails | {"constraints": now.settings.constraints}
         limits = {name: value for name, value in limits.items() if value}
         state = learning.state if learning.limits == limits else None

@@ -171,7 +171,9 @@ class _Update:
         history = self.now.history
         overlaps = len(history.open) > 1 or assignment.wave < len(history.assignments)
         unfinished = any(not wave.closed for wave in history.results.values())
-        signs = overlaps or unfinished or assignment.on_arrival or bool(answers and answers.promises)
+        signs = (
+            overlaps or unfinished or assignment.on_arrival or bool(answers and answers.promises)
+        )
         return signs or bool(self.now.settings.late)
 
     def _require_columns(self, table: pd.DataFrame, handout: Handout, earlier: Wave | None) -> None:
@@ -201,7 +203,9 @@ class _Update:
         if not handout.competitive:
             return cohort
         shifts = handout.offer.shifts(placed.draws)
-        return replace(cohort, expected_cutoff=offers.told_cutoff(table, shifts, cohort.expected_cutoff))
+        return replace(
+            cohort, expected_cutoff=offers.told_cutoff(table, shifts, cohort.expected_cutoff)
+        )
 
     def _import(self, table: pd.DataFrame) -> None:
         """Add a wave whose offers the `table` states."""
@@ -233,8 +237,8 @@ class _Update:
             applied = ", which is applied already" if earlier.complete else ""
             raise InputError(
                 f"{source} would change the answers of {corrected:,} of the {earlier.people:,}"
-                f" people in wave {earlier.wave}{applied}. If these are corrections, pass --correct."
-                " If they are another wave's results, assign that wave first and name it."
+                f" people in wave {earlier.wave}{applied}. If these are corrections, pass"
+                " --correct. If they are another wave's results, assign that wave first and name it."
             )
 
     def _refuse_copy(self, cohort: Cohort) -> None:
@@ -245,10 +249,11 @@ class _Update:
         _refuse_repeat(cohort.answers.source, copied)
 
     def _require_learnable(self, cohort: Cohort) -> None:
-        made, design = cohort.handout.assignment.learner, self.now.design
-        if made != design.settings.learner["name"] and not directions.reads_arms(design.learner):
-            if cohort.handout.assignment.wave not in self.now.history.learning.completed:
-                raise InputError(f"'{made}' made these offers: change learner after the wave.")
+        made, design = cohort.handout.assignment, self.now.design
+        own = made.learner == design.settings.learner["name"]
+        told = made.wave in self.now.history.learning.completed
+        if not (own or told or directions.reads_arms(design.learner)):
+            raise InputError(f"'{made.learner}' made these offers: change learner after the wave.")
         for limit in design.limits:
             limit.require_groups(cohort.seen)
 

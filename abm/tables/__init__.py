@@ -4,4 +4,13 @@ from abm.tables.columns import labels, numbers, place, require_columns
 from abm.tables.reading import Source, header, read_table
 from abm.tables.text import write_csv
 
-__all__ = ["Source", "header", "labels", "numbers", "place", "read_table", "require_columns", "write_csv"]
+__all__ = [
+    "Source",
+    "header",
+    "labels",
+    "numbers",
+    "place",
+    "read_table",
+    "require_columns",
+    "write_csv",
+]
