@@ -98,6 +98,8 @@ def run_study(folder, seed, start, options):
         waves=options.waves,
         constraints=[f"approvals >= {LEAST_APPROVALS}"],
         seed=seed,
+        max_step=options.max_step,
+        max_offer=options.max_offer,
     )
     random, records, verdicts = np.random.default_rng(seed), [], []
     for wave in range(1, options.waves + LATE + 1):
@@ -127,7 +129,7 @@ def judge(study, verdicts, start):
         approvals.append(people @ rates / people.sum())
         seen, error = wave.statistics["approvals"]
         excess.append((LEAST_APPROVALS - seen) / error)
-        reversed_ |= any(min(arm["rule"][1:3]) <= 0 for arm in wave.arms)
+        reversed_ |= any(min(arm["rule"][1:]) <= 0 for arm in wave.arms)
     tables = [w.table().assign(truth=true_gradient(np.array(w.rule))) for w in waves.values()]
     slopes = pd.concat(tables).dropna(subset="gradient")
     slopes["covered"] = slopes["truth"].between(slopes["gradient_low"], slopes["gradient_high"])
@@ -164,6 +166,8 @@ def main():
     parser.add_argument("--applications", action=argparse.BooleanOptionalAction, default=True)
     for name, default in {"seed": 0, "people": 5_000, "waves": 8, "arms": 8}.items():
         parser.add_argument(f"--{name}", type=int, default=default)
+    for name in ("--max-step", "--max-offer"):
+        parser.add_argument(name, type=float)
     options = parser.parse_args()
     start, began = best_rule() if options.from_best else START, time.process_time()
     possible = truth(best_rule())[0] - truth(start)[0]

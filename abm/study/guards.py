@@ -16,7 +16,7 @@ from abm.study.design import Design
 CLEAR = 0.1
 """A weight clearly has a sign if its feature moves scores by this many standard deviations."""
 LEFT = 0.1
-"""The share of such a weight that every offer leaves."""
+"""The share of such a weight that a step, and then every offer, must leave."""
 
 _UNSEEN = (
     "Everybody gets the published rule, since no reports show yet how far it is safe to perturb it."
@@ -48,9 +48,6 @@ def guarded(
 
     if isinstance(learner, Auto) and reports is None and not offer.directions:
         return offer, _UNSEEN
-    if given.max_step and reports is not None:
-        rule = within_step(policy, reports, last, offer.params, given.max_step)
-        offer = change(_moved(offer, rule), "The rule's step was shortened to max_step.")
     if units.sizes_are_guessed(learner, given.learner):
         offer = change(
             units.near_published(offer, policy, reports, given.learner),
@@ -58,12 +55,17 @@ def guarded(
         )
     # A perturbation that was asked for stands, unless the signs were asked for too.
     signs = "perturbation" not in given.learner if given.keep_signs is None else given.keep_signs
-    if signs and isinstance(policy, Linear) and (offer.directions or isinstance(learner, Auto)):
-        rule = _short_of_zero(policy, reports, last, offer.params)
-        offer = change(_moved(offer, rule), "The rule's step was shortened, to keep a sign.")
+    signs = signs and bool(offer.directions or isinstance(learner, Auto))
+    if signs:
         offer = change(
-            _keeping_signs(offer, policy, reports), "The offers were narrowed, to keep a sign."
+            _keeping_signs(offer, policy, reports, last),
+            "A weight was kept from changing its sign, which keep_signs = false would allow.",
         )
+    if given.max_step and reports is not None:
+        rule = within_step(policy, reports, last, offer.params, given.max_step)
+        offer = change(_moved(offer, rule), "The rule's step was shortened to max_step.")
+        if signs:  # the arms around a shorter step may reach further
+            offer = change(_keeping_signs(offer, policy, reports, last), "")
     if given.max_offer:
         offer = change(
             _within_width(offer, policy, reports, given.max_offer),
@@ -74,7 +76,7 @@ def guarded(
             f"'{given.learner['name']}' makes {arms.count(offer):,} distinct rules, and arms ="
             f" {given.arms} leaves it {allowed}. Use 'auto', which takes the directions in turn."
         )
-    return offer, " ".join(notes)
+    return offer, " ".join(filter(None, notes))
 
 
 def within_step(policy: Policy, reports: Array, old: Array, new: Array, most: float) -> Array:
@@ -102,24 +104,38 @@ def _clear(policy: Linear, reports: Array | None, rule: Array) -> Array:
     return clear
 
 
-def _short_of_zero(policy: Linear, reports: Array | None, old: Array, new: Array) -> Array:
-    """A step that would reverse a clear weight goes only so far as to halve it."""
-    flips = _clear(policy, reports, old) & (old * new < 0)
-    if not flips.any():
-        return new
-    to_zero = (old[flips] / (old - new)[flips]).min()
-    return policy.project(old + (new - old) * to_zero / 2)
-
-
-def _keeping_signs(offer: Offer, policy: Linear, reports: Array | None) -> Offer:
+def _keeping_signs(offer: Offer, policy: Policy, reports: Array | None, last: Array) -> Offer:
+    """`offer`, in which each weight that is clear in the start, or in the `last` rule, has its
+    sign in every arm. A step that would reverse a weight halves it instead."""
+    if not isinstance(policy, Linear):
+        return offer
+    from_start = _clear(policy, reports, policy.start) & (policy.start * last > 0)
+    clear = from_start | _clear(policy, reports, last)
+    least, sign = LEFT * np.abs(np.where(from_start, policy.start, last)), np.sign(last)
+    size = sign * offer.params
+    size = np.maximum(np.where(size > 0, size, np.abs(last) / 2), least)
+    rule = np.where(clear, sign * size, offer.params)
+    if not np.array_equal(rule, offer.params):
+        rule = policy.project(_levelled(policy, reports, offer.params, rule))
+        offer = replace(offer, params=rule)
     if offer.spread is None:
         return offer
-    clear = _clear(policy, reports, offer.params)
-    used = np.abs(offer.spread[clear]) / ((1 - LEFT) * np.abs(offer.params[clear, None]))
+    reach = np.abs(offer.spread) * max(offer.levels)
     if not offer.one_at_a_time:  # somebody is moved along all the directions at once
-        used = np.where(used > 0, used.sum(axis=1, keepdims=True), 0)
-    excess = used.max(axis=0, initial=0) * max(offer.levels)
-    return units.narrowed(offer, 1 / np.maximum(excess, 1)) if excess.max() > 1 + 1e-9 else offer
+        reach = reach.sum(axis=1, keepdims=True)
+    room = np.where(clear, (1 - LEFT) * np.abs(offer.params), np.inf)[:, None]
+    if (reach <= room * (1 + 1e-9)).all():
+        return offer
+    spread = offer.spread / np.maximum(reach / room, 1)
+    return replace(offer, spread=_levelled(policy, reports, offer.spread, spread))
+
+
+def _levelled(policy: Linear, reports: Array | None, wanted: Array, allowed: Array) -> Array:
+    """The parameters that are `allowed`, with an intercept that gives the mean score of those that
+    were `wanted`."""
+    if reports is not None and policy.has_intercept:
+        allowed[0] += reports.mean(axis=1) @ (wanted - allowed)[1:]
+    return allowed
 
 
 def _within_width(offer: Offer, policy: Policy, reports: Array | None, most: float) -> Offer:
