@@ -42,6 +42,10 @@ PATIENCE = 0.12
 """An epoch lasts this share of the time since the last long step. One more period then changes
 little, and longer epochs give slow effects time to show."""
 
+SETTLING = 6
+"""The periods that a state is given to settle while little is known of it. Of a usual memory, a
+tenth is left by then."""
+
 DRIFT = 0.05
 """How much the objective's level is taken to wander in an epoch, as a share of the epoch's sampling
 variance. It makes neighbouring epochs the ones that are compared."""
@@ -55,7 +59,7 @@ CONFIDENCE = 0.95
 
 # The rest only bound the work, or round a choice off.
 
-DELAYS, RATES = (1, 2, 3, 4, 6, 8, 12), (0.5, 0.7, 0.8, 0.9, 0.95)
+DELAYS, RATES = (1, 2, 3, 4, 6, 8, 12), (0.5, 0.7, 0.8, 0.9, 0.95, 0.98)
 """The kinds of memory that are tried: by how many periods a rule's effect may be late, and what
 share of it may be left after each."""
 LONGEST, KEPT = 100, 40

@@ -70,14 +70,8 @@ def estimate(state: AutoState, problem: Problem, basis: Basis) -> Estimate:
     if scales["sensitivity"]:
         response = signs.responses[:, MEASURES + TREATMENT] / scales["sensitivity"] @ basis.dual
 
-    # A prior of this width shrinks the estimated spillover by the chance that there is none.
-    spread = np.sqrt(cautious.covariance.diagonal()[surface.terms.spillover] / noise)
-    odds = signs.spillover / max(1 - signs.spillover, DOUBT**3)
-    late = np.minimum(
-        math.sqrt(odds) * spread, cautious.prior_sd[surface.terms.spillover] / noise**0.5
-    )
     first = len(net) - len(state["prices"])
-    bounded = [_fit_statistic(state, surface, k, late, signs) for k in range(first, len(net))]
+    bounded = [_fit_statistic(state, surface, k, signs) for k in range(first, len(net))]
 
     target = net - (1 - signs.outcomes_respond) * control
     quiet = surface.noise_of(target)
@@ -95,17 +89,15 @@ def estimate(state: AutoState, problem: Problem, basis: Basis) -> Estimate:
     else:
         lengths = root(problem, basis.centre[: problem.policy.size], scales, response) @ basis.axes
         surface.expect(-guess * lengths.T @ lengths)
-    late = late * math.sqrt(quiet + signs.outcomes_respond * max(noise - quiet, 0))
-    priors = Priors(
-        own, late, curvature, 1 / 2 if formula else 1, signs.spillover, _natural(noise, curvature)
-    )
+    natural = _natural(noise, curvature)
+    priors = Priors(own, natural, curvature, 1 / 2 if formula else 1, 1, natural)
     working = surface.fit(target[:, None], prior[:, None], priors, curvature)
     return Estimate(
         surface=surface,
         net=net,
         cautious=cautious,
         signs=signs,
-        working=working,
+        working=working.averaged(surface.terms, signs.spillover),
         bounded=bounded,
         free=_free_moves(state, surface, basis, cautious),
         direct_variance=direct_variance,
@@ -161,7 +153,7 @@ def _signs(
     state: AutoState, surface: Surface, basis: Basis, formula: Formula | None, cautious: Fit
 ) -> Signs:
     responses = np.arange(len(cautious.noises))
-    tested = responses[(cautious.noises > 0) & (responses != MEASURES + SQUARE)]
+    tested = responses[(cautious.noises > 0) & ~np.isin(responses, [ADJUSTED, MEASURES + SQUARE])]
     if basis.first_free:  # The cutoff's own noise moves the levels of all but the net objective.
         tested = responses[[NET]]
     answers = [MEASURES + TREATMENT]
@@ -183,17 +175,16 @@ def _beyond_formula(surface: Surface, cautious: Fit, signs: Signs, direct: Array
     return np.maximum(usual, shown)
 
 
-def _fit_statistic(
-    state: AutoState, surface: Surface, measure: int, late: Array, signs: Signs
-) -> Fit:
+def _fit_statistic(state: AutoState, surface: Surface, measure: int, signs: Signs) -> Fit:
     weights = np.eye(len(surface.covariance))[measure]
     noise = surface.noise_of(weights)
     # A rate that is now nearly 0 or 1 has little noise, but can change as fast as ever.
     size = math.sqrt(max(noise, state["levels"]["covariance"][:, measure, measure].max()))
     curvature = 2 * CURVATURE * size
     surface.expect(np.zeros((surface.terms.size,) * 2))
-    priors = Priors(size, late * math.sqrt(noise), curvature, 1, signs.spillover, size)
-    return surface.fit(weights[:, None], np.zeros((surface.terms.count, 1)), priors, curvature)
+    priors = Priors(size, size / 2, curvature, 1, 1, size)
+    fit = surface.fit(weights[:, None], np.zeros((surface.terms.count, 1)), priors, curvature)
+    return fit.averaged(surface.terms, signs.spillover)
 
 
 def _free_moves(state: AutoState, surface: Surface, basis: Basis, cautious: Fit) -> Array:

@@ -93,7 +93,7 @@ def survey(batch: Batch, before: Scales | None) -> Scales:
         least = (
             before["least_unit"]
             if before
-            else score.std() / 4
+            else score.std() / 2
             if score.std() > 1e-9 * abs(score.mean())
             else abs(score.mean()) / 5
         )

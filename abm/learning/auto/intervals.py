@@ -12,10 +12,9 @@ from scipy.special import ndtri
 from abm._numerics.arrays import Array
 from abm.learning.auto import memory
 from abm.learning.auto.constants import CONFIDENCE
-from abm.learning.auto.estimate import NET, Estimate
+from abm.learning.auto.estimate import MEASURES, NET, Estimate
 from abm.learning.auto.geometry import Basis
-from abm.learning.auto.measures import TREATMENT
-from abm.learning.auto.state import AutoState, Start
+from abm.learning.auto.state import AutoState
 from abm.learning.auto.step import Bends, Step
 
 
@@ -27,14 +26,14 @@ def report(state: AutoState, found: Estimate, basis: Basis, step: Step) -> None:
     per_parameter = basis.dual[basis.first_free :, : basis.policy.size].T
     slopes = per_parameter @ free.T @ found.surface.slopes_at(fit, np.zeros(basis.size))
     state["gradient"], state["gradient_se"] = slopes @ fit.mean[:, NET], fit.errors_of(slopes)
-    state["low"], state["high"] = _best_rule(found, basis, step, state["roughness"], errors)
-    gain, error, state["start"] = _gain(state, found, basis, step.move)
+    state["low"], state["high"] = _best_rule(found, basis, step, state, errors)
+    gain, error = _gain(state, found, basis, step.move)
     state["gain"] = gain
     state["gain_low"], state["gain_high"] = gain - errors * error, gain + errors * error
 
 
 def _best_rule(
-    found: Estimate, basis: Basis, step: Step, roughness: float, errors: float
+    found: Estimate, basis: Basis, step: Step, state: AutoState, errors: float
 ) -> tuple[Array, Array]:
     """For all parameters at once: the delta method with a low curvature, and Bonferroni's
     correction. A limit that clearly binds holds the rule, up to its own error."""
@@ -66,7 +65,10 @@ def _best_rule(
     half += errors * np.sqrt(np.abs(np.vecdot(sensitivities @ covariance, sensitivities)))
     # Arms find the top of a smoothed hill, which at a kink lies as far off as they are wide.
     width = float(surface.widths[-basis.size :].max(initial=0))
-    half += np.linalg.norm(changes, axis=1) * width * min(1, roughness * width)
+    half += np.linalg.norm(changes, axis=1) * width * min(1, state["roughness"] * width)
+    if memory.may_be_slower(state["memory"]):  # then what seems to spill over may yet wear off
+        spillover = free.T @ fit.mean[surface.terms.spillover, NET]
+        half += np.abs(sensitivities @ spillover) * found.signs.spillover
     params = basis.point(free @ step.move)[: policy.size]
     top = params + sensitivities @ gradient
     low, high = policy.feasible.low, policy.feasible.high
@@ -78,37 +80,42 @@ def _best_rule(
     )
 
 
-def _gain(
-    state: AutoState, found: Estimate, basis: Basis, move: Array
-) -> tuple[float, float, Start]:
-    """What the rule at this `move` earns beyond the start, and half the interval's width.
+def _gain(state: AutoState, found: Estimate, basis: Basis, move: Array) -> tuple[float, float]:
+    """What the rule at this `move` earns beyond the start, and its standard error.
 
-    Near the start, the quadratic gives the difference. Further away it is better to recall what it
-    said of the start when that was near, so the best such estimate is returned too.
+    Near the start, the quadratic gives the difference. Further away, what the start was seen to earn
+    is the better guide.
     """
-    surface, fit, policy = found.surface, found.cautious, basis.policy
-    values, prices = fit.mean[:, 0].copy(), state["prices"]
-    values += fit.mean[:, fit.mean.shape[1] - len(prices) :] @ prices
-    values[0] -= found.net[TREATMENT] * surface.level_values[-1, TREATMENT]  # the seats' price
-    start = basis.coordinates(np.append(policy.start, basis.centre[policy.size :]))
+    surface, fit, prices = found.surface, found.cautious, state["prices"]
+    first = len(found.net) - len(prices)
+    # The prices of constraints are no part of the gain. That of seats cancels, as they are filled.
+    weights = np.where(np.arange(len(found.net)) < first, found.net, 0.0)
+    values = fit.mean[:, NET] + fit.mean[:, MEASURES + first :] @ prices
+    start = basis.coordinates(np.append(basis.policy.start, basis.centre[basis.policy.size :]))
     moves = np.array([move, start[basis.first_free :]])
     here, there = surface.at(fit, moves @ found.free.T)
-    misfits = (2 * found.curvature * surface.value_error(np.linalg.norm(moves, axis=1))) ** 2
+    misfits = 2 * found.curvature * surface.value_error(np.linalg.norm(moves, axis=1))
+    estimates = [((here - there) @ values, math.hypot(fit.errors_of(here - there), *misfits))]
+    if "start" in state:
+        level, error = _value_of_start(state, weights, competitive=bool(basis.first_free))
+        estimates.append((here @ values - level, math.hypot(fit.errors_of(here), misfits[0], error)))
+    gain, error = min(estimates, key=lambda estimate: estimate[1])
+    return float(gain), error
 
-    def variance(row: Array) -> float:
-        return float(row @ fit.covariance @ row)
 
-    settling, known = memory.settling_time(state["memory"]), state.get("start")
-    best = Start(
-        level=there @ values, variance=variance(there) + misfits[1], settling_time=settling
-    )
-    if known and not state["shared"]:
-        best = known
-    elif known and known["variance"] < best["variance"] and known["settling_time"] >= settling:
-        best = known
-    gain, error = min(
-        ((here - there) @ values, variance(here - there) + misfits.sum()),
-        (here @ values - best["level"], variance(here) + misfits[0] + best["variance"]),
-        key=lambda estimate: estimate[1],
-    )
-    return float(gain), math.sqrt(error), best
+def _value_of_start(state: AutoState, weights: Array, competitive: bool) -> tuple[float, float]:
+    """Its long-run value and standard error: the level that the first periods were approaching,
+    averaged over the kinds of memory. A state that was there before them may be worth about σ."""
+    start, known = state["start"], state["memory"]
+    values, noise = np.array(start["means"]) @ weights, weights @ start["covariance"] @ weights
+    shapes = memory.inherited_shares(len(values)) * state["shared"]
+    if competitive:  # the cutoff that people expect closes most of its gap each period
+        shapes = np.maximum(shapes, (1 / 3) ** np.arange(len(values)))
+    precisions = 1 / (np.array(start["variances"]) * memory.level_noise(state))
+    mean, centre = np.average(values, weights=precisions), np.average(shapes, 1, precisions)
+    shapes = shapes - centre[:, None]
+    information = 1 + shapes**2 @ precisions
+    levels = mean - centre * ((shapes * precisions) @ (values - mean)) / information
+    variances = noise * (1 / precisions.sum() + centre**2 / information)
+    level = known["chances"] @ levels
+    return float(level), math.sqrt(known["chances"] @ (variances + (levels - level) ** 2))

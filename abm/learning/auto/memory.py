@@ -9,15 +9,24 @@ prior on b, regressing the measures on ū gives a Bayes factor against there bei
 import math
 
 import numpy as np
-from scipy.special import logsumexp
+from scipy.special import logsumexp, softmax
 
 from abm._numerics.arrays import Array
 from abm.core.arms import ByArm
 from abm.learning.auto import epochs
-from abm.learning.auto.constants import ALARM, DELAYS, DOUBT, PATIENCE, RATES, ROUGHNESS, SHORT
+from abm.learning.auto.constants import (
+    ALARM,
+    CONFIDENCE,
+    DELAYS,
+    DOUBT,
+    PATIENCE,
+    RATES,
+    ROUGHNESS,
+    SHORT,
+)
 from abm.learning.auto.geometry import Basis
 from abm.learning.auto.measures import SQUARE, VALUE
-from abm.learning.auto.state import Memory, OpenEpoch
+from abm.learning.auto.state import AutoState, Memory, OpenEpoch
 
 _DELAYS = np.array([0, *DELAYS, *[1] * len(RATES)])
 _RATES = np.array([0.0] * (1 + len(DELAYS)) + [*RATES])
@@ -30,6 +39,7 @@ def first_memory(point: Array, axes: int, measures: int, shared: bool) -> Memory
     """Where a state is `shared` between periods, it may not yet suit the starting rule."""
     return Memory(
         kind=0,
+        chances=np.eye(len(_RATES))[0],
         remembered=np.tile(np.append(point, float(shared)), (len(_RATES), 1, 1)),
         squares=np.zeros((len(_RATES), axes + 1, axes + 1)),
         products=np.zeros((len(_RATES), axes + 1, measures)),
@@ -42,6 +52,26 @@ def first_memory(point: Array, axes: int, measures: int, shared: bool) -> Memory
 def settling_time(memory: Memory) -> float:
     """The mean delay of a rule's late effect, in periods."""
     return float(_DELAYS[memory["kind"]] / (1 - _RATES[memory["kind"]]))
+
+
+def level_noise(state: AutoState) -> float:
+    """How many times as much a mean over many periods varies as sampling alone would make it. Where
+    people return, successive periods are alike for as long as their memory lasts."""
+    alike = max(2 * settling_time(state["memory"]) - 1, 1) if state["people_return"] else 1
+    return state["memory"]["dispersion"] * alike
+
+
+def may_be_slower(memory: Memory) -> bool:
+    """Whether a memory that is several times as long as the likeliest is still plausible."""
+    slower = _DELAYS / (1 - _RATES) > 3 * max(settling_time(memory), 1)
+    return bool(memory["chances"][slower].sum() > (1 - CONFIDENCE) / 2)
+
+
+def inherited_shares(periods: int) -> Array:
+    """Under each kind of memory, the share of what came before period 1 that is left in each of the
+    first `periods`."""
+    before = np.ones((len(_RATES), 1, 1))
+    return _carried_on(before, np.empty(0), periods)[:, 1:, 0] * (_DELAYS > 0)[:, None]
 
 
 def jumped(memory: Memory, before: Array, table: ByArm, curvature: float) -> bool:
@@ -92,8 +122,10 @@ def learn(
         dispersion = max(
             1.0, dispersion + (excess - dispersion) * length / (length + 10 / PATIENCE)
         )
+    chances = _chances(squares, products[..., used], chance) if used.any() else memory["chances"]
     after = Memory(
-        kind=_likeliest(squares, products[..., used], chance) if used.any() else memory["kind"],
+        kind=int(chances.argmax()),
+        chances=chances,
         remembered=remembered[:, -max(DELAYS) :],
         squares=squares,
         products=products,
@@ -104,17 +136,17 @@ def learn(
     return after, epochs.later_half(epoch) @ remembered[:, -length:]
 
 
-def _likeliest(squares: Array, products: Array, chance: float) -> int:
+def _chances(squares: Array, products: Array, chance: float) -> Array:
     """Memory may show in any one measure, and it is likelier to fade than to come all at once. A
-    move of length one in ū is expected to change a measure by about its standard deviation."""
-    lower = np.linalg.cholesky(squares + np.eye(squares.shape[1]))
-    explained = (np.linalg.solve(lower, products) ** 2).sum(axis=1) / 2
+    move of length one in ū is expected to change a measure by about half its standard deviation."""
+    lower = np.linalg.cholesky(squares / 4 + np.eye(squares.shape[1]))
+    explained = (np.linalg.solve(lower, products / 2) ** 2).sum(axis=1) / 2
     evidence = logsumexp(explained, axis=1, b=1 / explained.shape[1])
     evidence -= np.log(lower.diagonal(axis1=1, axis2=2)).sum(axis=1)
-    prior = np.where(_RATES > 0, 1 - np.abs(_RATES - np.median(RATES)), 2 * DOUBT)
+    prior = np.where(_RATES > 0, np.sqrt(1 - _RATES), DOUBT)
     prior *= chance / prior[1:].sum()
     prior[0] = 1 - chance
-    return int((np.log(prior) + evidence).argmax())
+    return softmax(np.log(prior) + evidence)
 
 
 def _carried_on(remembered: Array, point: Array, periods: int) -> Array:

@@ -8,10 +8,10 @@ from abm._numerics.arrays import Array
 from abm.core.arms import ByArm
 from abm.core.batch import Batch, Problem
 from abm.learning.auto import epochs, measures, memory
-from abm.learning.auto.constants import ALARM, DOUBT, PATIENCE, SHORT, TRUST
+from abm.learning.auto.constants import ALARM, DOUBT, LONGEST, PATIENCE, SHORT, TRUST
 from abm.learning.auto.geometry import Basis, basis_at, blend, point_of, survey
 from abm.learning.auto.measures import VALUE
-from abm.learning.auto.state import AutoState, Incumbent, OpenEpoch, curvature_of
+from abm.learning.auto.state import AutoState, Incumbent, OpenEpoch, Start, curvature_of
 
 
 def take_in(state: AutoState, batch: Batch) -> Array | None:
@@ -30,6 +30,7 @@ def take_in(state: AutoState, batch: Batch) -> Array | None:
     if shocked:
         _forget_everything(state)
     state["epoch"] = epochs.add(state.get("epoch"), batch, table)
+    _note_start(state, batch, table)
     state["periods"] += 1
     if batch.cutoff is not None:
         _announce_cutoff(state, batch)
@@ -60,6 +61,18 @@ def _begin_memory(state: AutoState, batch: Batch, table: ByArm) -> None:
     state["memory"] = memory.first_memory(point, axes, len(table.totals), state["shared"])
 
 
+def _note_start(state: AutoState, batch: Batch, table: ByArm) -> None:
+    """What the starting rule earned is kept apart, since the gain is measured from it."""
+    start = state.get("start") or Start(means=[], variances=[], covariance=table.covariance)
+    unbroken = len(start["means"]) == state["periods"] < LONGEST and table.counts[0]
+    if unbroken and np.array_equal(batch.offer.params, batch.problem.policy.start):
+        means = table.means + table.deviations[0] / table.counts[0]
+        state["start"] = start | {
+            "means": [*start["means"], means],
+            "variances": [*start["variances"], float(1 / table.counts[0])],
+        }
+
+
 def _forget_everything(state: AutoState) -> None:
     """After a shock, only the scales and the kind of memory are kept."""
     for name in ("epoch", "levels", "contrasts", "incumbent", "start"):
@@ -83,6 +96,7 @@ def _end_epoch(state: AutoState, problem: Problem) -> Array:
     epoch, end = state.pop("epoch"), state["periods"]
     basis = basis_at(problem, epochs.point(epoch), state["scales"], state["response"])
     chance = 1 - DOUBT if state["shared"] else max(DOUBT, (1 - 2 * DOUBT) * state["spillover"])
+    chance = 1.0 if state["people_return"] else chance
     known, curvature = state["memory"], curvature_of(state)
     state["memory"], remembered = memory.learn(known, epoch, basis, curvature, chance)
     level, rows = epochs.level(epoch, end, remembered), epochs.contrasts(epoch, end, problem.policy)

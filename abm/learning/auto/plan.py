@@ -8,7 +8,7 @@ from scipy.special import chdtri
 from abm._numerics.arrays import Array
 from abm.core.batch import Batch, Problem
 from abm.learning.auto import design, epochs, intervals, memory
-from abm.learning.auto.constants import LONGEST, PATIENCE, ROUGHNESS, WIDEST
+from abm.learning.auto.constants import LONGEST, PATIENCE, ROUGHNESS, SETTLING, WIDEST
 from abm.learning.auto.design import Limits
 from abm.learning.auto.estimate import Estimate, estimate
 from abm.learning.auto.geometry import Basis, basis_at, point_of, score_changes, survey
@@ -36,23 +36,27 @@ def next_epoch(state: AutoState, problem: Problem, centre: Array, limits: Limits
         ends = state["levels"]["end"]
         epochs.forget(state, (ends[0] + ends[-1]) // 2)
         found = estimate(state, problem, basis)
-    step = best_step(problem, basis, found, state["prices"], state["trust"])
+    waiting = _periods_at_start(state, basis, limits) - state["periods"]
+    step = best_step(problem, basis, found, state["prices"], state["trust"] if waiting <= 0 else 0)
     intervals.report(state, found, basis, step)
 
     length = float(np.linalg.norm(step.move))
     if length > WIDEST / 2:
         state["calm_since"] = state["periods"]
-    periods = _epoch_length(state)
+    periods = waiting if waiting > 0 else _epoch_length(state)
     sizes = design.sizes(found, step, periods * problem.agents, limits.boldness(state["periods"]))
     offset = design.switchback(sizes.public, basis.first_free, state["turn"])
-    if np.linalg.norm(offset) < length / 2:  # the step itself is the better experiment
+    if np.linalg.norm(offset) < length / 2 or waiting > 0:  # a step is the better experiment
         offset = 0 * offset
     move = step.bounds.nearest(step.move + offset, step.bends.positive(), step.bends.vectors)[0]
     before = point_of(state["offer"]["params"], centre[-1] if basis.first_free else None)
     published = _within_reach(state, basis, before, basis.point(found.free @ move), limits)
     change = np.subtract(*basis.coordinates(np.array([published, before])))[basis.first_free :]
 
-    state["params"] = basis.point(found.free @ step.move)[: problem.policy.size]
+    if waiting > 0:  # to the last digit
+        published[: problem.policy.size] = state["params"]
+    else:
+        state["params"] = basis.point(found.free @ step.move)[: problem.policy.size]
     state["offset"] = float(np.linalg.norm(move - step.move))
     state["held_back"], state["due"] = step.held_back, state["periods"] + periods
     state["curvature"] = max(step.bends.values.mean(), found.curvature / 2) / scales["unit"] ** 2
@@ -63,6 +67,12 @@ def next_epoch(state: AutoState, problem: Problem, centre: Array, limits: Limits
     state["memory"] = state["memory"] | {"unsettled": unsettled}
     basis = basis_at(problem, published, scales, found.response)
     design.publish(state, basis, sizes.private, problem.agents, limits)
+
+
+def _periods_at_start(state: AutoState, basis: Basis, limits: Limits) -> int:
+    """Where there is a cutoff or another state to settle, the start is kept until that shows."""
+    periods = SETTLING if state["shared"] else 1 + basis.first_free
+    return periods if limits.horizon is None else min(periods, limits.horizon // 4)
 
 
 def _within_reach(state: AutoState, basis: Basis, old: Array, new: Array, limits: Limits) -> Array:
@@ -103,6 +113,6 @@ def _roughness(old: float, found: Estimate) -> float:
 
 def _epoch_length(state: AutoState) -> int:
     """Long enough for the later half to have settled, unless the run is still young."""
-    settling = min(2 * memory.settling_time(state["memory"]), max(state["periods"] / 4, 4))
+    settling = min(2 * memory.settling_time(state["memory"]), max(state["periods"] / 4, SETTLING))
     calm = PATIENCE * (state["periods"] - state["calm_since"])
     return math.ceil(min(max(calm, settling, 1), LONGEST))

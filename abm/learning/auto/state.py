@@ -98,6 +98,8 @@ class Memory(TypedDict):
 
     kind: int
     """The likeliest kind of memory. The first is none."""
+    chances: Array
+    """Of each kind."""
     remembered: Array
     """Under each kind, the point that people act on: (kinds, periods, coordinates and one more).
     The last is the share that is left of whatever came before period 1."""
@@ -122,12 +124,14 @@ class Incumbent(TypedDict):
 
 
 class Start(TypedDict):
-    """The best estimate so far of what the starting rule earns in the long run."""
+    """The first periods, for as long as the starting rule was published."""
 
-    level: float
-    variance: float
-    settling_time: float
-    """That was believed when it was made."""
+    means: list[Array]
+    """Each period's mean of each measure, among those who got that very rule."""
+    variances: list[float]
+    """Of the mean objective, as multiples of one agent's."""
+    covariance: Array
+    """Of one agent's measures."""
 
 
 class AutoState(TypedDict):

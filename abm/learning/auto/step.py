@@ -117,6 +117,9 @@ def best_step(problem: Problem, basis: Basis, found: Estimate, prices: Array, tr
         gradient = gradient + price * slopes @ statistic.mean[:, 0]
 
     move = np.zeros(len(gradient))
+    if not trust:
+        bounds = Bounds(np.empty((0, len(move))), np.empty(0), np.empty(0, int))
+        return Step(move, False, bounds, np.empty(0), bends)
     for _ in range(4 if found.bounded else 1):  # a bound's line and margin depend on the move
         bounds, damping = bounds_at(problem, basis, found, move), 0.0
         needed = float(np.linalg.norm(bounds.nearest(0 * move, values, vectors)[0]))

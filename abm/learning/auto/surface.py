@@ -94,6 +94,21 @@ class Fit(NamedTuple):
     expected: Array
     """The Hessian of which the unknown `scale` is a multiple."""
 
+    def averaged(self, terms: Terms, chance: float) -> "Fit":
+        """The average of this fit, which has this `chance`, and of the same without spillover."""
+        late = slice(terms.spillover.start, terms.spillover_curvature.stop)
+        sd = self.prior_sd[late]
+        scaled = self.covariance[late, late] / np.outer(sd, sd)
+        gain = np.linalg.solve(scaled, self.covariance[late] / sd[:, None]).T / sd
+        change, absent = gain @ self.mean[late], (1 - chance) * gain
+        between = chance * (1 - chance) * np.outer(change[:, 0], change[:, 0])
+        sampling = self.sampling - absent @ self.sampling[late]
+        return self._replace(
+            mean=self.mean - (1 - chance) * change,
+            covariance=self.covariance - absent @ self.covariance[late] + between,
+            sampling=sampling - sampling[:, late] @ absent.T,
+        )
+
     def errors_of(self, rows: Array) -> Array:
         """The standard error of each of `rows` times the first response's unknowns."""
         return np.sqrt(np.abs(np.vecdot(rows @ self.covariance, rows)))
@@ -257,10 +272,7 @@ class Surface:
 
     def _level_covariance(self, variances: Array, curvature: float) -> Array:
         """Each level has its own error, and the world wanders between it and the latest."""
-        known = self._state["memory"]
-        sampling = variances / self.level_agents * known["dispersion"]
-        if self._state["people_return"] and self.remembers:  # so successive periods are alike
-            sampling = sampling * (2 * memory.settling_time(known) - 1)
+        sampling = variances / self.level_agents * memory.level_noise(self._state)
         lateness = self.unsettled * (np.sqrt(variances) / 10 + curvature * self.distances / 2)
         own = sampling + (curvature * self.value_error(self.distances)) ** 2 + lateness**2
         wandered = np.append(np.cumsum(DRIFT * sampling[:0:-1])[::-1], 0.0)
