@@ -9,29 +9,37 @@ from abm.cli import output
 if TYPE_CHECKING:
     import pandas as pd
 
-    from abm.study import Evaluation, Study, Wave
+    from abm.study import Evaluation, Study, Verdict, Wave
 
 
-def print_plan(table: "pd.DataFrame", scenario: str, learner: str, replicates: int) -> None:
+def print_plan(
+    table: "pd.DataFrame", scenario: str, learner: str, replicates: int, control: float
+) -> None:
     rows = [
         (
             f"{row.agents:,}",
             row.waves,
-            *(_spelt(p, ".0%") for p in (row.sign_right, row.sign_right_last, row.significant)),
+            *(_spelt(p, ".0%") for p in (row.power, row.improves, row.sign_right, row.significant)),
             output.show(row.gain, row.gain_se, digits=3),
             output.show(row.cost, row.cost_se, digits=4),
             _spelt(row.payback, ",.0f"),
         )
         for row in table.itertuples()
     ]
-    headers = ["people a wave", "waves", "sign right, first", "last", "significant, first"]
+    headers = ["people a wave", "waves", "power", "improves", "sign right", "significant"]
     title = f"{scenario}, with {learner}: mean ± standard error of {replicates} simulated studies"
     output.print_table([*headers, "gain a person", "cost in all", "payback"], rows, title)
     print(
-        f"\nThe best rule would gain {table['possible_gain'].iloc[-1]:.3g} a person. The cost is"
-        " what the perturbations lose,\nand payback the number of people on whom the gain repays"
-        " it. These figures are the oracle's."
+        "\nPower is the chance that the study's verdict ends as 'better', and the next column the"
+        " chance that\nits rule truly is. The two after that are of the first wave's gradient. The"
+        f" best rule would gain {table['possible_gain'].iloc[-1]:.3g}\na person. The cost is what"
+        " the perturbations lose, and payback the number of people on whom\nthe gain repays it."
+        " These figures are the oracle's."
     )
+    if not control:
+        print(
+            "With no control group, the verdict compares earlier people with later: see --control."
+        )
 
 
 def print_start(folder: Path, rule: "pd.Series", fit: dict[str, Any]) -> None:
@@ -41,51 +49,121 @@ def print_start(folder: Path, rule: "pd.Series", fit: dict[str, Any]) -> None:
     title = f"Fitted on {fit['rows']:,} rows of {fit['source']}" if fit else ""
     _print_by_parameter(list(rule.index), columns, title)
     print(f"\nThe settings are in {folder / 'study.toml'}.")
-    print(f"Next: abm study assign ROSTER{study_option(folder)}")
+    print(f"Next: abm study assign [ROSTER]{study_option(folder)}")
 
 
-def print_wave(wave: "Wave") -> None:
+def print_assignment(opened: "Study", effects: "pd.DataFrame", path: Path | None) -> None:
+    """What a wave's offers would do. Without a `path` they have not gone out."""
+    made, where = effects.attrs, study_option(opened.folder)
+    table = effects.dropna(axis="columns", how="all")
+    shares = ("share", "approved", "changed", "approved_if_aiming")
+    rows = [
+        [arm, *(f"{v:.0%}" if n in shares else output.show(v, digits=4) for n, v in row.items())]
+        for arm, row in table.iterrows()
+    ]
+    headers = [name.removeprefix("offer_").replace("_", " ") for name in table]
+    output.print_table(["arm", *headers], rows, f"Wave {made['wave']}")
+    if "score_shift" in table:
+        print(
+            "\nThe last columns try each rule on the latest reports, before anybody responds to it."
+            " The score shift is\nfrom the published rule, in standard deviations."
+        )
+    if "approved_if_aiming" in table:
+        print("Some people aimed at their threshold: 'if aiming' counts them as doing so again.")
+    print(*filter(None, [made["note"]]), sep="\n")
+    if path is None:
+        print("Nothing has gone out.")
+    elif made["on_arrival"]:
+        print(f"Wave {made['wave']} is open to arrivals. Its arms and their hashes are in {path}")
+        print(f"Next: abm study offer ID{where}")
+    else:
+        print(f"Wave {made['wave']}: the offers for {made['people']:,} people are in {path}")
+        print(f"Next: abm study update RESULTS{where}")
+
+
+def print_update(waves: "list[Wave]", verdict: "Verdict") -> None:
+    if not waves:
+        print("The file held nothing new.\n")
+    for wave in waves:
+        if wave.complete:
+            _print_estimates(wave)
+        lead = "" if wave.complete else f"Wave {wave.wave} waits. "
+        said = [lead + wave.response, wave.conflict, wave.verdict, wave.move]
+        print(*filter(None, said), "", sep="\n")
+    print(verdict)
+
+
+def _print_estimates(wave: "Wave") -> None:
     labels = {
         "gradient_se": "robust SE",
+        "gradient_low": "95% from",
+        "gradient_high": "to",
         "next_rule": "next rule",
-        "low": "best, from",
-        "high": "to",
+        "low": "best rule from",
+        "high": "up to",
     }
-    title = f"Wave {wave.wave}: objective {output.show(wave.objective, wave.objective_se)}"
-    _print_by_parameter(wave.names, wave.table().rename(columns=labels).to_dict("list"), title)
-    print("", *filter(None, [wave.response, wave.conflict, wave.verdict]), sep="\n")
+    objective = f"{output.show(wave.objective)} (standard error {wave.objective_se:.2g})"
+    columns = wave.table().rename(columns=labels).to_dict("list")
+    _print_by_parameter(wave.names, columns, f"Wave {wave.wave}: objective {objective}")
+    print()
+    if len(wave.arms) > 1 and all(slope != slope for slope in wave.gradient):
+        rows = [
+            (
+                a["arm"],
+                a.get("rule", ""),
+                a["people"],
+                output.show(a["objective"], a["objective_se"]),
+            )
+            for a in wave.arms
+        ]
+        output.print_table(("arm", "rule", "people", "objective ± standard error"), rows)
+        print()
 
 
-def print_status(opened: "Study", rule: "pd.Series") -> None:
+def plain_wave(wave: "Wave") -> dict[str, Any]:
+    names = ("significant", "verdict", "move", "conflict", "response")
+    interval = wave.table()[["gradient_low", "gradient_high"]].to_dict("list")
+    return vars(wave) | {name: getattr(wave, name) for name in names} | interval
+
+
+def plain_verdict(verdict: "Verdict") -> dict[str, Any]:
+    return {"finding": verdict.finding} | vars(verdict) | {"realised": vars(verdict.realised)}
+
+
+def print_status(opened: "Study", rule: "pd.Series", verdict: "Verdict") -> None:
     history, study = opened.history, opened.folder
+    waves = [history.results[number] for number in sorted(history.results)]
+    bounded = list(dict.fromkeys(name for wave in waves for name in wave.statistics))
     rows = [
         (
             wave.wave,
-            f"{wave.answered:,} of {wave.people:,}",
+            f"{wave.answered:,} of {wave.people:,}" + " so far" * (not wave.complete),
             output.show(wave.objective, wave.objective_se),
+            *(output.show(*wave.statistics.get(name, ["n/a"]), digits=3) for name in bounded),
             output.show(wave.p_value, digits=2),
             output.show(wave.dropout_p, digits=2),
-            output.show(wave.next_rule, digits=4),
+            output.show(wave.next_rule, digits=4) if wave.complete else "",
         )
-        for wave in history.waves
+        for wave in waves
     ]
     if rows:
-        headers = ("wave", "answered", "objective", "p, gradient", "p, dropout", "next rule")
-        output.print_table(headers, rows)
+        headers = ["wave", "known", "objective", *bounded, "p, gradient", "p, dropout", "next rule"]
+        output.print_table(headers, rows, "Waves (± standard error)")
         print()
-    for wave in history.waves:
+    for wave in waves:
         if wave.conflict:
             print(f"Wave {wave.wave}: {wave.conflict}\n")
     if history.evaluations:
         print_evaluations(opened, history.evaluations)
         print()
     _print_by_parameter(list(rule.index), {"current rule": rule.tolist()})
-    if waiting := history.waiting:
-        print(
-            f"\nWave {waiting.wave} waits for results; its offers are {study / waiting.files}.csv"
-        )
-    else:
-        print(f"\nNext: abm study assign ROSTER{study_option(study)}")
+    print()
+    for each in history.open:
+        if begun := history.results.get(each.wave):
+            print(f"Wave {each.wave} waits. {begun.response}")
+        else:
+            print(f"Wave {each.wave} waits for results; its offers are {study / each.files}.csv")
+    print(verdict)
 
 
 def study_option(folder: Path) -> str:

@@ -1,37 +1,35 @@
-"""From a scenario to a study: what waves of each size would find, gain and cost; and its folder."""
+"""Rehearsing a study on a scenario: what would a design find, gain and cost?"""
 
-import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from pathlib import Path
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from abm._numerics.arrays import Array, plain
+from abm._numerics.arrays import Array
 from abm._numerics.blocks import available_cores, computing
-from abm._numerics.streams import run_key
+from abm._numerics.streams import key
 from abm.core.batch import Batch
-from abm.core.noise import Gaussian
 from abm.core.offer import Offer
-from abm.core.policy import Linear
-from abm.errors import InputError, RunError, require_count
+from abm.errors import InputError, RunError, require_between, require_count
 from abm.experiments.runner import Job, Runner
-from abm.learning import LEARNERS
+from abm.learning import Auto
 from abm.learning.learner import Learner
 from abm.oracle.gradient import gradient
 from abm.oracle.oracle import Oracle
 from abm.scenario.loading import ScenarioLike, Setup
 from abm.scenario.validation import check_size
-from abm.simulation.timeline import Timeline
-from abm.simulation.trial import public_problem
-from abm.study import Study, estimates
-from abm.study.design import describe
-from abm.study.settings import allocation_settings, new_seed
+from abm.simulation.model import Simulation
+from abm.study import estimates
+from abm.study.arms import arm_of
+from abm.study.arms import listed as listed_arms
+from abm.study.evidence import projected, usable_cells
+from abm.study.gains import Sample
+from abm.study.projection import Cell
 
 AGENTS, WAVES = (500, 2_000, 10_000), (1, 3, 10)
-_UNAFFECTED = "lambda treatment, given, outcome: outcome"
-_MEASURES = ("sign_right", "sign_right_last", "significant", "gain", "cost")
+_MEASURES = ("sign_right", "sign_right_last", "significant", "gain", "cost", "power", "improves")
 
 
 def plan(
@@ -41,6 +39,8 @@ def plan(
     agents: int | Sequence[int] = AGENTS,
     waves: int | Sequence[int] = WAVES,
     settings: Mapping[str, Any] | None = None,
+    control: float = 0.0,
+    arms: int | None = None,
     replicates: int = 40,
     seed: int = 0,
     progress: Callable[[str, int, int], None] | None = None,
@@ -53,12 +53,17 @@ def plan(
         agents: The sizes of a wave to try.
         waves: The numbers of waves to try.
         settings: The scenario's, and the learner's as in `{"iterative.step": 0.1}`.
+        control: The share of each wave that keeps the starting rule.
+        arms: The most distinct rules in a wave, the control group's included.
         replicates: How many studies of each size to simulate.
         seed: It decides who arrives.
         progress: Called with a label, the number of studies done, and their total.
 
     Returns:
         A row for each size of wave and number of waves, with means over the replicates.
+
+        `power` is the chance that the study's verdict is "better" once all its outcomes are in, and
+        `improves` the chance that its rule truly is.
 
         `sign_right` is the chance that a component of the gradient, as a study would print it for
         the first perturbed wave, has the sign of the true one; `sign_right_<parameter>` gives each
@@ -79,6 +84,14 @@ def plan(
     (name,) = runner.choose(learner if isinstance(learner, str) else {"learner": learner}, sizes[0])
     if runner.scenario.turnover < 1:
         raise InputError("A plan rehearses waves of new people, but this scenario's agents return.")
+    require_between("control", control, 0, 0.9)
+    if control and runner.scenario.allocation.competitive:
+        raise InputError("Where people compete, there can be no control group.")
+    if arms is not None:
+        require_count("arms", arms, least=1 + bool(control))
+        if not isinstance(chosen := runner.setup.learners[name], Auto):
+            raise InputError("Only 'auto' keeps to a number of arms.")
+        runner.setup.add({name: replace(chosen, arms=arms - bool(control))})
 
     rows: list[dict[str, float]] = []
     jobs = [Job(name, size, lengths[-1], seed, k) for size in sizes for k in range(replicates)]
@@ -86,7 +99,7 @@ def plan(
         if progress:
             progress(f"{job.agents:,} people a wave", done, len(jobs))
         try:
-            rows += _rehearse(runner, job, lengths)
+            rows += _rehearse(runner, job, lengths, control)
         except RunError as error:
             raise RunError(f"With {job.agents:,} people a wave: {error}") from error
 
@@ -97,63 +110,6 @@ def plan(
     return table[[*first, *table.columns.difference(first, sort=False)]].reset_index()
 
 
-def begin_study(
-    folder: str | Path,
-    scenario: str | Path,
-    learner: str = "auto",
-    settings: Mapping[str, Any] | None = None,
-    **changes: Any,
-) -> Study:
-    """A study with a scenario's rule, allocation, objective and learner. `settings` are the
-    scenario's; `changes` are the study's, such as the names of its columns."""
-    if changes.get("seed") is None:
-        changes["seed"] = new_seed()
-    setup = Setup(scenario, settings)
-    Runner(setup).choose(learner)
-    world, policy, allocation = setup.scenario, setup.scenario.policy, setup.scenario.allocation
-    if setup.file is None or learner == "oracle" or not isinstance(policy.noise, Gaussian | None):
-        raise InputError("A study takes a scenario's file, a real learner, and Gaussian noise.")
-    model, chosen = public_problem(world).outcome_model, setup.learners[learner]
-    linear, built_in = isinstance(policy, Linear), type(chosen) in LEARNERS.values()
-    given: dict[str, Any] = {
-        "features": policy.features,
-        "outcome": "outcome",
-        "intercept": getattr(policy, "has_intercept", False),
-        "start": policy.start,
-        "sphere": policy.feasible.is_curved,
-        "noise": policy.noise and policy.noise.sd,
-    }
-    if policy.feasible.has_walls:
-        given |= {"low": policy.feasible.low, "high": policy.feasible.high}
-    described = allocation_settings(allocation)
-    given |= described or {}
-    if allocation.competitive:
-        with computing():
-            given["cutoff"] = Timeline(
-                world, world.agents, run_key(changes["seed"], 0)
-            ).first_cutoff
-
-    # A settings file cannot hold functions, so the study gets a copy of the scenario.
-    own = {name: value for name, value in (settings or {}).items() if "." not in name}
-    code = {
-        "objective": "_world.objective",
-        "outcome_model": model and ("_world.outcome_model" if world.outcome_model else _UNAFFECTED),
-        "rule": None if linear else "_world.policy.score",
-        "allocation": "_world.allocation" if described is None else None,
-        "learner": None if built_in else f"type(_world.learners[{learner!r}])",
-    }
-    lines = [f"study_{name} = {value}" for name, value in code.items() if value]
-    with tempfile.TemporaryDirectory() as scratch:
-        copy = Path(scratch, f"{setup.name}_study.py")
-        text = "\n".join([setup.file.text, "", f"_world = scenario(**{plain(own)!r})", *lines, ""])
-        copy.write_text(text, encoding="utf-8")
-        given |= {name: f"{copy}:study_{name}" for name, value in code.items() if value}
-        given["learner"] = (
-            describe(chosen) if built_in else {"name": given["learner"]} | vars(chosen)
-        )
-        return Study.init(folder, **given | changes)
-
-
 def _counts(name: str, given: int | Sequence[int]) -> list[int]:
     counts = np.ravel(given).tolist()
     for count in counts or [None]:
@@ -161,15 +117,30 @@ def _counts(name: str, given: int | Sequence[int]) -> list[int]:
     return sorted(set(counts))
 
 
-def _rehearse(runner: Runner, job: Job, lengths: list[int]) -> Iterator[dict[str, float]]:
+def _rehearse(
+    runner: Runner, job: Job, lengths: list[int], control: float
+) -> Iterator[dict[str, float]]:
     """One simulated study, looked at after each of `lengths` waves. Differences of the objective
     are taken on one and the same mean field, so that most of its error cancels."""
-    model, policy = runner.simulation(job, available_cores()), runner.scenario.policy
+    controls, policy = round(control * job.agents), runner.scenario.policy
+    model = runner.simulation(replace(job, agents=job.agents - controls), available_cores())
+    others = None
+    if controls > 1:
+        seed = key(job.seed, "control")
+        others = Simulation(
+            runner.scenario, Learner(), agents=controls, seed=seed, replicate=job.replicate
+        )
+    cells: list[Cell] = []
     first, significant, cost = None, np.nan, 0.0
     for wave in range(1, job.periods + 1):
         model.run(1)
         offer, oracle = model.offers[-1], runner.evaluator.at(wave)
         last = np.full(policy.size, np.nan)
+        with computing():
+            cells += _cells(model.period.batch, wave)
+        if others and not np.array_equal(offer.params, policy.start):
+            others.run(1)
+            cells.append(Cell(wave, policy.start.tolist(), _sample(others.period.batch.value)))
         with computing():
             if offer.directions:
                 mixed = oracle.sample.small(perturbed=True)
@@ -189,6 +160,8 @@ def _rehearse(runner: Runner, job: Job, lengths: list[int]) -> Iterator[dict[str
                 continue
             rules = (policy.start, model.planner.state["params"], oracle.optimum)
             start, end, best = (_objective(oracle, rule) for rule in rules)
+            seen = model.period.batch.participants
+            verdict = projected(cells, rules[1], seen.problem, seen.reports, by_wave=bool(others))
         signs = pd.Series(last if first is None else first, policy.names)
         yield {
             "agents": job.agents,
@@ -199,8 +172,27 @@ def _rehearse(runner: Runner, job: Job, lengths: list[int]) -> Iterator[dict[str
             "gain": end - start,
             "possible_gain": best - start,
             "cost": cost,
+            "power": float(verdict.finding == "better"),
+            "improves": float(end > start),
             **signs.add_prefix("sign_right_"),
         }
+
+
+def _cells(batch: Batch, wave: int) -> list[Cell]:
+    """What each arm of a simulated wave would tell a study's verdict."""
+    offer, policy, by_arm = batch.offer, batch.problem.policy, []
+    if listed := listed_arms(offer):
+        rules, arm = offer.rules(listed.draws, policy).T.tolist(), arm_of(listed, batch.draws)
+        found = ((k, batch.value[arm == k]) for k in range(len(rules)))
+        by_arm = [
+            (listed.names[k], Cell(wave, rules[k], _sample(v))) for k, v in found if len(v) > 1
+        ]
+    whole = [Cell(wave, offer.params.tolist(), _sample(batch.value))]
+    return usable_cells(by_arm, whole, batch.problem.allocation.competitive)
+
+
+def _sample(values: Array) -> Sample:
+    return Sample(*estimates.mean_and_error(values), len(values))
 
 
 def _objective(oracle: Oracle, params: Array) -> float:

@@ -84,15 +84,25 @@ def projected(
     return Evidence(gain, gain - margin, gain + margin, by_wave, {}, int(people), 0, rule.tolist())
 
 
+def usable_cells(by_arm: list[tuple[str, Cell]], whole: list[Cell], competing: bool) -> list[Cell]:
+    """A wave's cells `by_arm`; or, if its arms are too small to tell apart, the `whole` wave's.
+
+    Where people compete, an arm's mean leaves out what its rule would do to the cutoff, so only the
+    published rule counts.
+    """
+    cells = [cell for name, cell in by_arm if name == PUBLISHED or not competing]
+    return cells if cells and np.median([c.sample.people for c in cells]) >= FEWEST else whole
+
+
 def _cells(wave: Wave, start: list[float], competing: bool) -> list[Cell]:
-    """Where people compete, an arm's own mean leaves out what its rule would do to the cutoff. Then
-    only the published rule counts, as it does where the arms are too many to tell apart."""
-    cells = [
-        Cell(wave.wave, arm["rule"], Sample(arm["objective"], arm["objective_se"], arm["known"]))
+    def cell(rule: list[float], *sample: float) -> Cell:
+        return Cell(wave.wave, rule, Sample(*sample))
+
+    by_arm = [
+        (arm["arm"], cell(arm["rule"], arm["objective"], arm["objective_se"], arm["known"]))
         for arm in wave.arms
-        if arm["arm"] != KEPT and (arm["arm"] == PUBLISHED or not competing)
+        if arm["arm"] != KEPT
     ]
-    if cells and np.median([cell.sample.people for cell in cells]) >= FEWEST:
-        return cells
     rules = {"offers": wave.rule, "control": start}
-    return [Cell(wave.wave, rules[n], Sample(*it)) for n, it in wave.samples.items() if n in rules]
+    whole = [cell(rules[name], *found) for name, found in wave.samples.items() if name in rules]
+    return usable_cells(by_arm, whole, competing)

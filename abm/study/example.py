@@ -1,6 +1,7 @@
-"""Made-up people to try a study on: tenants who overstate their savings when the rule rewards it.
+"""Made-up people to try a study on.
 
-A planner predicts `income` from `age`, which is checked, and `savings`, which is not.
+In the survey, a planner predicts `income` from `age`, which is checked, and `savings`, which people
+overstate when the rule rewards it. The lender's applicants are in `example_loans`.
 """
 
 from pathlib import Path
@@ -12,42 +13,58 @@ from abm._numerics.arrays import Array
 from abm._numerics.streams import Keyed, key
 from abm.core.distributions import Random
 from abm.errors import InputError
+from abm.study import example_loans
 from abm.study.session import Session
-from abm.tables import numbers, read_table, write_csv
+from abm.tables import write_csv
 
 FEATURES = ["age", "savings"]
 PEOPLE = 4_000
 ANSWERING = 0.95
 
 
-def write_example(folder: Path) -> list[Path]:
-    """A baseline from before anybody had a reason to overstate, and a roster."""
-    tables = {
-        "baseline.csv": _people("baseline", 500, 0.0),
-        "roster.csv": pd.DataFrame({"id": [f"{n:05}" for n in range(1, PEOPLE + 1)]}),
-    }
-    for name in tables:
-        _claim(folder / name)
-    for name, table in tables.items():
-        write_csv(table, folder / name)
-    return [folder / name for name in tables]
+def write_example(folder: Path, loans: bool = False) -> tuple[list[Path], list[str]]:
+    """Write what a study starts from. Returns the files, and the options of `abm study init`."""
+    if loans:
+        files = [folder / "recent.csv", folder / "loans.py"]
+        for path in files:
+            _claim(path)
+        write_csv(example_loans.recent(), files[0])
+        files[1].write_text(example_loans.OBJECTIVE, encoding="utf-8")
+        return files, example_loans.options(*files)
+    files = [folder / "baseline.csv", folder / "roster.csv"]
+    for path in files:
+        _claim(path)
+    write_csv(_people("baseline", 500, 0.0), files[0])
+    write_csv(pd.DataFrame({"id": [f"{n:05}" for n in range(1, PEOPLE + 1)]}), files[1])
+    return files, ["--features", "age,savings", "--outcome", "income", "--baseline", str(files[0])]
 
 
-def pretend(study: Path, out: Path) -> str:
+def pretend(study: Path, out: Path, later: bool = False) -> str:
     """Answer the offers that wait; with none, face the current rule. Says which it did."""
     now = Session(study)
-    if now.settings.measured != [*FEATURES, "income"]:
+    if now.settings.outcome == "repaid":
+        table, what = example_loans.records(now, later), "records of every wave so far"
+    elif now.settings.measured != [*FEATURES, "income"]:
         raise InputError("The made-up people report age and savings, and their outcome is income.")
+    elif waiting := now.history.waiting:
+        table, what = _answers(now, waiting.wave), f"answers to wave {waiting.wave}"
+    else:
+        table = _people(f"after {now.next_wave}", PEOPLE, now.rule()[-1])
+        what = "people who face the current rule"
     _claim(out)
-    if not now.history.waiting:
-        write_csv(_people(f"after {now.wave}", PEOPLE, now.rule()[-1]), out)
-        return "people who face the current rule"
-    offers = read_table(study / f"{now.history.waiting.files}.csv", text=[now.settings.id])
-    answers = _people(f"wave {now.wave}", len(offers), numbers(offers, "offer_savings"))
+    write_csv(table, out)
+    return what
+
+
+def _answers(now: Session, wave: int) -> pd.DataFrame:
+    handout = now.handout(wave)
+    if handout.roster is None or handout.everybody is None:
+        raise InputError("The made-up survey needs a roster: assign one, or try `example --loans`.")
+    offers = handout.offers(now.settings.id, handout.roster, handout.everybody)
+    answers = _people(f"wave {wave}", len(offers), offers["offer_savings"].to_numpy())
     answers.insert(0, now.settings.id, offers[now.settings.id].array)
-    answering = Random(Keyed(key("example", now.wave), 0, len(offers))).answers.bernoulli(ANSWERING)
-    write_csv(answers[answering], out)
-    return f"answers to wave {now.wave}"
+    random = Random(Keyed(key("example", wave), 0, len(offers)))
+    return answers[random.answers.bernoulli(ANSWERING)]
 
 
 def _people(occasion: str, count: int, reward: Array | float) -> pd.DataFrame:

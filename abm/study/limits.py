@@ -161,7 +161,7 @@ def _mean(name: str, allocation: Allocation, **whose: Any) -> Mean:
 def _own(reference: str, statistic: Any, bound: Bound) -> Limit:
     if not isinstance(statistic, Statistic):
         raise InputError(f"{reference} must be an abm.Mean, or arithmetic on means.")
-    name = reference.rpartition(":")[2].removeprefix("study_")
+    name = reference.rpartition(":")[2].removeprefix("bounded_")
     for mean in statistic.means:
         hidden = sorted(mean.needs - VISIBLE) + ["neighbours"] * bool(mean.network)
         if hidden:

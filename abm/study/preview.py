@@ -20,6 +20,12 @@ AT_CUTOFF = 0.005
 
 def preview(now: Session, handout: Handout, in_roster: Answers | None = None) -> pd.DataFrame:
     """A row for each arm. The figures are NaN while the study has seen nobody's reports."""
+    table, made = _effects(now, handout, in_roster).set_index("arm"), handout.assignment
+    table.attrs = {name: getattr(made, name) for name in ("wave", "people", "note", "on_arrival")}
+    return table
+
+
+def _effects(now: Session, handout: Handout, in_roster: Answers | None) -> pd.DataFrame:
     placed, shares = _shown(handout)
     table = handout.frame(placed).assign(share=shares)
     table = table[["arm", "share", *rule_columns(now.policy)]].astype({"arm": str})
@@ -27,7 +33,7 @@ def preview(now: Session, handout: Handout, in_roster: Answers | None = None) ->
     policy, allocation, offer = now.policy, now.design.allocation, handout.offer
     names = ["score_shift", *(["approved", "changed"] if allocation.levels else ["treatment"])]
     if reports is None:
-        return table.assign(**dict.fromkeys(names, np.nan)).set_index("arm")
+        return table.assign(**dict.fromkeys(names, np.nan))
 
     def scores(rule: Array) -> Array:
         return np.broadcast_to(policy.score(reports, rule[:, None]), reports.shape[1]).astype(float)
@@ -48,7 +54,7 @@ def preview(now: Session, handout: Handout, in_roster: Answers | None = None) ->
         else:
             row["treatment"] = given.mean()
         rows.append(row)
-    return table.join(pd.DataFrame(rows)).set_index("arm")
+    return table.join(pd.DataFrame(rows))
 
 
 def _shown(handout: Handout) -> tuple[Placed, Array]:

@@ -1,5 +1,6 @@
-"""A study as one HTML page."""
+"""A study as one HTML page, for somebody who was sent it and knows nothing else."""
 
+import math
 from pathlib import PureWindowsPath
 from typing import Any
 
@@ -10,120 +11,177 @@ from matplotlib.ticker import MaxNLocator
 
 from abm._io.page import MUTED, Cell, Page, literal, panel, show, styled
 from abm._numerics.arrays import Array
+from abm.study import description
 from abm.study.estimates import LEVEL, Z
+from abm.study.evidence import weigh
 from abm.study.records import Wave
 from abm.study.session import Session
+from abm.study.verdict import Verdict, judge
 
-MOST_PANELS = 12
+MOST_PANELS, MOST_LOOKS = 12, 30
+FEWEST_SHOWN = 10
+"""A mean over fewer people could give one of them away."""
 
 
 @styled()
 def page(now: Session) -> Page:
-    history, names, waves = now.history, now.policy.names, now.history.waves
-    lead = f"Wave {len(waves)}: {waves[-1].verdict}" if waves else "No wave has results yet."
+    history, verdict = now.history, judge(now)
     facts = {
-        "waves": len(waves),
-        "answers": sum(wave.answered for wave in waves),
-        "learner": _without_folders(now.settings.learner["name"]),
-        "objective": _without_folders(now.settings.objective),
+        "waves sent out": len(history.assignments),
+        "waves complete": len(history.waves),
+        "people with results": sum(wave.answered for wave in history.waves),
+        "advice": verdict.advice,
     }
-    report = Page(f"Study: {now.store.folder.resolve().name}", lead, facts)
-
-    report.section("Rule")
-    rule = {"parameter": names, "start": now.rule(0), "now": now.rule()}
-    if history.baseline and "se" in history.baseline:
-        errors = zip(now.rule(0), history.baseline["se"], strict=True)
-        rule["start"] = [_estimate(value, error) for value, error in errors]
-    if waves and "low" in waves[-1].table():
-        rule |= {"best, from": waves[-1].low, "to": waves[-1].high}
-    report.table(pd.DataFrame(rule))
-    if history.waiting:
-        report.text(f"Wave {now.wave} waits for the results of {history.waiting.people:,} people.")
-    if waves:
-        shown = list(enumerate(names))[:MOST_PANELS]
-        path = np.array([now.rule(after) for after in range(len(waves) + 1)])
-        report.figures(
-            *(_plot(name, "after wave", 0, path[:, k]) for k, name in shown),
-            caption="The rule that the learner recommends.",
-        )
-        _waves(report, waves, shown)
-
+    report = Page(f"Study: {now.store.folder.resolve().name}", verdict.summary, facts)
+    report.section("What comes next", verdict.next.replace("`", ""))
+    for warning in verdict.warnings:
+        report.text(warning, warning=True)
+    report.section("What was studied", *description.study(now))
+    _gain(report, now, verdict)
+    _rule(report, now)
+    if history.results:
+        _limits(report, now)
+        _waves(report, now)
     if history.evaluations:
-        report.section("Out of sample", "Higher is better: a squared error is negated.")
-        rows = [
-            (
-                PureWindowsPath(each.source).name,
-                each.after,
-                each.answered,
-                _estimate(each.objective, each.objective_se),
-            )
-            for each in history.evaluations
-        ]
-        report.table(pd.DataFrame(rows, columns=["data", "after wave", "people", "objective"]))
-        for (name, *_), each in zip(rows, history.evaluations, strict=True):
-            if each.conflict:
-                report.text(f"{name}: {each.conflict}", warning=True)
+        _evaluations(report, now)
     report.section("Settings")
-    settings = _without_folders(vars(now.settings))
-    given = [(name, str(value)) for name, value in settings.items() if value is not None]
-    report.table(pd.DataFrame(given, columns=["setting", "value"]))
+    report.table(pd.DataFrame(description.settings(now), columns=["setting", "value"]))
     return report
 
 
-def _waves(report: Page, waves: list[Wave], shown: list[tuple[int, str]]) -> None:
+def _gain(report: Page, now: Session, verdict: Verdict) -> None:
+    if verdict.finding == "untested":
+        return
+    report.section("Is the new rule better?", verdict.summary, verdict.basis)
+    waves = now.history.waves
+    counts = np.unique(np.linspace(1, len(waves), MOST_LOOKS).round().astype(int))
+    looks = [weigh(now, waves[:count]) for count in counts]
+    gains, margins = np.transpose([(each.gain, each.high - each.gain) for each in looks])
+    if np.isfinite(gains).sum() > 1:
+        axes = _plot("Gain a person over the start", "complete waves", counts, gains, margins)
+        axes.axhline(0, color=MUTED, linewidth=0.8)
+        caption = "Of the rule that stood each time, with its 95% interval. Above zero is better."
+        report.figures(axes, caption=caption)
+
+
+def _rule(report: Page, now: Session) -> None:
+    history, names, start, present = now.history, now.policy.names, now.rule(0), now.rule()
+    report.section("The rule", description.scoring(now))
+    table: dict[str, Any] = {"parameter": names, "start": start, "now": present}
+    table["change"] = [("up" if c > 0 else "down" if c else "none") for c in present - start]
+    if history.baseline and "se" in history.baseline:
+        table["start"] = list(map(_estimate, start, history.baseline["se"]))
+    report.table(pd.DataFrame(table))
+    if history.waves:
+        counts = np.arange(len(history.waves) + 1)
+        path = np.array([now.rule(int(after)) for after in counts])
+        shown = list(enumerate(names))[:MOST_PANELS]
+        report.figures(
+            *(_plot(name, "complete waves", counts, path[:, k]) for k, name in shown),
+            caption="The rule that the study recommended, as the waves became complete.",
+        )
+
+
+def _limits(report: Page, now: Session) -> None:
+    results, panels = now.history.results, []
+    for limit in now.design.limits:
+        found = {
+            n: w.statistics[limit.name] for n, w in results.items() if limit.name in w.statistics
+        }
+        if found:
+            values, errors = np.transpose([found[n] for n in sorted(found)])
+            panels.append(_plot(limit.name, "wave", np.sort(list(found)), values, Z * errors))
+            for end in filter(math.isfinite, (limit.bound.low, limit.bound.high)):
+                panels[-1].axhline(end, color=MUTED, linestyle="--", linewidth=1)
+    if panels:
+        report.section("Limits", *map(description.limit, now.design.limits))
+        caption = "Over everybody in each wave, with 95% intervals. The dashed line is the limit."
+        report.figures(*panels, caption=caption)
+
+
+def _waves(report: Page, now: Session) -> None:
+    history = now.history
+    waves = [history.results[number] for number in sorted(history.results)]
     report.section("Waves")
     for wave in waves:
         if wave.dropout_p < LEVEL:
             report.text(f"Wave {wave.wave}: {wave.response}", warning=True)
         if wave.conflict:
             report.text(f"Wave {wave.wave}: {wave.conflict}", warning=True)
-    objective = np.array([(wave.objective, wave.objective_se) for wave in waves]).T
-    panels = [_plot("objective", "wave", 1, *objective)]
-    for k, name in shown:
-        slopes, errors = np.array([(wave.gradient[k], wave.gradient_se[k]) for wave in waves]).T
-        if not np.isnan(slopes).all():
-            panels.append(_plot(f"gradient: {name}", "wave", 1, slopes, errors))
-            panels[-1].axhline(0, color=MUTED, linewidth=0.8)
-    report.figures(*panels, caption="Under the offers that people got, with 95% intervals.")
     rows = [
         {
             "wave": wave.wave,
+            "state": "complete" if wave.complete else "waits for outcomes",
             "people": wave.people,
-            "answered": wave.answered,
-            "objective": _estimate(wave.objective, wave.objective_se),
-            "p, gradient": wave.p_value,
-            "p, dropout": wave.dropout_p,
+            "with results": wave.answered,
+            "objective, study's offers": _sampled(wave, "offers"),
         }
+        | ({"objective, control group": _sampled(wave, "control")} if _controlled(now) else {})
         for wave in waves
     ]
-    report.table(pd.DataFrame(rows))
+    report.table(pd.DataFrame(rows), "The objective is a mean a person, and higher is better.")
     for wave in waves:
-        table = wave.table().rename(columns=lambda name: name.replace("_", " ")).reset_index()
-        report.table(table, f"{wave.response} {wave.verdict}", folded=f"Wave {wave.wave}")
+        _wave(report, wave)
 
 
-def _without_folders(value: Any) -> Any:
-    """A setting with each absolute path cut to its file's name, as the page is made for mailing.
-    Windows' rules for paths take either kind of slash."""
-    if isinstance(value, dict):
-        return {name: _without_folders(item) for name, item in value.items()}
-    if isinstance(value, list):
-        return list(map(_without_folders, value))
-    if isinstance(value, str) and (path := PureWindowsPath(value)).root:
-        return path.name
-    return value
+def _wave(report: Page, wave: Wave) -> None:
+    if wave.complete:
+        table: dict[str, Any] = {"parameter": wave.names, "published rule": wave.rule}
+        table |= {"gradient": list(map(_within, wave.gradient, wave.margins))}
+        caption = (
+            f"{wave.response} A gradient is how fast the objective rises with one parameter, while"
+            f" the others stand still. {wave.verdict} {wave.move}"
+        )
+        frame = pd.DataFrame(table | {"next rule": wave.next_rule})
+        report.table(frame, caption, folded=f"Wave {wave.wave}: what it showed")
+    for label, found in (("arm", wave.arms), ("group", wave.groups)):
+        rows = [
+            {label: row[label], "people": row["people"]}
+            | ({"rule": show(row["rule"], 3)} if "rule" in row else {})
+            | ({"approved": f"{row['approvals']:.0%}"} if "approvals" in row else {})
+            | {"objective": _estimate(row["objective"], row["objective_se"])}
+            for row in found
+            if (row["known"] if wave.complete else row["people"]) >= FEWEST_SHOWN
+        ]
+        if len(rows) > 1:
+            report.table(pd.DataFrame(rows), folded=f"Wave {wave.wave}: by {label}")
+
+
+def _evaluations(report: Page, now: Session) -> None:
+    report.section("Tests on other people", "Each is the mean objective under one rule.")
+    rows = []
+    for each in now.history.evaluations:
+        name = PureWindowsPath(each.source).name  # which takes either kind of slash
+        rule = f"after wave {each.after}" if each.after else "starting"
+        rows.append((name, rule, each.answered, _estimate(each.objective, each.objective_se)))
+        if each.conflict:
+            report.text(f"{name}: {each.conflict}", warning=True)
+    report.table(pd.DataFrame(rows, columns=["data", "rule", "people", "objective"]))
+
+
+def _controlled(now: Session) -> bool:
+    return any(each.control for each in now.history.assignments)
+
+
+def _sampled(wave: Wave, name: str) -> Cell:
+    return _estimate(*wave.samples.get(name, [math.nan, math.nan])[:2])
 
 
 def _estimate(value: float, error: float) -> Cell:
-    return Cell(value, f"± {show(error, 2)}")
+    return _within(value, Z * error)
 
 
-def _plot(title: str, label: str, first: int, values: Array, errors: Array | None = None) -> Axes:
+def _within(value: float, margin: float) -> Cell:
+    interval = f"95%: {show(value - margin, 3)} to {show(value + margin, 3)}"
+    return Cell(value, interval if math.isfinite(margin) else "")
+
+
+def _plot(
+    title: str, label: str, steps: Array, values: Array, margins: Array | None = None
+) -> Axes:
     axes = panel()
-    steps = np.arange(len(values)) + first
-    bars = None if errors is None else Z * errors
-    axes.errorbar(steps, values, bars, marker="o", markersize=4, elinewidth=1)
-    axes.set(xlabel=label, xlim=(first - 0.5, steps[-1] + 0.5))
+    axes.errorbar(steps, values, margins, marker="o", markersize=4, elinewidth=1)
+    axes.set(xlabel=label, xlim=(steps[0] - 0.5, steps[-1] + 0.5))
     axes.set_title(literal(title))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     return axes

@@ -29,8 +29,9 @@ CHANGEABLE = (
 """The rest give earlier waves their meaning, so they are fixed once there is one."""
 
 
-def _setting(about: str, kind: Any, default: Any = None) -> Any:
-    return field(default=default, metadata={"about": about, "kind": kind})
+def _setting(about: str, kind: Any, default: Any = None, label: str = "") -> Any:
+    """`about` is for `study.toml`. A report has the `label` in its place, if there is one."""
+    return field(default=default, metadata={"about": about, "kind": kind, "label": label})
 
 
 _NUMBER, _NUMBERS = int | float, int | float | list
@@ -53,13 +54,16 @@ class Settings:
         "maximised: squared-error (negated), revenue, column:NAME or file.py:function",
         str,
         "squared-error",
+        "the objective",
     )
     outcome_model: str | None = _setting("the outcome at another treatment", str)
     treatment: str | None = _setting("the column with what each person got", str)
     score: str | None = _setting("the column with each person's score, noise included", str)
-    rule: str | None = _setting("score(report, params), in place of a linear rule", str)
+    rule: str | None = _setting(
+        "score(report, params), in place of a linear rule", str, None, "the rule"
+    )
     parameters: list[str] | None = _setting("the names of that rule's parameters", list)
-    intercept: bool = _setting("whether the rule has one", bool)
+    intercept: bool = _setting("whether the rule has an intercept", bool)
     start: list[float] = _setting("the starting rule: any intercept, then the weights", list)
     low: Any = _setting("lower bounds on the parameters", _NUMBERS)
     high: Any = _setting("upper bounds on the parameters", _NUMBERS)
@@ -68,7 +72,9 @@ class Settings:
     ceiling: float | None = _setting("the greatest treatment", _NUMBER)
     threshold: float | None = _setting("the score that is enough to be accepted", _NUMBER)
     capacity: float | None = _setting("the share of each wave that is accepted", _NUMBER)
-    allocation: str | None = _setting("file.py:name of an allocation of your own", str)
+    allocation: str | None = _setting(
+        "file.py:name of an allocation of your own", str, None, "the allocation"
+    )
     cutoff: float | None = _setting("the cutoff that people expect in the first wave", _NUMBER)
     noise: float | None = _setting("the standard deviation of noise added to scores", _NUMBER)
     control: float | None = _setting("the share of a wave that keeps the starting rule", _NUMBER)
