@@ -53,7 +53,7 @@ def offer(
     out: Annotated[Path | None, option("A new CSV file to write them to.")] = None,
     as_json: options.Json = False,
 ) -> None:
-    """The offers of people who arrive. An id gets the same each time, and the study is unchanged."""
+    """The offers of people who arrive. An id gets the same each time."""
     import pandas as pd
 
     from abm.tables import write_csv
@@ -208,10 +208,9 @@ def undo(study: Folder = Path()) -> None:
         kept = opened.history.results
         for number, wave in sorted(before.results.items()):
             if number not in kept or kept[number].files != wave.files:
+                files = study / wave.files
                 which = "latest results" if number in kept else "results"
-                print(
-                    f"The {which} of wave {number} were taken back, and stay in {study / wave.files}.*"
-                )
+                print(f"The {which} of wave {number} were taken back, and stay in {files}.*")
     else:
         print(
             f"The offers of wave {taken.wave} were taken back, and stay in {study / taken.files}.*"

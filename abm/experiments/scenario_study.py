@@ -22,7 +22,7 @@ from abm.simulation.timeline import Timeline
 from abm.simulation.trial import public_problem
 from abm.study import Study
 from abm.study.design import describe
-from abm.study.limits import spelt
+from abm.study.limits import hidden, spelt
 from abm.study.settings import allocation_settings, new_seed
 
 _UNAFFECTED = "lambda treatment, given, outcome: outcome"
@@ -55,6 +55,7 @@ def begin_study(
         "sphere": policy.feasible.is_curved,
         "noise": policy.noise and policy.noise.sd,
         "parameters": None if linear else policy.names,
+        "returning": world.turnover < 1 or None,
         "late": bool(np.any(list(delays))) or None,
     }
     if policy.feasible.has_walls:
@@ -79,9 +80,9 @@ def begin_study(
     lines = [f"study_{name} = {value}" for name, value in code.items() if value]
     with tempfile.TemporaryDirectory() as scratch:
         copy = Path(scratch, f"{setup.name}_study.py")
-        if BOUNDED in chosen.reads and "constraints" not in changes:
-            named, bounded = _constraints(world, copy)
-            lines, given = lines + named, given | bounded
+        bounded = BOUNDED in chosen.reads and "constraints" not in changes
+        named, statistics = _statistics(world, copy, bounded)
+        lines, given = lines + named, given | statistics
         text = "\n".join([setup.file.text, "", f"_world = scenario(**{plain(own)!r})", *lines, ""])
         copy.write_text(text, encoding="utf-8")
         given |= {name: f"{copy}:study_{name}" for name, value in code.items() if value}
@@ -91,13 +92,22 @@ def begin_study(
         return Study.init(folder, **given | changes)
 
 
-def _constraints(world: Scenario, file: Path) -> tuple[list[str], dict[str, Any]]:
-    """The lines that name each bounded statistic in `file`, and the settings that refer to them."""
-    lines, constraints, grouped = [], [], False
-    for name, bound in world.bounds.items():
-        if name not in world.declared.named:
-            raise InputError(f"A study cannot bound '{name}': give constraints of your own.")
-        lines.append(f"vars()[{'bounded_' + name!r}] = _world.declared.named[{name!r}]")
-        constraints += spelt(f"{file}:bounded_{name}", bound)
-        grouped |= any(mean.group for mean in world.declared.named[name].means)
-    return lines, {"constraints": constraints or None, "group": "group" if grouped else None}
+def _statistics(world: Scenario, file: Path, bounded: bool) -> tuple[list[str], dict[str, Any]]:
+    """The lines that name a scenario's statistics in `file`, and the settings that refer to them.
+    Those with bounds are left out unless they are to be kept `bounded`."""
+    named, lines = world.declared.named, []
+    given: dict[str, Any] = {"constraints": [], "statistics": [], "group": None}
+    for name in world.bounds.keys() - named.keys() if bounded else ():
+        raise InputError(f"A study cannot bound '{name}': give constraints of your own.")
+    for name, statistic in named.items():
+        reference = f"{file}:statistic_{name}"
+        if name in world.bounds and bounded:
+            given["constraints"] += spelt(reference, world.bounds[name])
+        elif name not in world.bounds and world.statistics_feed_back and not hidden(statistic):
+            given["statistics"].append(reference)
+        else:
+            continue
+        lines.append(f"vars()[{'statistic_' + name!r}] = _world.declared.named[{name!r}]")
+        if any(mean.group for mean in statistic.means):
+            given["group"] = "group"
+    return lines, {name: value or None for name, value in given.items()}

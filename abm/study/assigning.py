@@ -64,13 +64,13 @@ def prepare(now: Session, table: pd.DataFrame | None, hold: bool) -> tuple[Hando
     now.history.begin_step()
     teacher, in_roster = Teacher(now), _features_in(now, table)
     if not (now.has_baseline or teacher.learning.lessons or teacher.learning.sample):
-        teacher.first_reports = latest_people(now, in_roster)
+        teacher.first_reports = now.latest_people(in_roster)
 
     if hold:
         offer, note = Offer(_held_rule(now)), ""
-        control = 0.0 if settings.arms == 1 or design.allocation.competitive else HELD_CONTROL
+        control = 0.0 if settings.arms == 1 or design.spills_over else HELD_CONTROL
     else:
-        own, reports = teacher.planner(size).offer(), guards.whole(latest_people(now, in_roster))
+        own, reports = teacher.planner(size).offer(), guards.whole(now.latest_people(in_roster))
         offer, note = guards.guarded(own, design, now.policy, now.published(), reports)
         # While the published rule is the start, there is nothing to compare with it.
         control = 0.0 if np.array_equal(offer.params, now.policy.start) else design.control
@@ -100,14 +100,6 @@ def prepare(now: Session, table: pd.DataFrame | None, hold: bool) -> tuple[Hando
             " for a table of arms. Give a roster, or use 'auto'."
         )
     return handout, teacher
-
-
-def latest_people(now: Session, in_roster: Answers | None = None) -> Answers | None:
-    """Real people's features: the latest wave's, else the baseline's, else the roster's."""
-    if wave := now.latest_reported():
-        return Answers(now.stored(wave), now.settings)
-    found = now.baseline(now.history.learning.sample) or in_roster
-    return found if guards.whole(found) is not None else None
 
 
 def _features_in(now: Session, table: pd.DataFrame | None) -> Answers | None:

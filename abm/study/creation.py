@@ -92,7 +92,7 @@ def _plain(given: dict[str, Any]) -> dict[str, Any]:
     learner, given = dict(learner), dict(given)
     if learner.get("name", "auto") == "auto" and learner.get("arms") is not None:
         given.setdefault("arms", learner.pop("arms"))  # a control group counts among them
-    for name in ("features", "missing", "constraints"):
+    for name in ("features", "missing", "constraints", "statistics"):
         if isinstance(given.get(name), str):
             given[name] = [given[name]]
     if isinstance(given.get("constraints"), Mapping):
@@ -187,6 +187,7 @@ def _gather_code(settings: Settings) -> tuple[Settings, dict[str, Path]]:
 
     names = ("objective", "outcome_model", "rule", "allocation")
     changes = {name: moved(getattr(settings, name)) for name in names}
+    changes["statistics"] = settings.statistics and list(map(moved, settings.statistics))
     if settings.constraints:
         bounded = [(split(each)[0], each.strip()) for each in settings.constraints]
         changes["constraints"] = [moved(name) + each[len(name) :] for name, each in bounded]

@@ -11,7 +11,7 @@ from abm.study.design import is_code
 from abm.study.limits import Limit
 from abm.study.session import Session
 
-UNLISTED = ("seed", "learner", "start", "constraints", "parameters")
+UNLISTED = ("seed", "learner", "start", "constraints", "statistics", "parameters")
 """The seed would let a reader work out anybody's offer. The others have places of their own."""
 
 
@@ -32,7 +32,7 @@ def study(now: Session) -> list[str]:
     elif given.objective == "revenue":
         aim = f"revenue: what each person is given or charged, times {given.outcome}"
     elif is_code(given.objective):
-        aim = f"each person's worth, from {given.outcome} and what they got, by {_value(given.objective)}"
+        aim = f"each person's worth, which follows from '{given.outcome}' and what they got"
         about = (inspect.getdoc(design.objective) or "").partition("\n\n")[0]
         aim += f" ({' '.join(about.split()).rstrip('.')})" * bool(about)
     else:

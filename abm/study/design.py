@@ -16,10 +16,11 @@ from abm._numerics.streams import key, run_key
 from abm.core.allocation import Allocation
 from abm.core.batch import BOUNDED, Objective, Problem, unaffected
 from abm.core.policy import Linear, Policy
+from abm.core.statistics import Bound
 from abm.errors import InputError, unknown
 from abm.learning import LEARNERS
 from abm.learning.learner import Learner
-from abm.study.limits import Limit, parse_limits
+from abm.study.limits import Limit, own, parse_limits
 from abm.study.settings import Settings
 
 OBJECTIVES: dict[str, Objective] = {
@@ -101,8 +102,26 @@ class Design:
         given = self.settings
         if given.control is not None:
             return given.control
-        room = (given.arms or math.inf) > 2 and not self.allocation.competitive
-        return CONTROL if self.on_arrival and room else 0.0
+        room = (given.arms or math.inf) > 2
+        return CONTROL if self.on_arrival and room and not self.spills_over else 0.0
+
+    @property
+    def spills_over(self) -> bool:
+        """Whether a rule acts on more than those who are offered it, in that wave. Then comparing
+        the people of one wave shows only a part of its effect."""
+        given = self.settings
+        return bool(self.allocation.competitive or given.statistics or given.returning)
+
+    @property
+    def keeps_signs(self) -> bool:
+        """A perturbation that was asked for stands, unless the signs were asked for too."""
+        given = self.settings
+        return "perturbation" not in given.learner if given.keep_signs is None else given.keep_signs
+
+    @cached_property
+    def public(self) -> list[Limit]:
+        """The statistics through which people affect each other. They have no bounds."""
+        return [own(each, self._defined(each), Bound()) for each in self.settings.statistics or ()]
 
     @cached_property
     def limits(self) -> list[Limit]:

@@ -67,12 +67,13 @@ def require_readable(
     offer: Offer, draws: Array, competing: bool, learner: Learner, source: str
 ) -> None:
     """Refuse imported offers that `learner` would misread. The papers' learners move each
-    parameter by one direction's slope. Under a capacity, `auto` and `equilibrium` take the last
-    direction for the cutoff's."""
+    parameter by one direction's slope. Under a capacity, `auto` and `equilibrium` need a direction
+    that moves the cutoff alone, and `equilibrium` takes the last for it."""
     if offer.spread is None:
         return
     shifts = offer.cutoff_spread
-    cutoff_alone = shifts is not None and shifts[-1] and not offer.spread[:, -1].any()
+    alone = [False] if shifts is None else (shifts != 0) & ~offer.spread.any(axis=0)
+    cutoff_alone = any(alone) if reads_arms(learner) else alone[-1]
     if competing and not cutoff_alone and isinstance(learner, Auto | Equilibrium):
         raise InputError(
             f"{source}: under a capacity the gradient needs offers in which the cutoff varies"
@@ -90,13 +91,15 @@ def require_readable(
         )
 
 
-def varied(batch: Batch, learner: Learner) -> Array | None:
-    """Columns that span the moves which the wave supports, the offer's own directions first; None
-    if it supports them all."""
+def varied(batch: Batch, learner: Learner, old: Array) -> Array | None:
+    """Columns that span the moves from the rule `old` which the wave supports, the offer's own
+    directions first; None if it supports them all."""
     policy, offer = batch.problem.policy, batch.offer
     assert offer.spread is not None
     # A move that the feasible set undoes, such as rescaling a rule on the sphere, needs no support.
     span = np.column_stack([offer.spread, policy.feasible.normals(offer.params)])
+    if not np.allclose(offer.params, old, rtol=1e-9, atol=0):  # the champion is another rule
+        span = np.column_stack([span, offer.params - old])
     if getattr(learner, "refit_intercept", False):  # which needs no experiment
         span = np.column_stack([span, np.eye(policy.size)[0]])
     sizes = np.abs(span).max(axis=1, keepdims=True)  # so that units do not decide the rank

@@ -9,7 +9,6 @@ from abm._numerics.arrays import Array
 from abm.core.batch import Problem
 from abm.study import gains, guards
 from abm.study.arms import KEPT, PUBLISHED
-from abm.study.assigning import latest_people
 from abm.study.gains import FEWEST, Comparison, Gain, Sample
 from abm.study.projection import Cell, project
 from abm.study.records import Wave
@@ -59,9 +58,9 @@ def weigh(now: Session, waves: list[Wave]) -> Evidence:
     if test.finding != "untested":
         return Evidence(**vars(test), rule=rule, tested=True, realised=realised)
 
-    competing = now.design.allocation.competitive
-    cells = [*scored, *(cell for wave in waves for cell in _cells(wave, start, competing))]
-    reports = guards.whole(latest_people(now))
+    spills_over = now.design.spills_over
+    cells = [*scored, *(cell for wave in waves for cell in _cells(wave, start, spills_over))]
+    reports = guards.whole(now.latest_people())
     if rule == start or reports is None:
         return Evidence(rule=rule, realised=realised)
     # While a control group is planned, waves are never compared with each other.
@@ -84,17 +83,19 @@ def projected(
     return Evidence(gain, gain - margin, gain + margin, by_wave, {}, int(people), 0, rule.tolist())
 
 
-def usable_cells(by_arm: list[tuple[str, Cell]], whole: list[Cell], competing: bool) -> list[Cell]:
+def usable_cells(
+    by_arm: list[tuple[str, Cell]], whole: list[Cell], spills_over: bool
+) -> list[Cell]:
     """A wave's cells `by_arm`; or, if its arms are too small to tell apart, the `whole` wave's.
 
-    Where people compete, an arm's mean leaves out what its rule would do to the cutoff, so only the
+    Where a rule `spills_over`, as on to a cutoff, an arm's mean leaves that out. Then only the
     published rule counts.
     """
-    cells = [cell for name, cell in by_arm if name == PUBLISHED or not competing]
+    cells = [cell for name, cell in by_arm if name == PUBLISHED or not spills_over]
     return cells if cells and np.median([c.sample.people for c in cells]) >= FEWEST else whole
 
 
-def _cells(wave: Wave, start: list[float], competing: bool) -> list[Cell]:
+def _cells(wave: Wave, start: list[float], spills_over: bool) -> list[Cell]:
     def cell(rule: list[float], *sample: float) -> Cell:
         return Cell(wave.wave, rule, Sample(*sample))
 
@@ -105,4 +106,4 @@ def _cells(wave: Wave, start: list[float], competing: bool) -> list[Cell]:
     ]
     rules = {"offers": wave.rule, "control": start}
     whole = [cell(rules[name], *found) for name, found in wave.samples.items() if name in rules]
-    return usable_cells(by_arm, whole, competing)
+    return usable_cells(by_arm, whole, spills_over)

@@ -15,8 +15,8 @@ from abm.study.design import Design
 
 CLEAR = 0.1
 """A weight clearly has a sign if its feature moves scores by this many standard deviations."""
-LEFT = 0.1
-"""The share of such a weight that a step, and then every offer, must leave."""
+REACH = 0.8
+"""An arm that would reverse such a weight changes it by this share instead."""
 
 _UNSEEN = (
     "Everybody gets the published rule, since no reports show yet how far it is safe to perturb it."
@@ -53,19 +53,14 @@ def guarded(
             units.near_published(offer, policy, reports, given.learner),
             "The learner's default perturbations were narrowed, to stay near the rule's scores.",
         )
-    # A perturbation that was asked for stands, unless the signs were asked for too.
-    signs = "perturbation" not in given.learner if given.keep_signs is None else given.keep_signs
-    signs = signs and bool(offer.directions or isinstance(learner, Auto))
-    if signs:
-        offer = change(
-            _keeping_signs(offer, policy, reports, last),
-            "A weight was kept from changing its sign, which keep_signs = false would allow.",
-        )
+    kept = "A weight was kept from changing its sign, which keep_signs = false would allow."
+    if design.keeps_signs and isinstance(learner, Auto):  # the others step as they were told to
+        offer = change(_moved(offer, signed_rule(policy, reports, last, offer.params)), kept)
     if given.max_step and reports is not None:
         rule = within_step(policy, reports, last, offer.params, given.max_step)
         offer = change(_moved(offer, rule), "The rule's step was shortened to max_step.")
-        if signs:  # the arms around a shorter step may reach further
-            offer = change(_keeping_signs(offer, policy, reports, last), "")
+    if design.keeps_signs:
+        offer = change(_signed_arms(offer, policy, reports), kept)
     if given.max_offer:
         offer = change(
             _within_width(offer, policy, reports, given.max_offer),
@@ -76,7 +71,7 @@ def guarded(
             f"'{given.learner['name']}' makes {arms.count(offer):,} distinct rules, and arms ="
             f" {given.arms} leaves it {allowed}. Use 'auto', which takes the directions in turn."
         )
-    return offer, " ".join(filter(None, notes))
+    return offer, " ".join(dict.fromkeys(notes))
 
 
 def within_step(policy: Policy, reports: Array, old: Array, new: Array, most: float) -> Array:
@@ -94,46 +89,49 @@ def _moved(offer: Offer, rule: Array) -> Offer:
     return offer if rule is offer.params else replace(offer, params=rule)
 
 
-def _clear(policy: Linear, reports: Array | None, rule: Array) -> Array:
-    """Which parameters are weights with a clear sign, that their bounds would let change."""
+def _clear(policy: Policy, reports: Array | None, rule: Array) -> Array:
+    """Which parameters are weights with a clear sign, that their bounds would let change. A weight
+    that was clear in the start stays so, however small it has become."""
+    if not isinstance(policy, Linear):
+        return np.zeros(policy.size, bool)
     clear = (rule != 0) & (policy.feasible.low < 0) & (policy.feasible.high > 0)
     clear[: policy.has_intercept] = False
-    if reports is not None:
-        effects = np.abs(rule) * policy.jacobian(reports, rule).std(axis=1)
-        clear &= effects >= CLEAR * units.score_spread(policy, reports, rule)
-    return clear
+    if reports is None:
+        return clear
+    spreads = policy.jacobian(reports, rule).std(axis=1)
+
+    def felt(params: Array) -> Array:
+        return np.abs(params) * spreads >= CLEAR * units.score_spread(policy, reports, params)
+
+    return clear & (felt(rule) | felt(policy.start) & (policy.start * rule > 0))
 
 
-def _keeping_signs(offer: Offer, policy: Policy, reports: Array | None, last: Array) -> Offer:
-    """`offer`, in which each weight that is clear in the start, or in the `last` rule, has its
-    sign in every arm. A step that would reverse a weight halves it instead."""
-    if not isinstance(policy, Linear):
-        return offer
-    from_start = _clear(policy, reports, policy.start) & (policy.start * last > 0)
-    clear = from_start | _clear(policy, reports, last)
-    least, sign = LEFT * np.abs(np.where(from_start, policy.start, last)), np.sign(last)
-    size = sign * offer.params
-    size = np.maximum(np.where(size > 0, size, np.abs(last) / 2), least)
-    rule = np.where(clear, sign * size, offer.params)
-    if not np.array_equal(rule, offer.params):
-        rule = policy.project(_levelled(policy, reports, offer.params, rule))
-        offer = replace(offer, params=rule)
+def signed_rule(policy: Policy, reports: Array | None, old: Array, new: Array) -> Array:
+    """`new`, in which a weight that was clear in `old` is halved where it would be reversed."""
+    flips = _clear(policy, reports, old) & (old * new <= 0)
+    if not flips.any():
+        return new
+    return policy.project(_levelled(policy, reports, new, np.where(flips, old / 2, new)))
+
+
+def _signed_arms(offer: Offer, policy: Policy, reports: Array | None) -> Offer:
+    """`offer`, in which no arm reverses a clear weight of the published rule."""
     if offer.spread is None:
         return offer
     reach = np.abs(offer.spread) * max(offer.levels)
     if not offer.one_at_a_time:  # somebody is moved along all the directions at once
         reach = reach.sum(axis=1, keepdims=True)
-    room = np.where(clear, (1 - LEFT) * np.abs(offer.params), np.inf)[:, None]
-    if (reach <= room * (1 + 1e-9)).all():
+    sizes = np.where(_clear(policy, reports, offer.params), np.abs(offer.params), np.inf)[:, None]
+    if (reach < sizes).all():
         return offer
-    spread = offer.spread / np.maximum(reach / room, 1)
+    spread = offer.spread / np.where(reach < sizes, 1, reach / (REACH * sizes))
     return replace(offer, spread=_levelled(policy, reports, offer.spread, spread))
 
 
-def _levelled(policy: Linear, reports: Array | None, wanted: Array, allowed: Array) -> Array:
+def _levelled(policy: Policy, reports: Array | None, wanted: Array, allowed: Array) -> Array:
     """The parameters that are `allowed`, with an intercept that gives the mean score of those that
     were `wanted`."""
-    if reports is not None and policy.has_intercept:
+    if reports is not None and isinstance(policy, Linear) and policy.has_intercept:
         allowed[0] += reports.mean(axis=1) @ (wanted - allowed)[1:]
     return allowed
 

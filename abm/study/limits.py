@@ -103,7 +103,7 @@ def parse_limits(
     limits: dict[str, Limit] = {}
     for text, bound in map(split, settings.constraints or ()):
         limit = (
-            _own(text, defined(text), bound) if ".py:" in text else _named(text, allocation, bound)
+            own(text, defined(text), bound) if ".py:" in text else _named(text, allocation, bound)
         )
         if limit.name in limits:
             other = limits[limit.name].bound
@@ -158,18 +158,23 @@ def _mean(name: str, allocation: Allocation, **whose: Any) -> Mean:
     return Mean(lost if name == "losses" else "outcome", among=approved, **whose)
 
 
-def _own(reference: str, statistic: Any, bound: Bound) -> Limit:
+def own(reference: str, statistic: Any, bound: Bound) -> Limit:
+    """A limit on a user's `statistic`, which `reference` names."""
     if not isinstance(statistic, Statistic):
         raise InputError(f"{reference} must be an abm.Mean, or arithmetic on means.")
-    name = reference.rpartition(":")[2].removeprefix("bounded_")
-    for mean in statistic.means:
-        hidden = sorted(mean.needs - VISIBLE) + ["neighbours"] * bool(mean.network)
-        if hidden:
-            raise InputError(
-                f"The statistic '{name}' needs `{hidden[0]}`, which a study cannot see. Give"
-                " constraints of your own."
-            )
+    name = reference.rpartition(":")[2].removeprefix("statistic_")
+    for need in hidden(statistic):
+        raise InputError(
+            f"The statistic '{name}' needs `{need}`, which a study cannot see. Give constraints of"
+            " your own."
+        )
     return Limit(name, statistic, bound, "a statistic of your own")
+
+
+def hidden(statistic: Statistic) -> list[str]:
+    """What `statistic` needs that real people do not show."""
+    needs = {need for mean in statistic.means for need in mean.needs} - VISIBLE
+    return sorted(needs) + ["neighbours"] * any(mean.network for mean in statistic.means)
 
 
 def _terms(mean: Mean, people: Any) -> tuple[Array, Array]:

@@ -7,7 +7,6 @@ from abm._numerics.arrays import Array
 from abm.core.clearing import BatchScores
 from abm.study import guards, units
 from abm.study.answers import Answers
-from abm.study.assigning import latest_people
 from abm.study.handout import Handout, Placed
 from abm.study.offers import rule_columns
 from abm.study.session import Session
@@ -72,7 +71,7 @@ def _latest(now: Session, in_roster: Answers | None) -> tuple[Array | None, Arra
     """The latest reports; and who stood right at their own threshold, if any did."""
     allocation, wave = now.design.allocation, now.latest_reported()
     if wave is None:
-        reports, aimed = guards.whole(latest_people(now, in_roster)), None
+        reports, aimed = guards.whole(now.latest_people(in_roster)), None
     else:
         seen = now.cohort(wave).seen
         seen = seen.among(~seen.opted_out)

@@ -10,6 +10,7 @@ from abm.errors import InputError, require_count
 from abm.study.answers import Answers
 from abm.study.cohort import Cohort
 from abm.study.design import Design
+from abm.study.guards import whole
 from abm.study.handout import IN_CONTROL, Handout, id_column
 from abm.study.history import History
 from abm.study.settings import CHANGEABLE, FILE, Settings
@@ -85,6 +86,13 @@ class Session:
         sizes = {wave.wave: wave.reported or wave.answered for wave in waves}
         enough = np.median(list(sizes.values())) / 2 if sizes else 0
         return max((wave for wave, size in sizes.items() if size >= max(enough, 2)), default=None)
+
+    def latest_people(self, in_roster: Answers | None = None) -> Answers | None:
+        """Real people's features: the latest wave's, else the baseline's, else the roster's."""
+        if wave := self.latest_reported():
+            return Answers(self.stored(wave), self.settings)
+        found = self.baseline(self.history.learning.sample) or in_roster
+        return found if whole(found) is not None else None
 
     def expected_people(self) -> int:
         """How many will come in a wave without a roster."""

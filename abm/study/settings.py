@@ -77,6 +77,8 @@ class Settings:
     )
     cutoff: float | None = _setting("the cutoff that people expect in the first wave", _NUMBER)
     noise: float | None = _setting("the standard deviation of noise added to scores", _NUMBER)
+    statistics: list[str] | None = _setting("the means through which people affect others", list)
+    returning: bool | None = _setting("whether people return, so that effects can last", bool)
     control: float | None = _setting("the share of a wave that keeps the starting rule", _NUMBER)
     arms: int | None = _setting("the most distinct rules in a wave", int)
     waves: int | None = _setting("the number of waves that are planned", int)

@@ -87,8 +87,16 @@ class Teacher:
             self._note(state=None, rule=self.learning.origin)
             return {}
         state = self.planner(self.now.expected_people()).state
-        self._note(state=file, rule=state["params"].tolist())
+        self._note(state=file, rule=self.recommended(state).tolist())
         return {"state": state}
+
+    def recommended(self, state: State) -> Array:
+        """The rule in `state`, with no sign that the study would not let it publish."""
+        now = self.now
+        if not (isinstance(self.learner, Auto) and now.design.keeps_signs):
+            return state["params"]
+        reports = guards.whole(now.latest_people())
+        return guards.signed_rule(now.policy, reports, now.published(), state["params"])
 
     def _note(self, **changes: Any) -> None:
         self.now.history.learning = replace(self.learning, **changes)
@@ -107,7 +115,8 @@ class Teacher:
         planner.state = self._state  # as it was: projecting it again could change its last digit
         return planner
 
-    def _begin(self, problem: Problem) -> State:
+    def _begin(self, problem: Problem, reports: Array | None = None) -> State:
+        """The first state. `auto` is shown `reports`, or else the earliest that are known."""
         now, policy = self.now, problem.policy
         answers = self.first_reports or now.baseline(self.learning.sample)
         if self.learner.needs_baseline:
@@ -117,8 +126,10 @@ class Teacher:
                 raise InputError(reason)
             baseline = seen.among(seen.known).batch(problem, Offer(policy.start))
             return self.learner.begin(problem, baseline)
-        reports = guards.whole(answers) if isinstance(self.learner, Auto) else None
-        return self.learner.begin(problem, None if reports is None else _unrated(problem, reports))
+        reports = guards.whole(answers) if reports is None else reports
+        if reports is None or not isinstance(self.learner, Auto):
+            return self.learner.begin(problem, None)
+        return self.learner.begin(problem, _unrated(problem, reports))
 
     def _teach(self, wave: int, outcomes: bool) -> None:
         now, name = self.now, self.now.settings.learner["name"]
@@ -142,27 +153,34 @@ class Teacher:
     def _learn(self, planner: "Planner", batch: Batch, foreign: bool) -> State:
         """The next state. Offers of a `foreign` design may not show all that the learner expects.
         If it then strays from what they varied, it begins again from the part of its move that they
-        support. `auto` keeps to that by itself."""
+        support."""
         learner, settings, old = self.learner, self.now.settings, planner.state["params"]
         if isinstance(learner, Stepping) and not batch.offer.directions:
             return planner.state
         planner.learn(batch)
         state, policy = planner.state, planner.problem.policy
-        if isinstance(learner, Auto):
-            return state
-        if settings.max_step:  # or its own rule would run ahead of the one that can be published
+        if settings.max_step and not isinstance(learner, Auto):
+            # Or its own rule would run ahead of the one that can be published.
             reports = batch.participants.reports
             rule = guards.within_step(policy, reports, old, state["params"], settings.max_step)
             state = state | {"params": rule}
         units.require_modest_step(batch, state["params"], learner, settings.learner)
-        if foreign and batch.offer.directions:
-            if (span := directions.varied(batch, learner)) is None:
-                return state
-            rule = directions.restricted(batch, span, old, state["params"])
-            if rule is not state["params"]:
-                return self._begin(self.now.design.problem(planner.problem.agents, rule))
-            return {name: kept for name, kept in state.items() if name not in ("low", "high")}
-        return state
+        if not (foreign and batch.offer.directions) or self._knows_more(batch.period):
+            return state
+        if (span := directions.varied(batch, learner, old)) is None:
+            return state
+        rule = directions.restricted(batch, span, old, state["params"])
+        if rule is not state["params"]:
+            problem = self.now.design.problem(planner.problem.agents, rule)
+            return self._begin(problem, batch.participants.reports)
+        return {name: kept for name, kept in state.items() if name not in ("low", "high")}
+
+    def _knows_more(self, wave: int) -> bool:
+        """Whether the learner pools `wave` with experiments of its own, which support more."""
+        told = [number for number, whole in self.learning.lessons if whole]
+        earlier = map(self.now.handout, told[: told.index(wave)] if wave in told else told)
+        own = (each.offer.directions and not each.assignment.foreign for each in earlier)
+        return isinstance(self.learner, Auto) and any(own)
 
 
 def _unrated(problem: Problem, reports: Array) -> Batch:

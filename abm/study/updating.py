@@ -100,9 +100,10 @@ class _Update:
         cohort = Cohort.of(now.design, handout, answers, now.told_cutoff(wave))
         cohort = self._checked(cohort, table)
 
-        changed, corrected = set(answers.table), 0
+        changed, corrected, reopens = set(answers.table), 0, False
         if earlier:
-            known = now.cohort(wave).answers
+            before = now.cohort(wave)
+            known = before.answers
             merged, changed, corrected = known.merged(answers)
             if len(merged) > len(known) and any(name in table for name in given.features):
                 require_columns(table, given.features)
@@ -110,17 +111,21 @@ class _Update:
             if not changed and self.options.final in (None, earlier.closed):
                 return
             cohort = Cohort.of(now.design, handout, merged, cohort.expected_cutoff)
+            reopens = earlier.closed and cohort.seen.awaited.sum() > before.seen.awaited.sum()
         if changed - {given.result, DROPOUT}:
             self.new_reports.add(wave)
-        self.settle(cohort, answers.source, corrected)
+        self.settle(cohort, answers.source, corrected, reopens)
 
-    def settle(self, cohort: Cohort, source: str, corrected: int) -> None:
-        """Decide whether the wave is complete, and record it."""
+    def settle(self, cohort: Cohort, source: str, corrected: int, reopens: bool = False) -> None:
+        """Decide whether the wave is complete, and record it. A closed wave `reopens` when people
+        are added whose outcomes are not known."""
         now, assignment, final = self.now, cohort.handout.assignment, self.options.final
         wave, earlier = assignment.wave, now.history.results.get(assignment.wave)
         listed = bool(earlier and earlier.listed) or bool(cohort.seen.awaited.any())
         assumed = final is None and not (earlier or self._late(assignment, cohort.answers))
-        closed = assumed or (bool(earlier and earlier.closed) if final is None else final)
+        closed = assumed or (
+            bool(earlier and earlier.closed and not reopens) if final is None else final
+        )
         if final is None and assignment.on_arrival and not (earlier or listed or cohort.pending):
             raise InputError(
                 f"{source}: wave {wave} had no roster, and every outcome here is known, so these"
@@ -158,7 +163,7 @@ class _Update:
             if state := self.teacher.after.get(number) if wave.complete else None:
                 unknown, seen = np.full(len(wave.rule), np.nan), cohort.seen
                 low, high = (np.asarray(state.get(n, unknown), float) for n in ("low", "high"))
-                rule, reports = state["params"], seen.report[:, ~seen.opted_out]
+                rule, reports = self.teacher.recommended(state), seen.report[:, ~seen.opted_out]
                 moved = units.distance(now.policy, reports, np.array(wave.rule), rule)
                 wave = replace(wave, next_rule=rule.tolist(), low=low.tolist(), high=high.tolist())
                 history.record(replace(wave, moved=moved))
@@ -217,7 +222,8 @@ class _Update:
             table, own, rule, now.policy, learner, options.sizes, options.relative
         )
         foreign = not _same_design(offer, own)
-        directions.require_readable(offer, draws, competing, learner, table.attrs["source"])
+        if foreign:
+            directions.require_readable(offer, draws, competing, learner, table.attrs["source"])
         assignment = Assignment(
             wave,
             len(table),
@@ -238,7 +244,7 @@ class _Update:
             raise InputError(
                 f"{source} would change the answers of {corrected:,} of the {earlier.people:,}"
                 f" people in wave {earlier.wave}{applied}. If these are corrections, pass"
-                " --correct. If they are another wave's results, assign that wave first and name it."
+                " --correct. If they are another wave's results, assign that wave and name it."
             )
 
     def _refuse_copy(self, cohort: Cohort) -> None:

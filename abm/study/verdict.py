@@ -121,7 +121,7 @@ def _advice(now: Session, found: Evidence) -> tuple[str, str]:
         return "go on", f"Go on with the test, by `abm study assign --hold`.{wait}"
     if finding == "better":
         return "go on", f"Go on with another wave, as the rule is still moving.{wait}"
-    uncontrolled = history.waves and not (now.design.control or now.design.allocation.competitive)
+    uncontrolled = history.waves and not (now.design.control or now.design.spills_over)
     if uncontrolled and given.arms != 1:
         return "go on", f"Go on with another wave. For a firm verdict on a rule, {test}.{wait}"
     return "go on", f"Go on with {'another' if history.assignments else 'the first'} wave.{wait}"

@@ -63,7 +63,7 @@ def test_an_interrupted_sweep_resumes(cli):
     assert_same(everybody(), whole["everybody"])
 
 
-@pytest.mark.parametrize("name", STUDIES)
+@pytest.mark.parametrize("name", sorted(STUDIES.keys() - {"auto"}))
 def test_a_study_under_a_capacity_carries_on(name):
     """One wave is applied, and `results.csv` answers the one that waits."""
     then = unpack(f"study_{name}")
@@ -79,3 +79,16 @@ def test_a_study_under_a_capacity_carries_on(name):
         offers["expected_cutoff"] += shifts - offers["cutoff_shift"]
         assert np.array_equal(np.sign(offers["cutoff_shift"]), np.sign(shifts))
     assert_same(offers, released)
+
+
+def test_a_study_of_the_first_auto_carries_on_with_todays():
+    """Its waiting offers stand, and what the wave shows does not depend on the learner."""
+    then = unpack("study_auto")
+    study, offers = abm.Study("study"), Path("study/wave-2/offers.csv").read_bytes()
+    assert dict(study.rule) == pytest.approx(then["rule"], rel=1e-12)
+    assert study.assign("roster.csv").read_bytes() == offers
+    wave = study.update("results.csv")
+    assert_same(wave.table(), {n: then["wave"][n] for n in ("rule", "gradient", "gradient_se")})
+    assert np.linalg.norm(study.rule) == pytest.approx(1)
+    following = pd.read_csv(study.assign("roster.csv"))
+    assert list(following) == [*then["next_offers"], "arm"] and following["arm"].nunique() > 2

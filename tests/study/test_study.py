@@ -115,7 +115,7 @@ def test_those_who_did_not_answer_are_counted():
     study = begin()
     wave = study.update(cell(0, "y", None)(answers(study))[:-10])
     assert (wave.people, wave.answered, wave.incomplete) == (200, 189, 1)
-    assert "10 did not respond, and 1 left a blank" in wave.response
+    assert "10 did not respond, and 1 left a blank or dropped out" in wave.response
 
 
 def test_dropout_that_depends_on_the_offer_is_reported():
@@ -141,8 +141,10 @@ def test_imported_rules_and_signs_match_an_assigned_wave():
         begin("c", learner=other).update(results.assign(**rules).drop(columns="id")),
     ):
         assert found.next_rule == pytest.approx(wanted.next_rule, rel=1e-12)
-    with pytest.raises(InputError, match="column 'offer_x': imported offers must lie"):
+    with pytest.raises(InputError, match="several arms change the same parameter"):
         begin("d", start=[0, 1.04]).update(results.assign(**rules))
+    with pytest.raises(InputError, match="column 'offer_x': this rule was offered to 1 of"):
+        begin("f").update(results.assign(offer_x=np.linspace(0.5, 1.5, len(results))))
     with pytest.raises(InputError, match="No wave is waiting"):
         begin("e").update(results)
 

@@ -35,6 +35,7 @@ def define(allocation):
 def test_a_study_begun_from_a_scenario_follows_its_simulation(cli, allocation, learner):
     define(allocation)
     options = ["--scenario", "own.py", "-l", learner, "--seed", 3, "--json"]
+    options += ["--set", "keep_signs=false"]
     cli("study", "init", "s", *options).json()
     setup = Setup("own.py")
     model = abm.Simulation(setup.scenario, setup.learners[learner], agents=len(ROSTER), seed=3)
@@ -109,6 +110,6 @@ def test_an_allocation_cannot_be_added_to_a_study_that_was_stored_without_one():
     study.update(answers(study))
     edit('  "allocation": "None",\n', "", "s/state.json")
     assert len(study.rule) == 2
-    edit("format = 1", 'format = 1\nallocation = "own.py:mine"')
+    edit("format = 2", 'format = 2\nallocation = "own.py:mine"')
     with pytest.raises(abm.InputError, match="the waves so far had None"):
         study.assign(ROSTER)

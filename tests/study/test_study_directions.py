@@ -87,12 +87,12 @@ def test_no_learner_leaves_the_arms_or_the_box_in_later_waves(learner):
         assert move[1] == pytest.approx(2 * move[0], abs=1e-12)
 
 
-@pytest.mark.parametrize("learner", ["auto", "iterative"])
 @pytest.mark.parametrize(
-    ("arms", "message"),
+    ("learner", "arms", "message"),
     [
-        ([[0, 0, 0, 0]], "offered the same rule"),
-        ([[1, 1, 0, 0], [-1, -1, 0, 0], [1, 0, 1, 0], [-1, 0, -1, 0]], "only 2 of them apart"),
+        ("auto", [[1, 0, 0, 0]], "offered the same rule"),
+        ("iterative", [[0, 0, 0, 0]], "offered the same rule"),
+        ("iterative", [[1, 1, 0, 0], [-1, -1, 0, 0], [1, 0, 1, 0], [-1, 0, -1, 0]], "only 2 of"),
     ],
 )
 def test_arms_that_show_too_little_are_refused(learner, arms, message):
@@ -103,12 +103,12 @@ def test_arms_that_show_too_little_are_refused(learner, arms, message):
     assert contents() == before
 
 
-def test_correlated_signs_are_refused_unless_the_learner_allows_for_them():
+def test_correlated_signs_do_not_credit_one_parameter_with_the_others_effect():
     z = signs(2_000, 2)
     z[:1_500, 1] = z[:1_500, 0]
     results = pd.DataFrame({"x": 1.0, "y": z[:, 0], "sign_intercept": z[:, 0], "sign_x": z[:, 1]})
-    with pytest.raises(InputError, match=r"correlation of 0\.7"):
-        begin(learner="auto", objective="column:y").update(results, perturbation=0.5)
+    wave = begin(learner="auto", objective="column:y").update(results, perturbation=0.5)
+    assert wave.gradient == pytest.approx([1 / 0.5, 0])
     wave = begin("i", objective="column:y").update(results, perturbation=0.5)
     assert wave.next_rule == pytest.approx([0.2 / 0.5, 1])
 

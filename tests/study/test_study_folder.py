@@ -117,11 +117,11 @@ def test_two_updates_at_once_cannot_both_apply(monkeypatch):
 @pytest.mark.parametrize(
     ("name", "old", "new", "message"),
     [
-        ("study.toml", "format = 1", "format = 2", "format is 2"),
+        ("study.toml", "format = 2", "format = 3", "format is 3"),
         ("study.toml", "seed = 0", "sead = 0", "Did you mean 'seed'"),
         ("study.toml", "seed = 0", "seed = ", "study.toml: Invalid value"),
         ("study.toml", "start = [0, 1]", 'start = [0, "a"]', "start must hold numbers"),
-        ("state.json", '"format": 1', '"format": 2', "format is 2"),
+        ("state.json", '"format": 2', '"format": 3', "format is 3"),
         ("state.json", '"waves"', '"wives"', "damaged"),
         ("state.json", "}", "", "cannot be read"),
     ],

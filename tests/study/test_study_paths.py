@@ -65,6 +65,7 @@ def test_assigned_waves(name, learner, settings):
 )
 def test_a_study_begun_from_the_scenario(name, learner, cli):
     options = ["--scenario", name, "-l", learner, "--seed", SEED, "--set", "max_ability=2"]
+    options += ["--set", "keep_signs=false"]
     assert cli("study", "init", "s", *options).code == 0
     setup = Setup(name, {"max_ability": 2})
     follow(*simulate(setup.scenario, setup.learners[learner])[1:])

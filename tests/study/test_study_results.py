@@ -8,6 +8,7 @@ import pytest
 from studying import ROSTER, answers, applicants, begin, contents, lender, wave_of_loans
 
 from abm import InputError
+from abm.study.session import Session
 
 
 @pytest.mark.parametrize(
@@ -18,7 +19,7 @@ from abm import InputError
         (lambda t: t.assign(repaid=np.where(t.treatment, np.nan, 0)), "'repaid' is blank for"),
         (lambda t: t.assign(repaid=t.repaid.where(t.index < 100)), "'repaid' is blank for"),
         (lambda t: t[t.treatment == 0], "has 0 outcomes"),
-        (lambda t: t[:20], "Update once there are at least 50"),
+        (lambda t: t[:20], "has 1. outcomes .* at least 50"),
     ],
 )
 def test_a_wave_without_its_outcomes_keeps_waiting(early, message):
@@ -109,9 +110,10 @@ def test_the_cutoff_that_people_were_told_counts():
     ):
         study = begin(folder, **settings, cutoff=cutoff)
         study.assign(ROSTER)
-        study.update(results.assign(**stated))
-        told.append(pd.read_csv(study.assign(ROSTER)).expected_cutoff.tolist())
-    assert told[0] == told[1] != told[2]
+        assert study.update(results.assign(**stated)).expected_cutoff == (0.6 * (folder != "c"))
+        now = Session(study.folder)
+        told.append(now.cohort(1).batch(now.design.problem(200)).expected_cutoff)
+    assert told == [0.6, 0.6, 0]
 
 
 @pytest.mark.parametrize("form", ["frame", "csv", "parquet"])

@@ -45,6 +45,7 @@ def lender(folder="s", **changes):
     Path("loans.py").write_text("def profit(approved, repaid): return approved * (4 * repaid - 3)")
     settings = {"features": RULE[1:], "outcome": "repaid", "objective": "loans.py:profit"}
     settings |= {"start": START, "threshold": 0, "learner": "auto"}
+    settings["baseline"] = loans(applicants(500, seed=99), START)[RULE[1:]]
     return begin(folder, **settings | changes)
 
 
@@ -74,3 +75,18 @@ def loans(people, rules):
 
 def wave_of_loans(study, people):
     return loans(people, pd.read_csv(study.assign(people[["id"]]))[OFFERS].to_numpy())
+
+
+def arrivals(study, count, seed, **options):
+    """Send out a wave without a roster, and return the whole records of those who come."""
+    study.assign(**options)
+    people = applicants(count, seed).assign(id=[f"w{seed}-{n}" for n in range(count)])
+    offers = study.offers(people[["id"]])
+    return loans(people, offers[OFFERS].to_numpy()).assign(wave=offers["wave"].to_numpy())
+
+
+def profit(rule, count=40_000):
+    """What `rule` earns an applicant, on the same people whatever the rule."""
+    people = applicants(count, seed=1_000)
+    chance = 1 / (1 + np.exp(-1 - 1.2 * people.earned - people.history - people.own / 2))
+    return (loans(people, np.asarray(rule)).treatment * (4 * chance - 3)).mean()
