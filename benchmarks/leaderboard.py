@@ -45,8 +45,13 @@ KNOBS = {
     "rgd": ("step",),
     "flaxman": ("perturbation", "step"),
     "perfgd": ("moments", "step", "horizon"),
-    "plug-in": ("perturbation", "periods"),
+    "plug-in": ("reach", "perturbation", "periods"),
+    "epochs": ("periods", "step", "perturbation"),
+    "wager-xu": ("perturbation", "step"),
 }
+STARTS = {"plug-in": {"reach": 1.0}}
+"""Where a search starts, if not from the learner's own setting. The default reach seldom binds, so
+halving it would change nothing, and the search would learn nothing."""
 
 type Settings = dict[str, Any]
 
@@ -85,7 +90,8 @@ class Contest:
             runs = [self.play(name, settings, TUNING_SEED, k) for k in range(TUNING_REPLICATES)]
             return sum(map(loss, runs))
 
-        return search({knob: getattr(self.entrants[name], knob) for knob in KNOBS[name]}, cost)
+        own = {knob: getattr(self.entrants[name], knob) for knob in KNOBS[name]}
+        return search(own | STARTS.get(name, {}), cost)
 
     def measure(self, name: str, settings: Settings) -> dict[str, Any]:
         runs = [self.play(name, settings, SEED, k) for k in range(REPLICATES)]
@@ -209,7 +215,7 @@ def main(
             if name not in contest.entrants:
                 continue
             typer.echo(f"{title}: {name}", err=True)
-            if name in KNOBS and (tune or name not in tuned):
+            if name in KNOBS and (tune or set(tuned.get(name, ())) != set(KNOBS[name])):
                 tuned[name] = contest.tune(name)
                 save(SETTINGS, settings)
             entries[name] = contest.measure(name, tuned.get(name, {}))

@@ -33,12 +33,22 @@ def scenario(demand: float = 0.4, fare: float = 100.0, wage: float = 20.0) -> ab
         def outcome(self, pay, statistics):
             return rides(statistics["working"], demand)
 
+    def profit(pay, rides):
+        return (fare - pay) * rides
+
+    # What the paper's platform knows of its market. The outside options are no part of it.
+    wager_xu = abm.WagerXu(
+        matching=lambda working: rides(working, demand),
+        earnings=lambda pay, rides: pay * rides,
+        utility=profit,
+        perturbation=1.0,
+    )
     return abm.Scenario(
         population=abm.Group(Driver),
         policy=abm.Flat(30.0, name="pay", low=0, high=fare),
-        objective=lambda pay, rides: (fare - pay) * rides,
+        objective=profit,
         statistics={"working": 1 - abm.Mean("opted_out")},
-        learners={"iterative": abm.Iterative(perturbation=1.0, step=20.0)},
+        learners={"iterative": abm.Iterative(perturbation=1.0, step=20.0), "wager-xu": wager_xu},
         agents=10_000,
         periods=200,
     )

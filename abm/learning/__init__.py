@@ -2,6 +2,7 @@
 
 from abm.learning.auto import Auto
 from abm.learning.descent import RepeatedGradient
+from abm.learning.epochs import Epochs
 from abm.learning.equilibrium import Equilibrium
 from abm.learning.ewm import EWM
 from abm.learning.flaxman import Flaxman
@@ -11,6 +12,7 @@ from abm.learning.model_only import ModelOnly
 from abm.learning.perfgd import PerfGD
 from abm.learning.plug_in import PlugIn
 from abm.learning.retrain import Naive, Retrain
+from abm.learning.wager_xu import WagerXu
 
 LEARNERS: dict[str, type[Learner]] = {
     "naive": Naive,
@@ -24,6 +26,8 @@ LEARNERS: dict[str, type[Learner]] = {
     "flaxman": Flaxman,
     "perfgd": PerfGD,
     "plug-in": PlugIn,
+    "epochs": Epochs,
+    "wager-xu": WagerXu,
 }
 
 COMPARED = ("naive", "retrain", "iterative", "equilibrium", "auto")

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from abm._numerics.arrays import Array
 from abm.core.batch import Batch, Problem
 from abm.core.offer import Offer
 from abm.learning.learner import Learner, State, require_positive
@@ -43,20 +44,28 @@ class Flaxman(Learner):
     def ask(self, state: State, problem: Problem) -> Offer:
         if not state["steps"]:
             return Offer(state["params"])
-        feasible = problem.policy.feasible
-        basis = orthonormal_basis(feasible, state["params"], state["metric"])
-        u = np.random.default_rng([problem.seed, state["steps"]]).normal(size=basis.shape[1])
-        move = basis @ (self._radius(state) * u / np.linalg.norm(u))
-        return Offer(feasible.nearest(state["params"] + move, state["metric"]))
+        move = self._random_move(state, problem)
+        return Offer(problem.policy.feasible.nearest(state["params"] + move, state["metric"]))
 
     def tell(self, state: State, batch: Batch) -> State:
         value = float(batch.value.mean())
         if not state["steps"]:
             return state | {"metric": score_metric(batch), "level": value, "steps": 1}
         move = batch.offer.params - state["params"]
-        gradient = (value - state["level"]) * (state["metric"] @ move) / self._radius(state) ** 2
-        state = adagrad_step(state, batch.problem.policy.feasible, gradient, self.step)
-        return state | {"level": (state["level"] + value) / 2, "steps": state["steps"] + 1}
+        state = self._step_along(state, batch.problem, move, value - state["level"])
+        return state | {"level": (state["level"] + value) / 2}
+
+    def _random_move(self, state: State, problem: Problem) -> Array:
+        """This step's δu."""
+        basis = orthonormal_basis(problem.policy.feasible, state["params"], state["metric"])
+        u = np.random.default_rng([problem.seed, state["steps"]]).normal(size=basis.shape[1])
+        return basis @ (self._radius(state) * u / np.linalg.norm(u))
+
+    def _step_along(self, state: State, problem: Problem, move: Array, gain: float) -> State:
+        """The state after a step, given that a `move` of the rule brought this `gain`."""
+        gradient = gain * (state["metric"] @ move) / self._radius(state) ** 2
+        state = adagrad_step(state, problem.policy.feasible, gradient, self.step)
+        return state | {"steps": state["steps"] + 1}
 
     def _radius(self, state: State) -> float:
         return self.perturbation * state["steps"] ** -0.25

@@ -34,9 +34,12 @@ class PlugIn(Learner):
     mean of v(z₀ + μ·β; β). From Miller, Perdomo and Zrnic (2021), who draw fresh z₀; stage one's
     residuals serve here.
 
+    The random rules are sized on the reports of a baseline, so stage one begins in period 1. No
+    outcome of the baseline is used. In a study, a first wave under the starting rule sizes them.
+
     Args:
         perturbation: Stage one's, along each direction, in standard deviations of the score.
-        periods: Stage one's length, after a first period that sets the units.
+        periods: Stage one's length.
         reach: How far stage two may go along each direction, since a fitted model need not have a
             maximum.
 
@@ -50,6 +53,7 @@ class PlugIn(Learner):
     perturbation: float = 0.5
     periods: int = 5
     reach: float = 5.0
+    wants_baseline: ClassVar[bool] = True
     participants_only: ClassVar[bool] = True
 
     def objection(self, problem: Problem) -> str | None:
@@ -59,7 +63,10 @@ class PlugIn(Learner):
         require_positive("perturbation", self.perturbation)
         require_positive("reach", self.reach)
         require_count("periods", self.periods)
-        return {"params": problem.policy.start}
+        state = {"params": problem.policy.start}
+        if baseline is None or len(baseline) <= problem.policy.size + 1:  # nearly all opted out
+            return state
+        return state | _stage_one(baseline)
 
     def ask(self, state: State, problem: Problem) -> Offer:
         if "seen" in state:
@@ -69,8 +76,7 @@ class PlugIn(Learner):
     def tell(self, state: State, batch: Batch) -> State:
         policy = batch.problem.policy
         if "axes" not in state:
-            axes = orthonormal_basis(policy.feasible, policy.start, score_metric(batch))
-            return state | {"axes": axes, "reference": usual_treatment(batch), "seen": []}
+            return state | _stage_one(batch)
         if "seen" not in state or batch.offer.spread is None:
             return state
         columns = {
@@ -87,6 +93,13 @@ class PlugIn(Learner):
         pooled = {name: np.concatenate([part[name] for part in seen], axis=-1) for name in columns}
         params = _optimise(batch.problem, state["axes"], self.reach, **pooled)
         return {"params": params, "axes": state["axes"]}
+
+
+def _stage_one(batch: Batch) -> State:
+    """Its directions, of unit length on the reports of a `batch` under the starting rule."""
+    policy = batch.problem.policy
+    axes = orthonormal_basis(policy.feasible, policy.start, score_metric(batch))
+    return {"axes": axes, "reference": usual_treatment(batch), "seen": []}
 
 
 def _optimise(

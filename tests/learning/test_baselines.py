@@ -15,6 +15,7 @@ from abm.learning import LEARNERS
 from abm.scenario.loading import Setup
 
 BASELINES = [abm.RepeatedGradient(), abm.Flaxman(), abm.PerfGD(), abm.PlugIn()]
+BASELINES += [abm.Epochs(periods=1)]
 each_baseline = pytest.mark.parametrize("learner", BASELINES, ids=lambda x: type(x).__name__)
 
 
@@ -102,7 +103,7 @@ def test_perfgd_needs_second_moments_where_gaming_spreads_the_reports():
 
 
 @pytest.mark.parametrize(
-    ("learner", "periods"), list(zip(BASELINES, (60, 200, 60, 6), strict=True))
+    ("learner", "periods"), list(zip(BASELINES, (60, 200, 60, 6, 800), strict=True))
 )
 def test_the_best_point_of_a_box_is_found(learner, periods):
     # The intercept would go below zero. Held at 0.5, it leaves 1 + (1 − β)² + (0.5 + β²)².
@@ -112,7 +113,8 @@ def test_the_best_point_of_a_box_is_found(learner, periods):
     ends = np.array([final(scenario, learner, periods, replicate=k) for k in range(8)])
     assert ends[:, 0].min() >= 0.5
     # Flaxman's moves are cut off at the wall, on average by less than half their last length.
-    bias = 0.3 * periods**-0.25 / 2 if isinstance(learner, abm.Flaxman) else 0
+    steps = periods / 4 if isinstance(learner, abm.Epochs) else periods
+    bias = 0.3 * steps**-0.25 / 2 if isinstance(learner, abm.Flaxman) else 0
     error = stats.sem(ends)
     assert (error < 0.015).all()
     tolerance = bias + stats.t.ppf(0.9995, 7) * error + 1e-9
@@ -155,17 +157,33 @@ def test_flaxman_gives_everybody_one_rule_drawn_from_the_seed():
     assert (abs(moves.mean(axis=0)) < stats.t.ppf(0.9999, 29) * stats.sem(moves)).all()
 
 
-def test_the_plug_in_stops_experimenting_and_drops_its_data():
+def test_the_plug_in_experiments_at_once_then_stops_and_drops_its_data():
     model = abm.Simulation(location(), abm.PlugIn(periods=2))
     model.run(6)
-    assert [offer.directions for offer in model.offers] == [0, 1, 1, 0, 0, 0]
+    assert [offer.directions for offer in model.offers] == [1, 1, 0, 0, 0, 0]
     assert "seen" not in model.planner.state
+
+
+class Veteran(Shifter):
+    def report(self, belief):
+        return 1970 + 12 * self.talent
+
+
+def test_the_plug_ins_first_offers_are_sized_in_scores_whatever_the_features_origin():
+    veterans = abm.Group(Veteran, unit=1.0, real=0.0)
+    scenario = dataclasses.replace(location(weights=[0.1], intercept=-197.0), population=veterans)
+    model = abm.Simulation(scenario, abm.PlugIn(perturbation=0.5), agents=5000)
+    model.run(1)
+    batch = model.period.batch
+    published = 0.1 * batch.reports[0] - 197
+    squares = (batch.score - published) ** 2 / 1.2**2
+    assert squares.mean() == pytest.approx(2 * 0.5**2, abs=4 * stats.sem(squares))
 
 
 def test_a_plug_in_model_without_a_maximum_stops_at_its_reach():
     scenario = dataclasses.replace(location(), objective=lambda prediction, y: prediction)
-    # Scores have a standard deviation of 1, and reports a root mean square of √2.
-    assert final(scenario, abm.PlugIn(reach=2), 6) == pytest.approx(1 + 2 / 2**0.5, rel=0.06)
+    # Scores have a standard deviation of 1, and honest reports a root mean square of 1.
+    assert final(scenario, abm.PlugIn(reach=2), 6) == pytest.approx(1 + 2, rel=0.06)
 
 
 def test_the_plug_in_stays_near_the_data_when_batches_are_small():
@@ -201,7 +219,8 @@ def hiring(**more):
 @each_baseline
 @pytest.mark.parametrize("timing", [{}, {"delay": 3}, {"revise_every": 3}], ids=str)
 def test_a_threshold_is_placed_even_when_outcomes_come_late(learner, timing):
-    assert final(hiring(**timing), learner, 150)[0] == pytest.approx(-0.5, abs=0.1)
+    periods = 600 if isinstance(learner, abm.Epochs) else 150  # a step takes it four periods
+    assert final(hiring(**timing), learner, periods)[0] == pytest.approx(-0.5, abs=0.1)
 
 
 @pytest.mark.parametrize("name", ["rgd", "perfgd", "plug-in"])
@@ -223,6 +242,7 @@ def test_model_based_baselines_refuse_a_capacity(name):
         ("rgd.step", [1, 2]),
         ("flaxman.perturbation", -1),
         ("flaxman.step", float("inf")),
+        ("epochs.periods", 0),
         ("perfgd.horizon", 0),
         ("perfgd.moments", 3),
         ("plug-in.periods", 1.5),

@@ -58,7 +58,7 @@ def text(value):
 
 
 def test_every_learner_applies_to_a_known_problem():
-    assert {name for _, name in pairs(ANSWERS)} == set(LEARNERS)
+    assert {name for _, name in pairs([*ANSWERS, "marketplace"])} == set(LEARNERS)
 
 
 @pytest.mark.parametrize(
@@ -68,7 +68,7 @@ def test_learns_a_known_problem(scenario, name):
     world, learners = entrants(scenario)
     agents = 10_000 if scenario == "admissions" else 4000
     model = abm.Simulation(world, learners[name], agents=agents)
-    model.run(80)
+    model.run(300 if name == "epochs" else 80)  # whose every step takes a dozen periods or more
     oracle = Oracle(world)
     before, after = (
         ANSWERS[scenario] - oracle.objective(params)

@@ -9,18 +9,20 @@ import abm
 from abm.learning import LEARNERS
 from abm.simulation.trial import public_problem
 
-ALONE = set(LEARNERS) - {"equilibrium", "model-only"}
+ALONE = set(LEARNERS) - {"equilibrium", "model-only", "wager-xu"}
+SEARCHES = {"flaxman", "epochs"}
 APPLY = {
     Halved(): ALONE - {"ewm"},
     HalfAward(): ALONE,
     Tiers(): ALONE - {"ewm"},
-    Awards(): {"naive", "retrain", "flaxman"},
-    Pot(): {"flaxman"},
-    Reserve(0.3): {"flaxman"},
-    Stipend(0.3): {"naive", "retrain", "ewm", "flaxman", "auto", "equilibrium", "model-only"},
+    Awards(): SEARCHES | {"naive", "retrain"},
+    Pot(): SEARCHES,
+    Reserve(0.3): SEARCHES,
+    Stipend(0.3): SEARCHES | {"naive", "retrain", "ewm", "auto", "equilibrium", "model-only"},
 }
-PERIODS = {"naive": 1, "ewm": 1, "retrain": 4, "plug-in": 6, "flaxman": 300}
+PERIODS = {"naive": 1, "ewm": 1, "retrain": 4, "plug-in": 6, "flaxman": 300, "epochs": 300}
 STEPS = {
+    "epochs": {"periods": 1},
     "iterative": {"step": 0.8, "schedule": "root"},
     "model-only": {"step": 0.05, "perturbation": 0.3},
     "equilibrium": {"step": 0.05, "perturbation": 0.3},
@@ -78,7 +80,7 @@ def test_a_learner_closes_most_of_the_gap_or_objects(allocation, name):
         return
     end = final(scenario, learner, PERIODS.get(name, 60))
     start, best = (long_run(scenario, p) for p in (scenario.policy.start, best_rule(allocation)))
-    left = 1 / 3 if name == "flaxman" else 1 / 5  # one number a period makes a noisy search
+    left = 1 / 3 if name in SEARCHES else 1 / 5  # one number a period makes a noisy search
     assert best - long_run(scenario, end) < left * (best - start)
 
 

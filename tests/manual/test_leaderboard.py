@@ -43,6 +43,16 @@ def test_redoing_one_learner_keeps_the_others_and_the_prose(board):
     assert "stale" not in page and "equilibrium" not in page
 
 
+def test_every_setting_that_is_listed_is_tuned_even_if_others_are_stored(board):
+    board.SIZE, board.REPLICATES, board.TUNING_REPLICATES, board.BUDGET = (1000, 8), 2, 1, 3
+    board.save(board.SETTINGS, {"marketplace": {"plug-in": {"perturbation": 0.5, "periods": 5}}})
+    names = ["plug-in", "epochs", "wager-xu"]
+    board.main(["marketplace"], names)
+    tuned = board.read(board.SETTINGS)["marketplace"]
+    assert [tuple(tuned[name]) for name in names] == [board.KNOBS[name] for name in names]
+    assert tuned["plug-in"]["reach"] < 1  # or it would cut the pay to nothing
+
+
 def test_a_diverging_learner_is_counted_and_ranked_last(board):
     board.SIZE, board.REPLICATES = (1000, 10), 2
     board.save(board.SETTINGS, {"classification": {"iterative": {"step": 1e6}}})

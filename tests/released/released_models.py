@@ -13,6 +13,14 @@ from scipy import stats
 import abm
 
 AGENTS, PERIODS, SEED = 300, 5, 7
+
+
+class PlugInAsReleased(abm.PlugIn):
+    """It spends period 1 on finding its units, as it still does in a study."""
+
+    wants_baseline = False
+
+
 LEARNERS = {
     "auto": abm.Auto,
     "iterative": abm.Iterative,
@@ -24,7 +32,7 @@ LEARNERS = {
     "rgd": abm.RepeatedGradient,
     "flaxman": abm.Flaxman,
     "perfgd": abm.PerfGD,
-    "plug-in": partial(abm.PlugIn, periods=2),  # so that it stops experimenting within the run
+    "plug-in": partial(PlugInAsReleased, periods=2),  # so that it stops within the run
 }
 BUNDLED = ["admissions", "classification", "credit", "hard_threshold", "improvement", "pricing"]
 BUNDLED += ["two_features", "word_of_mouth"]
