@@ -22,6 +22,8 @@ _ENTRIES = {"state", "created", "scenario", "file", "data", "settings", "given",
 _ENTRIES |= {"modules", "parameters", "features", "seed", "trace", "planned", "versions"}
 COPY = "scenario.py"
 """The file that keeps the text of the scenario."""
+PARTS, SPARE_PARTS = "parts", "parts-2"
+"""Each extension of a sweep moves its finished runs from one of these subfolders to the other."""
 
 
 def manifest_for(setup: Setup, seed: int, given: Iterable[str] = ()) -> dict[str, Any]:
@@ -56,6 +58,11 @@ def versions() -> dict[str, str]:
 def differences(then: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
     """The keys whose values differ, or that only one has."""
     return [name for name in {**now, **then} if then.get(name) != now.get(name)]
+
+
+def parts_folder(folder: Path, manifest: Mapping[str, Any]) -> Path:
+    """The subfolder in which a sweep keeps each finished run until it has them all."""
+    return folder / (SPARE_PARTS if manifest.get("parts") == SPARE_PARTS else PARTS)
 
 
 def damaged(path: Path) -> InputError:

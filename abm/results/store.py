@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from abm.results import metrics
+from abm.results.effects import effects
 from abm.results.locks import claim_folder
 from abm.results.saving import write_results
 from abm.results.tables import RunTables
@@ -67,6 +68,31 @@ class Results(RunTables):
             results.compare(against="naive")
         """
         return metrics.compare(self.runs, list(self.manifest["grid"]), against, measure, level)
+
+    def effects(self, measure: str | None = None, level: float = 0.95) -> pd.DataFrame:
+        """Rank a sweep's settings by how much they move a measure, for each learner.
+
+        A setting's effect is the standard deviation of the measure when that setting alone varies
+        over its values, without the replicates' noise. The effect need not be monotone.
+
+        Args:
+            measure: "regret", "deployed_regret", "objective", "realised_objective", "optimum", or a
+                statistic's `mean_NAME` or `violation_NAME`. By default regret, or the realised
+                objective where the oracle has no answer.
+            level: The confidence level of the interval, which needs two replicates or more.
+
+        Returns:
+            A row for each learner and setting, largest first: the `effect`, its `se`, `low` and
+            `high`; the standard deviation between replicates at one point, as `noise`; and the
+            numbers of `points` and `replicates` that were used.
+
+        Example:
+            grid = {"max_ability": [1, 3], "agents": [100, 200]}
+            results = abm.sweep("pricing", grid, "naive", periods=2, replicates=2, workers=0)
+            results.effects("realised_objective")
+        """
+        keys, scattered = list(self.manifest["grid"]), self.manifest.get("scattered", ())
+        return effects(self.runs, keys, scattered, measure, level)
 
     def individuals(self, learner: str | None = None, **choice: Any) -> "AgentSet[Any]":
         """The agents that `abm.trace` would choose, as Mesa agents.

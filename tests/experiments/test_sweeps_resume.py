@@ -62,15 +62,15 @@ def test_the_same_call_does_only_what_is_missing(executed):
         ({"learners": ["naive"]}, "learners"),
         ({"seed": 1}, "seed"),
         ({"agents": 201}, "agents"),
-        ({"replicates": 2}, "replicates"),
+        ({"replicates": 1}, "replicates"),
         ({"trace": 5}, "trace"),
     ],
 )
 def test_another_sweep_is_never_mixed_in(change, named):
-    interrupted(1, out="out")
+    interrupted(5, out="out", replicates=2, oracle=False)
     with pytest.raises(abm.InputError, match=f"changed: {named}\\."):
-        sweep(out="out", **change)
-    assert len(abm.load("out").runs) == 1
+        sweep(**{"out": "out", "replicates": 2, "oracle": False} | change)
+    assert len(abm.load("out").runs) == 5
 
 
 def test_a_changed_scenario_is_never_mixed_in(model):

@@ -1,4 +1,4 @@
-"""Sweeps: a grid of settings, times learners and replicates, on processes or a cluster."""
+"""Sweeps: many settings, times learners and replicates, on processes or a cluster."""
 
 import io
 import warnings
@@ -15,15 +15,19 @@ from abm.experiments.run import Options, Progress
 from abm.experiments.runner import Learners
 from abm.experiments.sweeps.cluster import Cluster
 from abm.experiments.sweeps.dispatch import outcomes
-from abm.experiments.sweeps.folder import open_folder
+from abm.experiments.sweeps.earlier import Earlier
+from abm.experiments.sweeps.folder import Notify, open_folder
 from abm.experiments.sweeps.plan import SAMPLE, Plan
+from abm.experiments.sweeps.points import Points, chosen_points
 from abm.experiments.sweeps.pools import InProcess, NoWorkers, Pool, Processes
 from abm.experiments.sweeps.reads import Reads, changed
+from abm.experiments.sweeps.sampling import Ranges, Sample
 from abm.experiments.sweeps.worker import Failure, Finished
 from abm.results.records import Keep, Record
 from abm.results.saving import require_room
 from abm.results.store import Results, load
 from abm.scenario.loading import ScenarioLike
+from abm.tables import Source
 
 
 class _AgentsDiffer(InputError):
@@ -35,6 +39,10 @@ def sweep(
     grid: Mapping[str, Iterable[Any]] | None = None,
     learners: Learners = None,
     *,
+    points: Source | None = None,
+    ranges: Ranges | None = None,
+    samples: int | None = None,
+    design: str | None = None,
     settings: Mapping[str, Any] | None = None,
     agents: int | None = None,
     periods: int | None = None,
@@ -48,13 +56,18 @@ def sweep(
     out: str | Path | None = None,
     progress: Progress | None = None,
 ) -> Results:
-    """Do what `abm.run` does for every combination of some settings, on several processes.
+    """Do what `abm.run` does for many values of some settings, on several processes.
 
     Args:
         scenario: A name from `abm.catalogue()`, the path of a .py file, a function that returns an
             `abm.Scenario`, or a scenario that is built already.
-        grid: The values of each key, which is a setting, "agents" or "periods".
+        grid: The values of each key, which is a setting, "agents" or "periods". Every
+            combination is run, and at each of the points if there are any.
         learners: Names, or a dict from names to learners. By default the usual ones that apply.
+        points: A DataFrame or a file, with a column for each key and a row for each point.
+        ranges: In place of `points`, each key's `(low, high)` or `abm.Range`, to be sampled.
+        samples: How many points to draw from the ranges; by default 64.
+        design: How to spread them: "sobol", the default, or "latin" for a Latin hypercube.
         settings: Those that are the same in every run.
         agents: How many a period has; by default the scenario's number.
         periods: How many to play; by default the scenario's number.
@@ -66,7 +79,7 @@ def sweep(
         workers: How many processes to use; by default one a core. 0 means this process.
         scheduler: The address of a dask cluster, to use in place of `workers`.
         out: A folder in which each run is stored as it ends. The same call again does only what is
-            missing there.
+            missing there, and so does one with more replicates, points, values or learners.
         progress: A function that is told a label, the runs done and their total.
 
     Returns:
@@ -78,24 +91,37 @@ def sweep(
         results.summary()
     """
     options = Options(agents, periods, seed, replicates, threads, trace, oracle)
-    plan = Plan(scenario, grid or {}, settings or {}, options).checked(learners)
-    results = run_plan(plan, out, workers, scheduler, progress)
+    chosen = continued(chosen_points(points, ranges, samples, design), out)
+    grid = {} if grid is None else grid
+    plan = Plan(scenario, grid, settings or {}, options).checked(learners, chosen)
+    notices: list[str] = []
+    results = run_plan(plan, out, notices.append, workers, scheduler, progress)
     if failures := results.manifest["failures"]:
-        warnings.warn(
-            f"{len(failures)} run(s) failed: see `failures`. The first: {failures[0]['error']}",
-            stacklevel=2,
+        notices.append(
+            f"{len(failures)} run(s) failed: see `failures`. The first: {failures[0]['error']}"
         )
+    for notice in notices:
+        warnings.warn(notice, stacklevel=2)
     return results
+
+
+def continued(points: Points, out: str | Path | None) -> Points:
+    """`points`, which if they are sampled begin with those that the sweep in `out` has drawn."""
+    if isinstance(points, Sample) and out is not None and (earlier := Earlier.find(Path(out))):
+        return points.continuing(earlier.manifest.get("sample"))
+    return points
 
 
 def run_plan(
     plan: Plan,
     out: str | Path | None,
+    notify: Notify,
     workers: int | None = None,
     scheduler: str | None = None,
     progress: Progress | None = None,
 ) -> Results:
-    """Do the runs of a checked `plan` that `out` lacks. The other arguments are `sweep`'s."""
+    """Do the runs of a checked `plan` that `out` lacks. `notify` is told if finished ones have to
+    change. The other arguments are `sweep`'s."""
     if scheduler is not None and workers is not None:
         raise InputError("Give workers or a scheduler, not both: a cluster has its own workers.")
     workers = max(loky.cpu_count() // plan.options.threads, 1) if workers is None else workers
@@ -119,7 +145,7 @@ def run_plan(
         outcome = {"state": "partial" if failures else "complete", "failures": failures}
         return Results.from_records(plan.manifest | outcome, records, plan.setup)
 
-    with open_folder(Path(out), plan) as folder:
+    with open_folder(Path(out), plan, notify) as folder:
         missing = folder.missing()
         try:
             failures = do_runs(missing, folder.add, folder.reads)

@@ -1,10 +1,10 @@
-"""The runs of a sweep, numbered: cell by cell, then replicate by replicate, then by learner."""
+"""The runs of a sweep, and what must be the same for two of them to belong in one table."""
 
 import hashlib
 import inspect
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -20,7 +20,10 @@ from abm.errors import InputError, RunError, require_count
 from abm.experiments.run import Options
 from abm.experiments.runner import COLUMNS, Job, Learners, Runner, split_learners
 from abm.experiments.sweeps.fingerprints import fingerprint
+from abm.experiments.sweeps.layout import Layout, hashable
+from abm.experiments.sweeps.points import Points, known_keys, read_points
 from abm.experiments.sweeps.reads import Reads, recording
+from abm.experiments.sweeps.sampling import SIZES, Sample
 from abm.experiments.sweeps.snapshots import Snapshot
 from abm.learning.learner import Learner
 from abm.results.data_files import data_files, relocated, unchanged_data
@@ -31,7 +34,7 @@ from abm.scenario.file import ScenarioFile
 from abm.scenario.loading import ScenarioLike, Setup
 
 SAMPLE = 100
-SIZES = ("agents", "periods")
+VERSION = "version of strategic-abm"
 
 
 class FirstCell(NamedTuple):
@@ -59,8 +62,11 @@ class Plan:
 
     source: ScenarioLike
     grid: Mapping[str, Any]
+    """Once it is checked, the keys that the points set are here too, with their distinct values."""
     settings: Mapping[str, Any]
     options: Options
+    points: Sequence[Sequence[int]] = ((),)
+    """As a `Layout` has them."""
     learners: tuple[str, ...] = ()
     own_learners: Mapping[str, Learner] = field(default_factory=dict)
     manifest: dict[str, Any] = field(default_factory=dict)
@@ -68,7 +74,7 @@ class Plan:
     """About how many rows it takes to store everybody."""
     first_cell: FirstCell | None = None
 
-    def checked(self, learners: Learners) -> "Plan":
+    def checked(self, learners: Learners, points: Points = None) -> "Plan":
         """Refuses what no run could survive. A fault of some cells is left for their runs."""
         if not isinstance(self.grid, Mapping):
             raise InputError(f"A grid is a dict from names to lists of values; got {self.grid!r}.")
@@ -79,11 +85,15 @@ class Plan:
             grid={name: self._values(name, values) for name, values in self.grid.items()},
             own_learners=own,
         )
-        before = Snapshot(plan._code if plan.text else None)
+        before = Snapshot([*plan._code, _objects(points)] if plan.text else None)
         reads: Reads = {}
         if isinstance(plan.source, ScenarioFile):
             with recording(reads):
                 plan.source.function()
+        if isinstance(points, Sample):
+            plan = plan._at_points(points.columns(int(self.options.seed)))
+        elif points is not None:
+            plan = plan._at_points(read_points(points, known_keys(plan.source, own)))
         cell, setup, names = plan._first_working_cell(names, reads)
         plan = replace(plan, learners=tuple(names))
         first_cell = FirstCell(cell * plan.per_cell, setup, before, Snapshot(plan._code))
@@ -95,6 +105,8 @@ class Plan:
             "grid": plan._labels,
             "plan": plan._identity(manifest, first_cell),
             "reads": reads,
+            "scattered": list(plan._labels)[: len(plan.layout.scattered)],
+            "sample": points.described() if isinstance(points, Sample) else None,
         }
         given = vars(plan.options) | dict(plan.grid)
         sizes = [given[name] or getattr(setup.scenario, name) for name in SIZES]
@@ -106,17 +118,17 @@ class Plan:
         """The scenario file's."""
         return self.source.text if isinstance(self.source, ScenarioFile) else None
 
-    @property
-    def cells(self) -> int:
-        return math.prod(map(len, self.grid.values()))
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout(self.grid, self.points, int(self.options.replicates), self.learners)
 
     @property
     def per_cell(self) -> int:
-        return int(self.options.replicates) * max(len(self.learners), 1)
+        return self.layout.per_cell
 
     @property
     def size(self) -> int:
-        return self.cells * self.per_cell
+        return self.layout.cells * self.per_cell
 
     @property
     def name(self) -> str:
@@ -131,10 +143,7 @@ class Plan:
 
     def places(self, run: int) -> dict[str, int]:
         """Which of each key's values a run has."""
-        cell, places = run // self.per_cell, {}
-        for name in reversed(list(self.grid)):
-            cell, places[name] = divmod(cell, len(self.grid[name]))
-        return dict(reversed(places.items()))
+        return self.layout.places(run // self.per_cell)
 
     def setup(self, run: int, paths: Mapping[str, str] | None = None) -> Setup:
         """`paths` says where a worker has copies of the data files, if it was sent any."""
@@ -157,11 +166,11 @@ class Plan:
 
     def keys(self, run: int) -> dict[str, Any]:
         """The columns that say which run this is."""
-        replicate, learner = divmod(run % self.per_cell, max(len(self.learners), 1))
+        _, replicate, learner = self.layout.split(run)
         labels = zip(self._labels.items(), self.places(run).values(), strict=True)
         return {
             "run": run,
-            "learner": self.learners[learner] if self.learners else "",
+            "learner": learner,
             "seed": int(self.options.seed),
             "replicate": replicate,
         } | {column: values[place] for (column, values), place in labels}
@@ -177,9 +186,23 @@ class Plan:
     def _cell(self, run: int) -> dict[str, Any]:
         return {name: self.grid[name][place] for name, place in self.places(run).items()}
 
-    def _values(self, name: str, values: Any) -> list[Any]:
+    def _at_points(self, columns: Mapping[str, list[Any]]) -> "Plan":
+        """This plan's grid at each of some points. One that is there twice is run once."""
+        values, places = {}, []
+        for name, column in columns.items():
+            if name in self.grid:
+                raise InputError(f"'{name}' is set both by the points and by the grid: choose one.")
+            marks = [hashable(_comparable(value)) for value in column]
+            distinct: dict[Hashable, Any] = dict(zip(marks, column, strict=True))
+            values[name] = self._values(name, list(distinct.values()), "the points")
+            place = {mark: number for number, mark in enumerate(distinct)}
+            places.append([place[mark] for mark in marks])
+        points = list(dict.fromkeys(zip(*places, strict=True)))
+        return replace(self, grid=values | dict(self.grid), points=points)
+
+    def _values(self, name: str, values: Any, where: str = "the grid") -> list[Any]:
         if name in self.settings or (name in SIZES and getattr(self.options, name) is not None):
-            raise InputError(f"'{name}' is both fixed and in the grid: choose one.")
+            raise InputError(f"'{name}' is both fixed and in {where}: choose one.")
         if not pd.api.types.is_list_like(values, allow_sets=False) or isinstance(values, Mapping):
             raise InputError(f"The grid needs a list of values for '{name}'; got {values!r}.")
         values = [value.item() if isinstance(value, np.generic) else value for value in values]
@@ -197,7 +220,7 @@ class Plan:
         """Its number, its setup and the learners' names. Its files are added to `reads`."""
         first: Exception | None = None
         # Evenly spread, so that a misspelt name is refused quickly however large the grid.
-        for cell in sorted({(self.cells - 1) * step // 99 for step in range(100)}):
+        for cell in sorted({(self.layout.cells - 1) * step // 99 for step in range(100)}):
             try:
                 with recording(reads):
                     setup = self.setup(cell * self.per_cell)
@@ -228,8 +251,9 @@ class Plan:
             "scenario": source.digest if isinstance(source, ScenarioFile) else _comparable(source),
             "settings": _comparable(dict(sorted(self.settings.items()))),
             "grid": _comparable(list(self.grid.items())),
+            **({"points": _comparable(self.points)} if self.layout.scattered else {}),
             "learners": _comparable([self.learners, self.own_learners]),
-            "version of strategic-abm": versions()["strategic-abm"],
+            VERSION: versions()["strategic-abm"],
             **{
                 name: _comparable(it)
                 for name, it in vars(self.options).items()
@@ -239,6 +263,13 @@ class Plan:
             **{f"data file {name}": it["sha256"] for name, it in sorted(manifest["data"].items())},
             **{str(variable): sha256 for variable, sha256 in first_cell.after.fingerprints.items()},
         }
+
+
+def _objects(points: Points) -> list[Any]:
+    """The cells of a table of points that may be the user's own objects."""
+    if not isinstance(points, pd.DataFrame):
+        return []
+    return [cell for _, column in points.items() if column.dtype == object for cell in column]
 
 
 def _labels(values: list[Any]) -> list[Any]:
