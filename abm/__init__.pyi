@@ -40,8 +40,10 @@ from .experiments.power import plan as plan
 from .experiments.reproduction import reproduce as reproduce
 from .experiments.run import run as run
 from .experiments.sweeps import sweep as sweep
+from .experiments.sweeps.sampling import Range as Range
 from .learning.auto import Auto as Auto
 from .learning.descent import RepeatedGradient as RepeatedGradient
+from .learning.epochs import Epochs as Epochs
 from .learning.equilibrium import Equilibrium as Equilibrium
 from .learning.ewm import EWM as EWM
 from .learning.flaxman import Flaxman as Flaxman
@@ -52,6 +54,7 @@ from .learning.perfgd import PerfGD as PerfGD
 from .learning.plug_in import PlugIn as PlugIn
 from .learning.retrain import Naive as Naive
 from .learning.retrain import Retrain as Retrain
+from .learning.wager_xu import WagerXu as WagerXu
 from .oracle.cutoffs import cutoff_path as cutoff_path
 from .oracle.cutoffs import sample_size_bound as sample_size_bound
 from .oracle.solution import solve as solve

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 from numba.core import event
 
-from abm._numerics.arrays import plain
+from abm._numerics.arrays import Array, plain
 from abm._numerics.blocks import computing
 from abm._numerics.streams import run_key
 from abm.errors import InputError, RunError, unknown
@@ -26,6 +26,7 @@ from abm.scenario.statistics import VIOLATION
 from abm.simulation.collectors import require_free_names
 from abm.simulation.model import Simulation
 from abm.simulation.period import Period
+from abm.simulation.timeline import PublicRecord
 from abm.simulation.trial import public_problem
 
 type Learners = str | Iterable[str] | Mapping[str, Learner] | None
@@ -123,17 +124,22 @@ class Runner:
             params, history, table = model.planner.state["params"], model.history, model.table()
             # A model is full of cycles, so its batches would outlive it into the next run.
             model.__dict__.clear()
-            scores, final = Scores.blank(job.periods), self.evaluator.nothing_final()
-            if self.oracle:
-                realised, sizes = (
-                    table[name].to_numpy() for name in ("realised_objective", "agents")
-                )
-                run = Run(history, job.agents, realised, sizes, run_key(job.seed, job.replicate))
-                with computing():
-                    scores = self.evaluator.score(run)
-                    final = self.evaluator.final(job.periods, params) if scores.trusted else final
+            row, table = self.score(job, params, history, table)
         except RunError as error:
             raise RunError(f"'{job.learner}', replicate {job.replicate}: {error}") from error
+        return row | {"seconds": seconds}, table
+
+    def score(
+        self, job: Job, params: Array, history: list[PublicRecord], table: pd.DataFrame
+    ) -> tuple[dict[str, Any], pd.DataFrame]:
+        """The row of a run that ended at `params`, and its period `table` with the regrets."""
+        scores, final = Scores.blank(job.periods), self.evaluator.nothing_final()
+        if self.oracle:
+            realised, sizes = (table[name].to_numpy() for name in ("realised_objective", "agents"))
+            run = Run(history, job.agents, realised, sizes, run_key(job.seed, job.replicate))
+            with computing():
+                scores = self.evaluator.score(run)
+                final = self.evaluator.final(job.periods, params) if scores.trusted else final
         table = table.assign(**scores.by_period)
         ended = {FINAL + name: by for name, by in final.pop("violations").items()}
         row = plain(vars(job)) | {
@@ -153,7 +159,6 @@ class Runner:
             **{MEAN + name: float(table[name].mean()) for name in self.scenario.declared.names},
             "unresolved": scores.unresolved,
             "unsettled": unsettled(table, scores.cycle) or "",
-            "seconds": seconds,
         }
         return row, table
 

@@ -53,6 +53,9 @@ class Learner:
     needs_baseline: ClassVar[bool] = False
     """Whether `begin` gets a batch from before anyone had a reason to manipulate."""
 
+    wants_baseline: ClassVar[bool] = False
+    """Whether `begin` gets that batch in a simulation, though it can do without, as in a study."""
+
     participants_only: ClassVar[bool] = False
     """Whether its batches leave out those who opted out, as those of a learner that refits do."""
 
@@ -80,7 +83,7 @@ class Learner:
 
         Args:
             problem: What the planner knows before meeting anybody.
-            baseline: A batch from before anyone manipulated, if `needs_baseline`; otherwise None.
+            baseline: A batch from before anyone manipulated, if it needs or wants one; else None.
 
         Returns:
             A dict of plain data, whose `params` is the rule that the learner recommends.

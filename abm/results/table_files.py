@@ -15,10 +15,6 @@ from abm.results.manifest import damaged
 from abm.results.parquet import write_parquet
 from abm.results.records import KEYS, TABLES, arrow
 
-PARTS = "parts"
-"""The subfolder in which a sweep keeps each finished run until it has them all."""
-
-
 _JSON = ("settings", "allocation")
 """The columns of the run table that hold dicts, and are stored as JSON."""
 

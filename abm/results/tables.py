@@ -14,9 +14,9 @@ import pyarrow.compute as pc
 from abm._numerics.arrays import Array
 from abm.errors import InputError, unknown
 from abm.results import metrics
-from abm.results.manifest import read_manifest
+from abm.results.manifest import parts_folder, read_manifest
 from abm.results.records import KEYS, TABLES, Record, stack
-from abm.results.table_files import PARTS, read_rows, read_runs
+from abm.results.table_files import read_rows, read_runs
 from abm.scenario.loading import Setup
 
 _NONE = pc.scalar(False)
@@ -57,7 +57,7 @@ class RunTables:
         manifest = read_manifest(folder)
         if manifest["state"] != "running":
             return cls(manifest, read_runs(folder), folder.resolve())
-        records = [Record.unpack(path) for path in sorted((folder / PARTS).glob("*.zip"))]
+        records = list(map(Record.unpack, sorted(parts_folder(folder, manifest).glob("*.zip"))))
         if not records:
             raise InputError(f"The sweep in '{folder}' has no finished run.")
         return replace(cls.from_records(manifest, records), folder=folder.resolve())

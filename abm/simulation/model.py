@@ -98,7 +98,8 @@ class Simulation(mesa.Model):
         self._immediate = self._deliveries.immediate or not learner.reads
         with self._running():
             self.timeline = Timeline(scenario, self.size, stream)
-            baseline = self.timeline.baseline(problem) if learner.needs_baseline else None
+            wanted = learner.needs_baseline or learner.wants_baseline
+            baseline = self.timeline.baseline(problem) if wanted else None
             if baseline and learner.participants_only:
                 baseline = baseline.participants
             self.planner = Planner(self, learner, problem, learner.begin(problem, baseline))

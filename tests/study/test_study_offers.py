@@ -32,7 +32,7 @@ def farthest(study, table, roster=ROSTER):
     return (offered - offers.get("cutoff_shift", 0) - published).abs().max() / published.std()
 
 
-@pytest.mark.parametrize("learner", [name for name in LEARNERS if name != "ewm"])  # one rule
+@pytest.mark.parametrize("learner", [it for it in LEARNERS if it not in ("ewm", "wager-xu")])
 @pytest.mark.parametrize(("origin", "unit"), [(150, 13), (3, 20_000), (-1e5, 1e-3)])
 def test_first_offers_with_a_baseline(learner, origin, unit):
     table, _ = people(origin, unit)
