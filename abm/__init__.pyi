@@ -52,6 +52,8 @@ from .learning.perfgd import PerfGD as PerfGD
 from .learning.plug_in import PlugIn as PlugIn
 from .learning.retrain import Naive as Naive
 from .learning.retrain import Retrain as Retrain
+from .live import View as View
+from .live import view as view
 from .oracle.cutoffs import cutoff_path as cutoff_path
 from .oracle.cutoffs import sample_size_bound as sample_size_bound
 from .oracle.solution import solve as solve

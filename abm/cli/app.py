@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 import abm
-from abm.cli import frontier, report, reproduce, run, scenarios, solve, study, sweep, trace
+from abm.cli import frontier, report, reproduce, run, scenarios, solve, study, sweep, trace, view
 
 app = typer.Typer(
     help="Simulate and learn policies when people game them.",
@@ -42,5 +42,6 @@ app.command("frontier")(frontier.frontier)
 app.command("sweep")(sweep.sweep)
 app.command("trace")(trace.trace)
 app.command("report")(report.report)
+app.command("view")(view.view)
 app.command("reproduce")(reproduce.reproduce)
 app.add_typer(study.app, name="study")

@@ -5,19 +5,13 @@ import os
 import signal
 import sys
 import threading
-import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
-from abm._io.files import cause
-from abm._io.imports import is_users
-from abm._io.neighbours import as_written
-from abm.errors import Error
+from abm._io.messages import explain
 
 INTERRUPTED = 130
-_PACKAGE = Path(__file__).parent.parent
 
 
 @contextmanager
@@ -36,7 +30,7 @@ def explained() -> Iterator[None]:
         if os.environ.get("ABM_TRACEBACK"):
             raise
         notes = getattr(error, "__notes__", ())
-        print(f"Error: {as_written(_message(error))}", *notes, sep="\n", file=sys.stderr)
+        print(f"Error: {explain(error)}", *notes, sep="\n", file=sys.stderr)
         sys.exit(1)
 
 
@@ -70,40 +64,3 @@ def _interruptible() -> Iterator[None]:
     finally:
         signal.signal(signal.SIGINT, handler)
         sys.unraisablehook = hook
-
-
-def _message(error: Exception) -> str:
-    line = _users_line(error)
-    if isinstance(error, Error):
-        return f"{error}{line}"
-    if isinstance(error, FileExistsError):  # from making a folder
-        return f"'{error.filename}' is a file, and was left as it is.{line}"
-    if isinstance(error, OSError) and error.strerror:
-        return cause(error) + line
-    if isinstance(error, MemoryError):
-        return f"Out of memory. Use fewer agents.{line}"
-    said = f"{type(error).__name__}: {getattr(error, 'msg', error)}"
-    if line:
-        return said + line
-    frames = traceback.extract_tb(error.__traceback__)
-    ours = [frame for frame in frames if Path(frame.filename).is_relative_to(_PACKAGE)][-1]
-    return (
-        f"{said}{_shown(ours)}\nEither a function or file of yours gave something unexpected, or"
-        " this is a fault of strategic-abm. Set ABM_TRACEBACK=1 to see every call."
-    )
-
-
-def _shown(frame: traceback.FrameSummary) -> str:
-    return f"\n  {frame.filename}, line {frame.lineno}, in {frame.name}\n    {frame.line}"
-
-
-def _users_line(error: BaseException) -> str:
-    """The innermost line that is neither ours nor a library's."""
-    if isinstance(error, SyntaxError) and error.filename:
-        return f"\n  {error.filename}, line {error.lineno}\n    {(error.text or '').strip()}"
-    if error.__cause__ and (line := _users_line(error.__cause__)):
-        return line
-    for frame in reversed(traceback.extract_tb(error.__traceback__)):
-        if is_users(Path(frame.filename)):
-            return _shown(frame)
-    return ""

@@ -1,7 +1,5 @@
 """Arguments that several commands share, and reading their text."""
 
-import ast
-import math
 import re
 from collections.abc import Iterable
 from pathlib import Path
@@ -9,6 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
+from abm._io.values import value
 from abm.errors import InputError
 
 ScenarioName = Annotated[str, typer.Argument(help="A name from `abm list`, or a .py file.")]
@@ -73,17 +72,6 @@ def grid(items: Iterable[str] | None) -> dict[str, list[Any]]:
             raise InputError(f"--grid takes KEY=V1,V2,...; got '{name}={text}'.")
         found[name] = [value(part.strip()) for part in parts]
     return found
-
-
-def value(text: str) -> Any:
-    """A number (inf too), a list, true, false or none; anything else stays text."""
-    words = {"true": True, "false": False, "none": None, "inf": math.inf, "-inf": -math.inf}
-    if text.lower() in words:
-        return words[text.lower()]
-    try:
-        return ast.literal_eval(text)
-    except (ValueError, SyntaxError, TypeError):
-        return text
 
 
 def numbers(text: str, option: str) -> list[float]:
