@@ -1,194 +1,148 @@
 """Every figure in docs/auto.md.
 
-python benchmarks/auto.py [PART ...]   parts: targets, small, units, held-out (default: all)
+python benchmarks/auto.py [PART ...]   parts: usual, hard, small, earlier, unseen (default: all)
 """
 
 import sys
-from dataclasses import replace
 
+import hard_cases
+import held_out
 import numpy as np
-from held_out import MODELS
+import pandas as pd
+import unseen
 from speed import heading, row
 
 import abm
 from abm._numerics.blocks import computing
 from abm.experiments.reproduction.populations import population
-from abm.oracle.deployed import Run
-from abm.oracle.regret import RegretEvaluator
-from abm.scenario.loading import BUNDLED
-from abm.simulation.timeline import PublicRecord
+from abm.experiments.runner import Job, Runner
+from abm.results.metrics import MEAN
+from abm.scenario.loading import BUNDLED, Setup
 
-SEED = 4099
+SEED = 7193
 """Not one that the constants were chosen on."""
 
 
-def simulate(scenario, agents, periods, replicate, learner=None):
-    learner = learner or abm.Auto()
-    model = abm.Simulation(scenario, learner, agents=agents, seed=SEED, replicate=replicate)
-    model.run(periods)
-    return model
-
-
-def gap(oracle, params):
+def trials(scenario, replicates, size=None, learner="auto", seed=SEED):
+    """A row for each of the `replicates`, which may be their numbers. A run that stops has none."""
+    runner, rows = Runner(Setup(scenario)), []
+    runner.choose({learner: {"auto": abm.Auto(), "retrain": abm.Retrain()}[learner]})
+    agents, periods = size or (scenario.agents, scenario.periods)
     with computing():
-        return oracle.best - oracle.objective(params)
-
-
-def covers(oracle, state):
-    """Whether every parameter's interval holds the optimum. The oracle has its own small error."""
-    with computing():
-        return (
-            (state["low"] - 1e-6 <= oracle.optimum) & (oracle.optimum <= state["high"] + 1e-6)
-        ).all()
-
-
-def paid(evaluator, history, agents):
-    with computing():
-        return evaluator.score(Run(history, agents)).deployed_regret
+        oracle = runner.evaluator.at(periods)
+        optimum, start = oracle.optimum, oracle.objective(scenario.policy.start)
+    for replicate in range(replicates) if isinstance(replicates, int) else replicates:
+        job = Job(learner, agents, periods, seed, replicate)
+        model = runner.simulation(job)
+        try:
+            model.run(periods)
+        except abm.RunError:
+            continue
+        state = model.planner.state
+        found, _ = runner.score(job, state["params"], model.history, model.table())
+        found |= {"gap": oracle.best - found["objective"], "gain": found["objective"] - start}
+        if learner == "auto":
+            slack = 1e-6  # the oracle has its own small error
+            found |= {
+                "rule": all((state["low"] - slack <= optimum) & (optimum <= state["high"] + slack)),
+                "gain covered": state["gain_low"] <= found["gain"] <= state["gain_high"],
+                "gain width": state["gain_high"] - state["gain_low"],
+            }
+        rows.append(found | {"start gap": oracle.best - start})
+    return pd.DataFrame(rows)
 
 
 def mean(values):
-    return f"{np.mean(values):.3g} ± {np.std(values, ddof=1) / np.sqrt(len(values)):.2g}"
+    return f"{values.mean():.3g} ± {values.sem():.2g}"
 
 
-def targets():
+def covered(runs):
+    return [f"{runs[name].mean():.0%}" for name in ("rule", "gain covered")]
+
+
+def summary(name, runs):
+    size = f"{runs.agents[0]:,} × {runs.periods[0]:,}"
+    start, width = f"{runs['start gap'].mean():.3g}", f"{runs['gain width'].median():.2g}"
+    row(name, size, start, mean(runs.gap), mean(runs.deployed_regret), *covered(runs), width)
+
+
+SUMMARY = (
+    *("problem", "agents × periods", "gap at the start", "final gap", "deployed regret"),
+    *("rule covered", "gain covered", "gain's width"),
+)
+
+
+def usual():
     """Twenty replicates of each problem; of admissions, two on each of ten populations."""
-    problems = {
-        "pricing": ([abm.load_scenario("pricing")], 5_000, 500),
-        "classification": ([abm.load_scenario("classification")], 1_000, 1_000),
-        "admissions, 2 features": ([population(2, k) for k in range(10)], 10_000, 100),
-        "admissions, 10 features": ([population(10, k) for k in range(10)], 10_000, 100),
-    }
+    heading(*SUMMARY)
+    for name, size in (("pricing", (5_000, 500)), ("classification", (1_000, 1_000))):
+        summary(name, trials(abm.load_scenario(name), 20, size))
+    for d in (2, 10):
+        runs = [trials(population(d, k), [k, 10 + k], (10_000, 100)) for k in range(10)]
+        summary(f"admissions, {d} features", pd.concat(runs, ignore_index=True))
     for name in ("two_features", "hard_threshold", "credit"):
-        scenario = abm.load_scenario(name)
-        problems[name] = ([scenario], scenario.agents, scenario.periods)
-    heading("problem", "agents × periods", "deployed regret", "final gap", "covered", "width")
-    for name, (scenarios, agents, periods) in problems.items():
-        evaluators, found = [RegretEvaluator(scenario) for scenario in scenarios], []
-        for replicate in range(20):
-            evaluator = evaluators[replicate % len(evaluators)]
-            model, oracle = (
-                simulate(evaluator.scenario, agents, periods, replicate),
-                evaluator.at(periods),
-            )
-            state = model.planner.state
-            width = np.median(state["high"] - state["low"])
-            ended = gap(oracle, state["params"]), covers(oracle, state), width
-            found.append([paid(evaluator, model.history, agents), *ended])
-        regrets, gaps, covered, widths = np.transpose(found)
-        size, count = f"{agents:,} × {periods:,}", f"{covered.sum():.0f} of 20"
-        row(name, size, mean(regrets), mean(gaps), count, f"{np.median(widths):.2g}")
+        summary(name, trials(abm.load_scenario(name), 20))
 
 
-def small(replicates=200, agents=200, periods=100):
+def hard():
+    heading(*SUMMARY)
+    for build in (hard_cases.sticky_demand, hard_cases.old_news, held_out.bonuses):
+        summary(build.__name__, trials(build(), 20))
+    for name, size in (("training", (5_000, 300)), ("marketplace", (10_000, 200))):
+        summary(name, trials(abm.load_scenario(name), 20, size))
+    fair = trials(abm.load_scenario("fair_threshold"), 20, (5_000, 100))
+    summary("fair_threshold", fair)
+    for origin, unit in ((0, 1), (2020, 1), (5e4, 2e4), (1e6, 1e-3)):
+        runs = trials(hard_cases.natural_units(origin, unit), 20)
+        summary(f"natural_units, {origin:g} ± {unit:g}", runs)
+    summary("many_features", trials(hard_cases.many_features(), 20))
+    rival = trials(hard_cases.many_features(), 20, learner="retrain")
+    print(f"\nretrain in many_features: {mean(rival.gap)}, {mean(rival.deployed_regret)}")
+    print("fair_threshold:", fair.filter(like=MEAN).mean().round(3).to_dict())
+
+
+def small(replicates=200):
+    """Clearly below: by more than a tenth of what there was to gain."""
     heading(
-        "scenario",
-        "stopped",
-        "gap at the start",
-        "median gap",
-        "worst gap",
-        "worse than the start",
-        "covered",
+        *("scenario", "stopped", "gap at the start", "median gap", "worst gap"),
+        *("below the start", "clearly below", "rule covered", "gain covered"),
     )
     for path in sorted(BUNDLED.glob("*.py")):
-        scenario, gaps, covered = abm.load_scenario(path.stem), [], []
-        oracle = RegretEvaluator(scenario).at(periods)
-        for replicate in range(replicates):
-            try:
-                model = simulate(scenario, agents, periods, replicate)
-            except abm.RunError:
-                continue
-            gaps.append(gap(oracle, model.planner.state["params"]))
-            covered.append(covers(oracle, model.planner.state))
-        start, share = gap(oracle, scenario.policy.start), f"{np.mean(covered):.0%}"
-        figures = (f"{figure:.2g}" for figure in (start, np.median(gaps), max(gaps)))
-        row(path.stem, replicates - len(gaps), *figures, sum(np.array(gaps) > start), share)
+        runs = trials(abm.load_scenario(path.stem), replicates, (200, 100))
+        start = runs["start gap"][0]
+        gaps = (f"{figure:.2g}" for figure in (start, runs.gap.median(), runs.gap.max()))
+        below = ((runs.gain < -share * start).sum() for share in (0, 0.1))
+        row(path.stem, replicates - len(runs), *gaps, *below, *covered(runs))
 
 
-def rescaled(scenario, feature, objective):
-    """The same people, whose one feature and whose worth are counted in other units."""
-    (group,), units = scenario.population.groups, np.array([1, feature])
-
-    class Rescaled(group.kind):
-        def report(self, belief):
-            return feature * super().report(replace(belief, params=belief.params * units[:, None]))
-
-    intercept, weight = scenario.policy.start / units
-    return replace(
-        scenario,
-        population=abm.Group(Rescaled, **group.settings),
-        policy=abm.Linear([weight], intercept),
-        objective=lambda treatment, outcome: objective * scenario.objective(treatment, outcome),
-    )
-
-
-def units(replicates=5):
-    """The largest change in any replicate's deployed regret, in the original units."""
-    changes = ((1e3, 1), (1e-3, 1), (1, 1e3), (1, 1e-3))
+def against_retraining(models, replicates=10):
     heading(
-        "scenario",
-        "sd over replicates",
-        "feature × 1,000",
-        "÷ 1,000",
-        "objective × 1,000",
-        "÷ 1,000",
+        *("model", "parameters", "agents × periods", "gap at the start", "`retrain`", "`auto`"),
+        *("deployed regret", "below the start", "rule covered", "gain covered"),
     )
-    for name, agents, periods in (("pricing", 5_000, 500), ("classification", 1_000, 1_000)):
-        evaluator, regrets = RegretEvaluator(abm.load_scenario(name)), []
-        for feature, objective in ((1, 1), *changes):
-            scenario, back = (
-                rescaled(evaluator.scenario, feature, objective),
-                np.array([1, feature]),
-            )
-            for replicate in range(replicates):
-                offers = [
-                    replace(offer, params=offer.params * back, spread=offer.spread * back[:, None])
-                    for offer in simulate(scenario, agents, periods, replicate).offers
-                ]
-                regrets.append(paid(evaluator, list(map(PublicRecord, offers)), agents))
-        plain, *others = np.reshape(regrets, (-1, replicates))
-        row(
-            name, f"{plain.std(ddof=1):.2g}", *(f"{abs(each - plain).max():.0e}" for each in others)
-        )
-
-
-def held_out(replicates=10):
-    heading(
-        "model",
-        "parameters",
-        "agents × periods",
-        "gap at the start",
-        "`retrain`",
-        "`auto`",
-        "`auto` closer",
-        "covered",
-    )
-    for build in MODELS:
+    for build in models:
         scenario = build()
-        size = scenario.agents, scenario.periods
-        oracle, theirs, ours, covered = RegretEvaluator(scenario).at(scenario.periods), [], [], 0
-        for replicate in range(replicates):
-            state = simulate(scenario, *size, replicate).planner.state
-            ours.append(gap(oracle, state["params"]))
-            covered += covers(oracle, state)
-            try:
-                rival = simulate(scenario, *size, replicate, abm.Retrain())
-                theirs.append(gap(oracle, rival.planner.state["params"]))
-            except abm.RunError:
-                theirs.append(np.inf)
+        ours = trials(scenario, replicates)
+        try:
+            theirs = trials(scenario, replicates, learner="retrain")
+            stopped = replicates - len(theirs)
+            rival = f"{stopped} stopped" if stopped else mean(theirs.gap)
+        except abm.InputError:
+            rival = "does not apply"
         row(
-            build.__name__,
-            scenario.policy.size,
-            "{:,} × {}".format(*size),
-            f"{gap(oracle, scenario.policy.start):.3g}",
-            mean(theirs) if np.isfinite(theirs).all() else f"{np.isinf(theirs).sum()} stopped",
-            mean(ours),
-            f"{np.less(ours, theirs).sum()} of {replicates}",
-            f"{covered} of {replicates}",
+            *(build.__name__, scenario.policy.size, f"{scenario.agents:,} × {scenario.periods}"),
+            *(f"{ours['start gap'][0]:.3g}", rival, mean(ours.gap), mean(ours.deployed_regret)),
+            *(f"{np.sum(ours.gain < 0)} of {len(ours)}", *covered(ours)),
         )
 
 
-PARTS = {"targets": targets, "small": small, "units": units, "held-out": held_out}
+PARTS = {
+    "usual": usual,
+    "hard": hard,
+    "small": small,
+    "earlier": lambda: against_retraining(held_out.MODELS),
+    "unseen": lambda: against_retraining(unseen.MODELS),
+}
 
 if __name__ == "__main__":
     for part in sys.argv[1:] or PARTS:

@@ -13,7 +13,7 @@ import solara
 from mesa.visualization.utils import force_update
 from solara import v
 
-from abm._io import values
+from abm._io import literals
 from abm._numerics.arrays import Array
 from abm.live import sliders, words
 from abm.live.session import HAND, Choices, Session
@@ -109,7 +109,7 @@ def Box(label: str, value: Any, change: Callable[[Any], None]) -> None:
 
     def typed(widget: Any, event: str, new: str) -> None:
         if new.strip() != text:
-            change(values.value(new.strip() or "none"))
+            change(literals.value(new.strip() or "none"))
 
     box = v.TextField(label=label, v_model=text, hide_details=True)
     v.use_event(box, "change", typed)

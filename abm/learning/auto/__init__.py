@@ -113,4 +113,4 @@ class Auto(Learner):
 
 
 def _too_few(batch: Batch) -> bool:
-    return len(batch) - (0 if batch.opted_out is None else np.count_nonzero(batch.opted_out)) < 2
+    return len(batch) - (0 if batch.opted_out is None else int(batch.opted_out.sum())) < 2

@@ -34,10 +34,10 @@ class Limits(NamedTuple):
     max_step: float | None
     horizon: int | None
 
-    def boldness(self, periods: int) -> float:
+    def boldness(self, periods: int, blind: bool) -> float:
         """An endless run weighs an experiment against twice the `periods` that have passed. A rule
         that is to be kept is taken to serve for ten times the horizon."""
-        return 1.0 if self.horizon is None else max(1.0, 10 * self.horizon / (2 * periods + 2))
+        return max(1.0, (10 * self.horizon if self.horizon else 24 * blind) / (2 * periods + 2))
 
 
 class Sizes(NamedTuple):
@@ -93,8 +93,8 @@ def switchback(public: Array, first_free: int, turn: int) -> Array:
 
 
 def publish(state: AutoState, basis: Basis, private: Array, agents: int, limits: Limits) -> None:
-    """Offer the rule at the centre of `basis`, with arms whose root mean square moves are `private`.
-    Each agent is moved along one axis or none."""
+    """Offer the rule at the centre of `basis`, with arms whose root mean square moves are
+    `private`. Each agent is moved along one axis or none."""
     size, params, turn = basis.policy.size, basis.centre[: basis.policy.size], state["turn"]
     offer = Offer(params, cutoff=float(basis.centre[-1]) if basis.first_free else None)
     state["offer"], state["turn"] = plan_of(offer), turn + 1
@@ -107,6 +107,8 @@ def publish(state: AutoState, basis: Basis, private: Array, agents: int, limits:
     if basis.policy.feasible.is_curved:  # normalising an offer moves it a little more
         reach += np.outer(np.abs(params), np.linalg.norm(reach, axis=0)) * WIDEST
     widest = np.minimum(WIDEST * state["search"], (limits.cap[:, None] / reach).min(axis=0))
+    if "bending" in state:  # an arm stays where the rule is nearly linear in its parameters
+        widest /= np.maximum(1, 1.5 * widest * state["bending"][chosen])
     max_offer = limits.max_offer * (state["search"] if limits.max_offer == WIDEST else 1)
     widest = np.minimum(widest, max_offer / score_changes(state["scales"], axes)) * (1 - 1e-9)
 

@@ -1,4 +1,4 @@
-"""From batches to the rows of the regression: an epoch's level, and the contrasts between its arms."""
+"""From batches to the regression's rows: an epoch's level, and the contrasts between its arms."""
 
 from typing import Any
 
@@ -69,7 +69,7 @@ def level(epoch: OpenEpoch, end: int, remembered: Array) -> Levels:
 
 
 def contrasts(epoch: OpenEpoch, end: int, policy: Policy) -> Contrasts:
-    """The rows of an `epoch`. Where a direction has only one arm, the published rule is the other."""
+    """The rows of an `epoch`. If a direction has one arm, the published rule is the other."""
     table, offer, centre = ByArm(*epoch["table"]), Offer(**epoch["offer"]), point(epoch)
     count = offer.directions
     draws = np.hstack([np.zeros((count, 1)), np.eye(count), -np.eye(count)]).astype(np.int8)
@@ -91,7 +91,8 @@ def contrasts(epoch: OpenEpoch, end: int, policy: Policy) -> Contrasts:
     slope_variance = excess * (1 / counts[arms]).sum(axis=1) / 4
     # With several directions at once, the unmoved are too few and an arm holds the others' costs.
     has_bend = arms.all(axis=1) & (counts[0] > 0) & (offer.one_at_a_time or count == 1)
-    bend_variance = np.where(has_bend, slope_variance + 1 / max(counts[0], 1), np.inf)
+    # All directions share the unmoved, whose error would otherwise seem to average out.
+    bend_variance = np.where(has_bend, slope_variance + count / max(counts[0], 1), np.inf)
     return Contrasts(
         end=np.full(len(arms), end),
         points=points[arms],

@@ -85,12 +85,13 @@ def estimate(state: AutoState, problem: Problem, basis: Basis) -> Estimate:
         for price, fit in zip(state["prices"], bounded, strict=True):
             direct = direct - price * fit.mean[surface.terms.own, 0]
         prior[surface.terms.own] = direct
-        own = np.sqrt(_beyond_formula(surface, cautious, signs, direct) + direct_variance)
+        doubt = (1 + 2 * state["bending"].max()) ** 2
+        own = np.sqrt(doubt * _beyond_formula(surface, cautious, signs, direct) + direct_variance)
     else:
         lengths = root(problem, basis.centre[: problem.policy.size], scales, response) @ basis.axes
         surface.expect(-guess * lengths.T @ lengths)
     natural = _natural(noise, curvature)
-    priors = Priors(own, natural, curvature, 1 / 2 if formula else 1, 1, natural)
+    priors = Priors(own, natural, curvature, 1 / 2 if formula else 1, 1, 2 * curvature)
     working = surface.fit(target[:, None], prior[:, None], priors, curvature)
     return Estimate(
         surface=surface,

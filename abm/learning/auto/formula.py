@@ -32,7 +32,7 @@ class Formula:
         self.direct_slopes = state["direct_curvature"] @ self._moves
         """How each measure of D moves along each axis, while reports stand still."""
         scales = state["scales"]
-        lengths = (scales["mean"] @ axes) ** 2 + np.vecdot(axes, scales["scatter"] @ axes, axis=0)
+        lengths = (scales["mean"] @ axes) ** 2 + np.vecdot(axes.T, axes.T @ scales["scatter"])
         self.in_score = -float(np.trace(state["direct_curvature"]) / (lengths.sum() or 1))
         """h, the curvature in one agent's score."""
 
@@ -59,9 +59,7 @@ class Formula:
             surface.level_values[:, self.measures] - surface.published @ slopes.T
         ) @ self._moves
         covariance = surface.covariance[self.measures, self.measures]
-        noise = (
-            np.vecdot(self._moves, covariance @ self._moves, axis=0) / surface.level_agents[:, None]
-        )
+        noise = np.vecdot(self._moves.T, self._moves.T @ covariance) / surface.level_agents[:, None]
         carried = distance * (CURVATURE + self._state["roughness"] * distance) + surface.unsettled
         weights = 1 / (noise + (curvature * carried[:, None]) ** 2 / len(noise.T) + 1e-300)
         weights /= weights.sum(axis=0)

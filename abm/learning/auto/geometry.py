@@ -17,7 +17,7 @@ from scipy.linalg import solve_triangular
 from abm._numerics.arrays import Array
 from abm.core.batch import Batch, Problem
 from abm.core.policy import Linear, Policy
-from abm.learning.auto.constants import DOUBT, SAMPLE
+from abm.learning.auto.constants import DOUBT, SAMPLE, SHORT
 from abm.learning.auto.state import Scales
 
 FEW = 100
@@ -85,18 +85,14 @@ def survey(batch: Batch, before: Scales | None) -> Scales:
     if offer.spread is not None:  # or wide offers would call for wider ones
         score = score - (offer.spread.T @ jacobian * batch.draws[:, some]).sum(axis=0)
     least = _least_unit(whole, score)
-    unmoved = ~batch.draws[:, some].any(
-        axis=0
-    )  # whose scores hold no response to the offers either
+    # The scores of those who got the published rule hold no response to the offers either.
+    unmoved = ~batch.draws[:, some].any(axis=0)
     spread = float((score[unmoved] if unmoved.sum() >= FEW / 2 else score).std())
-    if least is None:
-        least = (
-            before["least_unit"]
-            if before
-            else score.std() / 2
-            if score.std() > 1e-9 * abs(score.mean())
-            else abs(score.mean()) / 5
-        )
+    if least is None and before:
+        least = before["least_unit"]
+    elif least is None:
+        differ = score.std() > 1e-9 * abs(score.mean())
+        least = score.std() / 2 if differ else abs(score.mean()) / 5
     unit = max(spread, least) or 1.0
 
     statistics = () if batch.cutoff is None else (batch.cutoff,)
@@ -167,9 +163,8 @@ def _least_unit(batch: Batch, score: Array) -> float | None:
     change = float(
         max(score.std(), abs(score.mean()) / 5) or np.abs(np.nan_to_num(outcome)).mean() or 1.0
     )
-    for _ in range(
-        4
-    ):  # exact at once if the objective is linear in the score, and soon if quadratic
+    # This converges whether the objective is linear or quadratic in the score.
+    for _ in range(4):
         if not 0 < (moved := moves_objective_by(change)) < np.inf:
             return None
         change *= (spread / moved) ** (2 / 3)
@@ -208,7 +203,7 @@ def _stiffness(policy: Policy, params: Array) -> Array:
     if policy.feasible.is_curved:
         return np.full(policy.size, 3.0)  # a third of a right angle
     stiffness = np.where(policy.feasible.free, 4 / policy.feasible.width**2, 0.0)
-    # Scores do not show that a far larger weight would be gamed far more. An intercept is not gamed.
+    # Scores do not show that a far larger weight would be gamed far more. An intercept never is.
     size = np.maximum(np.abs(params), np.abs(policy.start)) * (
         30 if isinstance(policy, Linear) else 2
     )
@@ -234,10 +229,27 @@ def basis_at(problem: Problem, centre: Array, scales: Scales, response: Array) -
     if len(centre) > policy.size:
         moves, directions = directions, np.zeros((len(centre), directions.shape[1] + 1))
         directions[-1, 0], directions[:-1, 1:] = 1, moves
-    return Basis(policy, centre, *whitened(root(problem, params, scales, response), directions))
+    axes, dual = whitened(root(problem, params, scales, response), directions)
+    return Basis(policy, centre, axes, dual)
+
+
+def bending(batch: Batch, basis: Basis, unit: float) -> Array:
+    """How fast the slope of scores along each axis changes with a move along it (Bates and Watts
+    1980). It is zero for a rule that is linear in its parameters, and is not taken at a wall."""
+    policy, found = basis.policy, np.zeros(basis.size)
+    if isinstance(policy, Linear):
+        return found
+    reports, params = batch.participants.reports[:, :FEW], basis.centre[: policy.size, None]
+    here = policy.score(reports, params)
+    for axis, move in enumerate(SHORT * basis.axes[: policy.size].T[..., None]):
+        sides = params + move, params - move
+        if all(np.array_equal(policy.project(side), side) for side in sides):
+            second = sum(policy.score(reports, side) - here for side in sides)
+            found[axis] = np.sqrt(np.mean(np.square(second))) / (SHORT**2 * unit)
+    return found
 
 
 def score_changes(scales: Scales, moves: Array) -> Array:
     """How far each column of `moves` changes everybody's scores, as a root mean square in units."""
-    spread = np.abs(np.vecdot(moves, scales["plain_scatter"] @ moves, axis=0))
+    spread = np.abs(np.vecdot(moves.T, moves.T @ scales["plain_scatter"]))
     return np.sqrt((scales["plain_mean"] @ moves) ** 2 + spread) / scales["unit"]

@@ -19,8 +19,8 @@ from abm.learning.auto.step import Bends, Step
 
 
 def report(state: AutoState, found: Estimate, basis: Basis, step: Step) -> None:
-    """Put the gradient and the intervals in `state`. By Bonferroni's correction they are to hold all
-    at once."""
+    """Put the gradient and the intervals in `state`. By Bonferroni's correction they are to hold
+    all at once."""
     fit, free = found.cautious, found.free
     errors = float(ndtri(1 - (1 - CONFIDENCE) / 2 / (free.shape[1] + 1)))
     per_parameter = basis.dual[basis.first_free :, : basis.policy.size].T
@@ -35,56 +35,67 @@ def report(state: AutoState, found: Estimate, basis: Basis, step: Step) -> None:
 def _best_rule(
     found: Estimate, basis: Basis, step: Step, state: AutoState, errors: float
 ) -> tuple[Array, Array]:
-    """For all parameters at once: the delta method with a low curvature, and Bonferroni's
-    correction. A limit that clearly binds holds the rule, up to its own error."""
+    """The delta method at the top of the quadratic, with a curvature on the low side."""
     surface, fit, free, policy = found.surface, found.cautious, found.free, basis.policy
     slopes = free.T @ surface.slopes_at(fit, free @ step.move)
-    gradient, covariance = slopes @ fit.mean[:, 0], slopes @ fit.covariance @ slopes.T
+    gradient, covariance = slopes @ fit.mean[:, NET], slopes @ fit.covariance @ slopes.T
+    standardised = found.net * np.sqrt(surface.covariance.diagonal() / fit.noises[NET])
+    slower = memory.slower_effect(state["memory"], standardised)[basis.first_free :]
+    covariance += np.diag(slower * fit.noises[NET])
     bends = Bends.of(surface, fit, free)
     inverse = (bends.vectors / bends.positive(caution=1.0)) @ bends.vectors.T
-    changes = (basis.axes @ free)[: policy.size]
-    half = np.zeros(policy.size)
+    inverse, yields = _held_by_bounds(found, step, inverse, covariance, errors)
 
-    normals = step.bounds.normals[step.multipliers > 0]
-    if len(normals):
-        pushes = np.linalg.pinv(normals @ inverse @ normals.T) @ normals @ inverse
-        spreads = np.sqrt(np.abs(np.vecdot(pushes @ covariance, pushes)))
-        binding = np.flatnonzero(step.multipliers > 0)[
-            step.multipliers[step.multipliers > 0] > errors * spreads
-        ]
-        normals = step.bounds.normals[binding]
-    if len(normals):
-        gives = inverse @ normals.T @ np.linalg.pinv(normals @ inverse @ normals.T)
-        inverse = inverse - gives @ normals @ inverse
-        value = surface.at(fit, free @ step.move)
-        for column, row in enumerate(binding[binding < len(step.bounds.statistics)]):
-            statistic = found.bounded[abs(step.bounds.statistics[row]) - 1]
-            error = math.sqrt(value @ statistic.covariance @ value)
-            half += np.abs(changes @ gives[:, column]) * error * (errors + ndtri(CONFIDENCE))
+    low, high = policy.feasible.low, policy.feasible.high
+    reach = errors * math.sqrt(np.trace(inverse @ covariance @ inverse))
+    if reach * state["bending"].max() > 1:
+        # The rule bends too much within the interval for the delta method (Bates and Watts 1980).
+        return np.broadcast_to(low, policy.size).copy(), np.broadcast_to(high, policy.size).copy()
+
+    changes = (basis.axes @ free)[: policy.size]
     sensitivities = changes @ inverse
-    half += errors * np.sqrt(np.abs(np.vecdot(sensitivities @ covariance, sensitivities)))
+    half = errors * np.sqrt(np.abs(np.vecdot(sensitivities @ covariance, sensitivities)))
+    half += np.abs(changes @ yields).sum(axis=1)
     # Arms find the top of a smoothed hill, which at a kink lies as far off as they are wide.
     width = float(surface.widths[-basis.size :].max(initial=0))
     half += np.linalg.norm(changes, axis=1) * width * min(1, state["roughness"] * width)
-    if memory.may_be_slower(state["memory"]):  # then what seems to spill over may yet wear off
-        spillover = free.T @ fit.mean[surface.terms.spillover, NET]
-        half += np.abs(sensitivities @ spillover) * found.signs.spillover
     params = basis.point(free @ step.move)[: policy.size]
     top = params + sensitivities @ gradient
-    low, high = policy.feasible.low, policy.feasible.high
     if policy.feasible.is_curved:
         half += np.abs(params) * (half @ half) / 8
         top, low, high = policy.project(top), np.array(-1.0), np.array(1.0)
-    return (np.minimum(top, params) - half).clip(low, high), (np.maximum(top, params) + half).clip(
-        low, high
-    )
+    lowest, highest = np.minimum(top, params) - half, np.maximum(top, params) + half
+    return lowest.clip(low, high), highest.clip(low, high)
+
+
+def _held_by_bounds(
+    found: Estimate, step: Step, inverse: Array, covariance: Array, errors: float
+) -> tuple[Array, Array]:
+    """A bound that clearly binds holds the best rule, up to its own error.
+
+    Returns:
+        The `inverse` curvature along those bounds, and in a column for each statistic among them,
+        how far its error and its margin may move the rule.
+    """
+    bounds, rows = step.bounds, np.flatnonzero(step.multipliers > 0)
+    normals = bounds.normals[rows]
+    pushes = np.linalg.pinv(normals @ inverse @ normals.T) @ normals @ inverse
+    spreads = np.sqrt(np.abs(np.vecdot(pushes @ covariance, pushes)))
+    rows = rows[step.multipliers[rows] > errors * spreads]
+    normals = bounds.normals[rows]
+    gives = inverse @ normals.T @ np.linalg.pinv(normals @ inverse @ normals.T)
+    value = found.surface.at(found.cautious, found.free @ step.move)
+    statistics = bounds.statistics[rows[rows < len(bounds.statistics)]]
+    doubts = np.array([found.bounded[abs(k) - 1].errors_of(value) for k in statistics])
+    yields = gives[:, : len(doubts)] * doubts * (errors + ndtri(CONFIDENCE))
+    return inverse - gives @ normals @ inverse, yields
 
 
 def _gain(state: AutoState, found: Estimate, basis: Basis, move: Array) -> tuple[float, float]:
     """What the rule at this `move` earns beyond the start, and its standard error.
 
-    Near the start, the quadratic gives the difference. Further away, what the start was seen to earn
-    is the better guide.
+    Near the start, the quadratic gives the difference. Further away, what the start was seen to
+    earn is the better guide.
     """
     surface, fit, prices = found.surface, found.cautious, state["prices"]
     first = len(found.net) - len(prices)
@@ -94,11 +105,13 @@ def _gain(state: AutoState, found: Estimate, basis: Basis, move: Array) -> tuple
     start = basis.coordinates(np.append(basis.policy.start, basis.centre[basis.policy.size :]))
     moves = np.array([move, start[basis.first_free :]])
     here, there = surface.at(fit, moves @ found.free.T)
-    misfits = 2 * found.curvature * surface.value_error(np.linalg.norm(moves, axis=1))
+    misfits = [2 * found.curvature * surface.value_error(math.hypot(*each)) for each in moves]
     estimates = [((here - there) @ values, math.hypot(fit.errors_of(here - there), *misfits))]
     if "start" in state:
         level, error = _value_of_start(state, weights, competitive=bool(basis.first_free))
-        estimates.append((here @ values - level, math.hypot(fit.errors_of(here), misfits[0], error)))
+        estimates.append(
+            (here @ values - level, math.hypot(fit.errors_of(here), misfits[0], error))
+        )
     gain, error = min(estimates, key=lambda estimate: estimate[1])
     return float(gain), error
 

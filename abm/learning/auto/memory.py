@@ -16,7 +16,6 @@ from abm.core.arms import ByArm
 from abm.learning.auto import epochs
 from abm.learning.auto.constants import (
     ALARM,
-    CONFIDENCE,
     DELAYS,
     DOUBT,
     PATIENCE,
@@ -45,6 +44,7 @@ def first_memory(point: Array, axes: int, measures: int, shared: bool) -> Memory
         products=np.zeros((len(_RATES), axes + 1, measures)),
         last=None,
         unsettled=1.0,
+        misfit=1.0,
         dispersion=1.0,
     )
 
@@ -58,13 +58,19 @@ def level_noise(state: AutoState) -> float:
     """How many times as much a mean over many periods varies as sampling alone would make it. Where
     people return, successive periods are alike for as long as their memory lasts."""
     alike = max(2 * settling_time(state["memory"]) - 1, 1) if state["people_return"] else 1
-    return state["memory"]["dispersion"] * alike
+    return state["memory"]["dispersion"] * alike * state["memory"]["misfit"]
 
 
-def may_be_slower(memory: Memory) -> bool:
-    """Whether a memory that is several times as long as the likeliest is still plausible."""
-    slower = _DELAYS / (1 - _RATES) > 3 * max(settling_time(memory), 1)
-    return bool(memory["chances"][slower].sum() > (1 - CONFIDENCE) / 2)
+def slower_effect(memory: Memory, weights: Array) -> Array:
+    """Along each axis, the mean square of an effect that is far slower than the likeliest memory,
+    and so is missing from the gradient. It is that on the measures' combination with these
+    `weights`, which are per standard deviation of each, in the combination's own variance."""
+    times = _DELAYS / (1 - _RATES)
+    slower = times > 3 * max(settling_time(memory), 1)
+    squares = memory["squares"][slower]
+    covariances = np.linalg.inv(squares + 4 * np.eye(squares.shape[1]))
+    means = (covariances @ (memory["products"][slower] @ weights)[..., None])[..., 0]
+    return (memory["chances"][slower] @ (means**2 + covariances.diagonal(axis1=1, axis2=2)))[:-1]
 
 
 def inherited_shares(periods: int) -> Array:
@@ -131,6 +137,7 @@ def learn(
         products=products,
         last=means[-1],
         unsettled=memory["unsettled"],
+        misfit=memory["misfit"],
         dispersion=dispersion,
     )
     return after, epochs.later_half(epoch) @ remembered[:, -length:]

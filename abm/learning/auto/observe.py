@@ -8,8 +8,8 @@ from abm._numerics.arrays import Array
 from abm.core.arms import ByArm
 from abm.core.batch import Batch, Problem
 from abm.learning.auto import epochs, measures, memory
-from abm.learning.auto.constants import ALARM, DOUBT, LONGEST, PATIENCE, SHORT, TRUST
-from abm.learning.auto.geometry import Basis, basis_at, blend, point_of, survey
+from abm.learning.auto.constants import ALARM, DOUBT, LONGEST, PATIENCE, SHORT, TRUST, WIDEST
+from abm.learning.auto.geometry import Basis, basis_at, bending, blend, point_of, survey
 from abm.learning.auto.measures import VALUE
 from abm.learning.auto.state import AutoState, Incumbent, OpenEpoch, Start, curvature_of
 
@@ -44,6 +44,10 @@ def _take_scales(state: AutoState, batch: Batch) -> None:
     if first:
         state["yardsticks"] = measures.choose_yardsticks(batch, scales)
         state["response"] = np.zeros(len(scales["mean"]))
+    basis = basis_at(
+        batch.problem, point_of(batch.offer.params, batch.cutoff), scales, state["response"]
+    )
+    state["bending"] = bending(batch, basis, scales["unit"])
     if (axes := state["yardsticks"]["axes"]) is not None:
         new = measures.direct_curvature(batch, axes, scales["unit"])
         # A second difference is far noisier than a mean.
@@ -95,8 +99,7 @@ def _end_epoch(state: AutoState, problem: Problem) -> Array:
     """Record the open epoch, and return the point to go on from."""
     epoch, end = state.pop("epoch"), state["periods"]
     basis = basis_at(problem, epochs.point(epoch), state["scales"], state["response"])
-    chance = 1 - DOUBT if state["shared"] else max(DOUBT, (1 - 2 * DOUBT) * state["spillover"])
-    chance = 1.0 if state["people_return"] else chance
+    chance = 1.0 if state["shared"] else max(DOUBT, (1 - 2 * DOUBT) * state["spillover"])
     known, curvature = state["memory"], curvature_of(state)
     state["memory"], remembered = memory.learn(known, epoch, basis, curvature, chance)
     level, rows = epochs.level(epoch, end, remembered), epochs.contrasts(epoch, end, problem.policy)
@@ -111,7 +114,7 @@ def _end_epoch(state: AutoState, problem: Problem) -> Array:
 
 def _accept(state: AutoState, epoch: OpenEpoch, basis: Basis) -> bool:
     """Whether the rule of this `epoch` stands, with the trust region changed to suit. A step that
-    clearly lost is taken back, unless its effect may be late or it was made to keep a constraint."""
+    clearly lost is taken back, unless its effect may be late or it served a constraint."""
     table, known, old = ByArm(*epoch["table"]), state["memory"], state.get("incumbent")
     variance = float(table.covariance[VALUE, VALUE]) / table.agents * known["dispersion"]
     level = float(table.means[VALUE])
@@ -125,7 +128,10 @@ def _accept(state: AutoState, epoch: OpenEpoch, basis: Basis) -> bool:
             state["trust"], state["scales"] = moved / 3, old["scales"]
             return False
     trust = state["trust"]
-    state["trust"] = 2 * trust if state["held_back"] else math.sqrt(trust * min(2 * trust, TRUST))
+    if old and state["stepped"]:
+        state["trust"] = (
+            2 * trust if state["held_back"] else math.sqrt(trust * min(2 * trust, WIDEST))
+        )
     state["incumbent"] = Incumbent(
         point=basis.centre, level=level, variance=variance, scales=state["scales"]
     )

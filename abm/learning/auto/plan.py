@@ -8,7 +8,7 @@ from scipy.special import chdtri
 from abm._numerics.arrays import Array
 from abm.core.batch import Batch, Problem
 from abm.learning.auto import design, epochs, intervals, memory
-from abm.learning.auto.constants import LONGEST, PATIENCE, ROUGHNESS, SETTLING, WIDEST
+from abm.learning.auto.constants import LONGEST, PATIENCE, ROUGHNESS, SETTLING, SHORT, WIDEST
 from abm.learning.auto.design import Limits
 from abm.learning.auto.estimate import Estimate, estimate
 from abm.learning.auto.geometry import Basis, basis_at, point_of, score_changes, survey
@@ -23,7 +23,7 @@ def first_experiment(state: AutoState, batch: Batch, limits: Limits) -> None:
         state["response"] = np.zeros(len(state["scales"]["mean"]))
     centre, problem = point_of(state["params"], batch.cutoff), batch.problem
     basis = basis_at(problem, centre, state["scales"], state["response"])
-    sizes = design.first_sizes(basis, problem.agents, limits.boldness(state["periods"]))
+    sizes = design.first_sizes(basis, problem.agents, limits.boldness(state["periods"], True))
     design.publish(state, basis, sizes.private, problem.agents, limits)
 
 
@@ -41,10 +41,13 @@ def next_epoch(state: AutoState, problem: Problem, centre: Array, limits: Limits
     intervals.report(state, found, basis, step)
 
     length = float(np.linalg.norm(step.move))
-    if length > WIDEST / 2:
+    if length > WIDEST / 2 and step.evidence > 2:
         state["calm_since"] = state["periods"]
     periods = waiting if waiting > 0 else _epoch_length(state)
-    sizes = design.sizes(found, step, periods * problem.agents, limits.boldness(state["periods"]))
+    boldness = limits.boldness(state["periods"], state["yardsticks"]["axes"] is None)
+    # A rule that bends makes ridges, along which far more is at stake than a quadratic shows.
+    boldness *= 1 + (1.5 * state["bending"].max()) ** 2
+    sizes = design.sizes(found, step, periods * problem.agents, boldness)
     offset = design.switchback(sizes.public, basis.first_free, state["turn"])
     if np.linalg.norm(offset) < length / 2 or waiting > 0:  # a step is the better experiment
         offset = 0 * offset
@@ -57,6 +60,7 @@ def next_epoch(state: AutoState, problem: Problem, centre: Array, limits: Limits
         published[: problem.policy.size] = state["params"]
     else:
         state["params"] = basis.point(found.free @ step.move)[: problem.policy.size]
+    state["stepped"] |= length > SHORT
     state["offset"] = float(np.linalg.norm(move - step.move))
     state["held_back"], state["due"] = step.held_back, state["periods"] + periods
     state["curvature"] = max(step.bends.values.mean(), found.curvature / 2) / scales["unit"] ** 2
@@ -64,7 +68,10 @@ def next_epoch(state: AutoState, problem: Problem, centre: Array, limits: Limits
     state["spillover"], state["response"] = found.signs.spillover, found.response
     state["prices"] = prices_of(step, len(state["prices"]))
     unsettled = state["memory"]["unsettled"] + float(np.linalg.norm(change))
-    state["memory"] = state["memory"] | {"unsettled": unsettled}
+    state["memory"] = state["memory"] | {
+        "unsettled": unsettled,
+        "misfit": max(1.0, state["memory"]["misfit"] * found.cautious.level_misfit**0.5 / 1.1),
+    }
     basis = basis_at(problem, published, scales, found.response)
     design.publish(state, basis, sizes.private, problem.agents, limits)
 

@@ -1,4 +1,4 @@
-"""All that `auto` remembers. These are plain dicts of numbers and arrays, so a study can store them.
+"""All that `auto` remembers. It is plain dicts of numbers and arrays, so a study can store it.
 
 A *point* is a rule's parameters, followed under a capacity by the cutoff. An *epoch* is a run of
 periods with one offer.
@@ -111,7 +111,9 @@ class Memory(TypedDict):
     unsettled: float
     """How far the published rule has lately moved."""
     dispersion: float
-    """The variance of that mean from period to period, over what sampling alone explains."""
+    """The mean objective's variance from period to period, over what sampling alone explains."""
+    misfit: float
+    """How many times more than that the epochs' levels scatter around their fit."""
 
 
 class Incumbent(TypedDict):
@@ -162,21 +164,27 @@ class AutoState(TypedDict):
     trust: float
     held_back: bool
     """Whether the trust region shortened the last step."""
+    stepped: bool
+    """Whether the rule has yet made more than a short step."""
     spillover: float
     """The chance that some of a rule's effect comes late or through others."""
     curvature: float
     """How large the objective's curvature is, for each unit of score squared."""
     roughness: float
+    """The share by which that changes over a length of one."""
     prices: Array
     """What the objective loses for each unit by which a bounded statistic is held down."""
 
     shared: bool
     """Whether the planner knows of a channel between people, or between periods."""
     people_return: bool
+    """Whether batches have ids."""
 
     scales: NotRequired[Scales]
     response: NotRequired[Array]
     """How each coordinate moves the mean score by changing people's reports."""
+    bending: NotRequired[Array]
+    """Along each axis, how far the rule is from linear in its parameters."""
     yardsticks: NotRequired[Yardsticks]
     direct_curvature: NotRequired[Array]
     """The objective's Hessian along the yardsticks' axes, while reports stand still."""
@@ -207,6 +215,7 @@ def first_state(problem: Problem) -> AutoState:
         offset=0.0,
         trust=TRUST,
         held_back=False,
+        stepped=False,
         spillover=DOUBT,
         curvature=0.0,
         roughness=ROUGHNESS,

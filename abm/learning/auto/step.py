@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import nnls
-from scipy.special import ndtri
+from scipy.special import chdtri, ndtri
 
 from abm._numerics.arrays import Array
 from abm.core.batch import Problem
@@ -73,6 +73,8 @@ class Step(NamedTuple):
     move: Array
     held_back: bool
     """Whether the trust region shortened it."""
+    evidence: float
+    """The gradient's χ², as a multiple of what chance exceeds once in 200 times."""
     bounds: Bounds
     multipliers: Array
     bends: Bends
@@ -103,23 +105,25 @@ def bounds_at(problem: Problem, basis: Basis, found: Estimate, move: Array) -> B
 
 
 def best_step(problem: Problem, basis: Basis, found: Estimate, prices: Array, trust: float) -> Step:
-    """The step from the centre of `basis`. The fitted objective is net of the statistics' `prices`."""
+    """The step from the centre of `basis`. The fit's objective is net of the `prices`."""
     surface, free, fit = found.surface, found.free, found.working
     slopes = free.T @ surface.slopes_at(fit, np.zeros(basis.size))
     gradient, bends = slopes @ fit.mean[:, 0], Bends.of(surface, fit, free)
     values, vectors = bends.positive(), bends.vectors
     # A gradient that could be noise earns only a short step.
     noise = slopes @ fit.sampling @ slopes.T + (free.T * found.direct_variance) @ free
+    if found.signs.spillover >= 1 / 2:  # then what has not been measured is no safer than noise
+        noise = slopes @ fit.covariance @ slopes.T
     noise += 1e-12 * np.trace(slopes @ fit.covariance @ slopes.T) * np.eye(len(noise))
-    evidence = float(gradient @ np.linalg.solve(noise, gradient)) / (len(gradient) + 7)
-    radius = min(trust, max(SHORT, evidence**2))
+    evidence = float(gradient @ np.linalg.solve(noise, gradient)) / chdtri(len(gradient), 0.005)
+    radius = min(trust, max(SHORT, evidence**3))
     for price, statistic in zip(prices, found.bounded, strict=True):
         gradient = gradient + price * slopes @ statistic.mean[:, 0]
 
     move = np.zeros(len(gradient))
     if not trust:
         bounds = Bounds(np.empty((0, len(move))), np.empty(0), np.empty(0, int))
-        return Step(move, False, bounds, np.empty(0), bends)
+        return Step(move, False, evidence, bounds, np.empty(0), bends)
     for _ in range(4 if found.bounded else 1):  # a bound's line and margin depend on the move
         bounds, damping = bounds_at(problem, basis, found, move), 0.0
         needed = float(np.linalg.norm(bounds.nearest(0 * move, values, vectors)[0]))
@@ -132,7 +136,7 @@ def best_step(problem: Problem, basis: Basis, found: Estimate, prices: Array, tr
             damping += (length / radius - 1) * (values.min() + damping)
         new *= min(1, 1.1 * trust / (length or 1))  # a broken bound needs no further evidence
         move = (move + 3 * new) / 4 if move.any() else new
-    return Step(move, damping > 0 and radius == trust, bounds, multipliers, bends)
+    return Step(move, damping > 0 and radius == trust, evidence, bounds, multipliers, bends)
 
 
 def prices_of(step: Step, statistics: int) -> Array:

@@ -85,6 +85,8 @@ class Fit(NamedTuple):
     """The part of it that is the noise of the estimate, and not what the prior leaves open."""
     residuals: Array
     """Of the first response in each contrast, in standard errors."""
+    level_misfit: float
+    """The levels' mean squared residual, in standard errors."""
     misfit_shares: Array
     """The share of each contrast's variance that is the quadratic's own error."""
     noises: Array
@@ -178,7 +180,7 @@ class Surface:
             curvature: The size of that response's curvature, by which the quadratic's errors go.
         """
         state, first, prior_sd = self._state, weights[:, 0], priors.sd(self.terms)
-        noises = np.vecdot(weights, self.covariance @ weights, axis=0)
+        noises = np.vecdot(weights.T, weights.T @ self.covariance)
         noises[0] = self.noise_of(first)
         # An epoch that happens to lack outliers counts for no more than a usual one.
         variances = np.maximum(state["levels"]["covariance"] @ first @ first, noises[0])
@@ -199,13 +201,16 @@ class Surface:
         design, surprises = rows[:, : self.terms.count] * prior_sd, rows[:, self.terms.count :]
         covariance = np.linalg.inv(design.T @ design + np.eye(self.terms.count))
         change = covariance @ (design.T @ surprises)
-        residuals = (surprises[:, 0] - design @ change[:, 0])[: len(scaling)]
+        residuals = surprises[:, 0] - design @ change[:, 0]
+        residuals, unexplained = residuals[: len(scaling)], residuals[len(scaling) :]
+        leverage = np.vecdot(design[len(scaling) :] @ covariance, design[len(scaling) :])
         units = np.outer(prior_sd, prior_sd)
         return Fit(
             prior + prior_sd[:, None] * change,
             covariance * units,
             (covariance - covariance @ covariance) * units,
             residuals,
+            (unexplained @ unexplained + 4) / ((1 - leverage).sum() + 4),
             misfit * scaling**2,
             noises,
             prior,
@@ -275,6 +280,9 @@ class Surface:
         sampling = variances / self.level_agents * memory.level_noise(self._state)
         lateness = self.unsettled * (np.sqrt(variances) / 10 + curvature * self.distances / 2)
         own = sampling + (curvature * self.value_error(self.distances)) ** 2 + lateness**2
+        shares = self._state["contrasts"]["shares"].sum(axis=1)
+        costs = np.bincount(self.epoch_of, shares * self.widths**2, len(own)) * curvature / 2
+        own += (costs / 2) ** 2  # what the arms cost is known only roughly
         wandered = np.append(np.cumsum(DRIFT * sampling[:0:-1])[::-1], 0.0)
         return np.diag(own) + np.minimum.outer(wandered, wandered)
 
