@@ -139,7 +139,7 @@ def print_status(opened: "Study", rule: "pd.Series", verdict: "Verdict") -> None
             wave.wave,
             f"{wave.answered:,} of {wave.people:,}" + " so far" * (not wave.complete),
             output.show(wave.objective, wave.objective_se),
-            *(output.show(*wave.statistics.get(name, ["n/a"]), digits=3) for name in bounded),
+            *(_measured(wave.statistics.get(name)) for name in bounded),
             output.show(wave.p_value, digits=2),
             output.show(wave.dropout_p, digits=2),
             output.show(wave.next_rule, digits=4) if wave.complete else "",
@@ -192,6 +192,10 @@ def print_evaluations(study: "Study", found: "list[Evaluation]") -> None:
     for each in found:
         if each.conflict:
             print(f"{each.source}: {each.conflict}")
+
+
+def _measured(found: list[float] | None) -> str:
+    return "n/a" if found is None else output.show(found[0], found[1], digits=3)
 
 
 def _spelt(value: float, style: str) -> str:

@@ -149,6 +149,15 @@ class Answers:
         return _digest({name: self.columns[name] for name in shared}) == _digest(then)
 
 
+def whole_reports(answers: Answers | None) -> Array | None:
+    """The reports of those who gave them all, if there are at least two."""
+    if answers is None:
+        return None
+    reports = answers.reports()
+    reports = reports[:, np.isfinite(reports).all(axis=0)]
+    return reports if reports.shape[1] > 1 else None
+
+
 def categories_in(table: pd.DataFrame, name: str) -> list[str] | None:
     """The values of a column of words, the commonest first. None for one of numbers, even if a few
     of its cells are mistyped."""

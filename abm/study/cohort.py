@@ -83,10 +83,8 @@ class Cohort:
         if batch.cutoff is not None and self.expected_cutoff is not None:
             batch = replace(batch, expected_cutoff=self.expected_cutoff)
         if self.design.settings.returning and self.design.settings.id in self.answers.table:
-            ids = pd.util.hash_array(self.answers.ids.to_numpy(zero_copy_only=False)) >> np.uint64(
-                1
-            )
-            batch = replace(batch, ids=ids.astype(np.int64)[seen.rows])
+            hashes = pd.util.hash_array(self.answers.ids.to_numpy(zero_copy_only=False))
+            batch = replace(batch, ids=(hashes[seen.rows] // 2).astype(np.int64))
         everybody = self.seen if outcomes else self.seen.without_outcomes()
         public = {
             each.name: float(each.linearised(everybody).mean()) for each in self.design.public

@@ -10,8 +10,7 @@ from abm.core.policy import Linear, Policy
 from abm.errors import InputError
 from abm.learning import Auto
 from abm.study import arms, units
-from abm.study.answers import Answers
-from abm.study.design import Design
+from abm.study.session import Session
 
 CLEAR = 0.1
 """A weight clearly has a sign if its feature moves scores by this many standard deviations."""
@@ -25,20 +24,10 @@ _UNSEEN = (
 )
 
 
-def whole(answers: Answers | None) -> Array | None:
-    """The reports of those who gave them all, if there are at least two."""
-    if answers is None:
-        return None
-    reports = answers.reports()
-    reports = reports[:, np.isfinite(reports).all(axis=0)]
-    return reports if reports.shape[1] > 1 else None
-
-
-def guarded(
-    offer: Offer, design: Design, policy: Policy, last: Array, reports: Array | None
-) -> tuple[Offer, str]:
-    """`offer` within the study's guard-rails, and what had to be changed. `last` is the rule that
-    was published last, and `reports` are the latest people's."""
+def guarded(offer: Offer, now: Session, reports: Array | None) -> tuple[Offer, str]:
+    """`offer` within the study's guard-rails, and what had to be changed. `reports` are the latest
+    people's."""
+    design, policy, last = now.design, now.policy, now.published()
     given, learner, notes = design.settings, design.learner, []
 
     def change(new: Offer, note: str) -> Offer:
@@ -54,7 +43,8 @@ def guarded(
             "The learner's default perturbations were narrowed, to stay near the rule's scores.",
         )
     kept = "A weight was kept from changing its sign, which keep_signs = false would allow."
-    if design.keeps_signs and isinstance(learner, Auto):  # the others step as they were told to
+    # Other learners step as they were told to, and `auto` may take over a rule from one of them.
+    if design.keeps_signs and isinstance(learner, Auto) and (offer.params != now.rule()).any():
         offer = change(_moved(offer, signed_rule(policy, reports, last, offer.params)), kept)
     if given.max_step and reports is not None:
         rule = within_step(policy, reports, last, offer.params, given.max_step)

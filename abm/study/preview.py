@@ -5,8 +5,8 @@ import pandas as pd
 
 from abm._numerics.arrays import Array
 from abm.core.clearing import BatchScores
-from abm.study import guards, units
-from abm.study.answers import Answers
+from abm.study import units
+from abm.study.answers import Answers, whole_reports
 from abm.study.handout import Handout, Placed
 from abm.study.offers import rule_columns
 from abm.study.session import Session
@@ -71,7 +71,7 @@ def _latest(now: Session, in_roster: Answers | None) -> tuple[Array | None, Arra
     """The latest reports; and who stood right at their own threshold, if any did."""
     allocation, wave = now.design.allocation, now.latest_reported()
     if wave is None:
-        reports, aimed = guards.whole(now.latest_people(in_roster)), None
+        reports, aimed = whole_reports(now.latest_people(in_roster)), None
     else:
         seen = now.cohort(wave).seen
         seen = seen.among(~seen.opted_out)

@@ -93,7 +93,7 @@ def _by_id(now: Session, table: pd.DataFrame) -> Array:
     def look_in(chosen: Array) -> None:
         unplaced = ~possible.any(axis=0)
         for k in np.flatnonzero(chosen) if unplaced.any() else ():
-            if (listed := _listed(now, k + 1)) is not None:
+            if (listed := _listed(now, int(k) + 1)) is not None:
                 possible[k] |= unplaced & (people.find(ids, listed) >= 0)
 
     look_in(waits)

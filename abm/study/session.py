@@ -7,10 +7,9 @@ import pandas as pd
 
 from abm._numerics.arrays import Array
 from abm.errors import InputError, require_count
-from abm.study.answers import Answers
+from abm.study.answers import Answers, whole_reports
 from abm.study.cohort import Cohort
 from abm.study.design import Design
-from abm.study.guards import whole
 from abm.study.handout import IN_CONTROL, Handout, id_column
 from abm.study.history import History
 from abm.study.settings import CHANGEABLE, FILE, Settings
@@ -92,7 +91,7 @@ class Session:
         if wave := self.latest_reported():
             return Answers(self.stored(wave), self.settings)
         found = self.baseline(self.history.learning.sample) or in_roster
-        return found if whole(found) is not None else None
+        return found if whole_reports(found) is not None else None
 
     def expected_people(self) -> int:
         """How many will come in a wave without a roster."""
@@ -126,7 +125,7 @@ class Session:
     def told_cutoff(self, wave: int) -> float | None:
         """The cutoff that people expected in a `wave`, before their own shifts."""
         results, handout = self.history.results.get(wave), self.handout(wave)
-        told = results and results.expected_cutoff, handout.offer.cutoff
+        told = results.expected_cutoff if results else None, handout.offer.cutoff
         known = (*told, handout.assignment.expected_cutoff, self.settings.cutoff)
         return next((float(each) for each in known if each is not None), None)
 

@@ -15,6 +15,7 @@ import pandas as pd
 from filelock import FileLock, Timeout
 
 from abm._io.files import atomically
+from abm.core.arms import ByArm
 from abm.errors import InputError
 from abm.study.settings import FORMAT, require_format
 from abm.tables import write_csv
@@ -91,7 +92,8 @@ class Store:
 
 
 def encode(value: Any) -> Any:
-    """`value` as strict JSON, such that `decode` gives back the same bits, types and layout."""
+    """`value` as strict JSON, such that `decode` gives back the same bits, types and layout. A
+    `ByArm`, which `auto` keeps, comes back as a plain tuple."""
     if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
         order: Any = "F" if np.isfortran(value) else "C"
         values = value.ravel(order).tolist()
@@ -103,7 +105,7 @@ def encode(value: Any) -> Any:
         if all(isinstance(name, str) and not name.startswith("$") for name in value):
             return {name: encode(item) for name, item in value.items()}
         return {"$dict": [encode(list(pair)) for pair in value.items()]}
-    if isinstance(value, list) or type(value) is tuple:
+    if isinstance(value, list) or type(value) in (tuple, ByArm):
         items = [encode(item) for item in value]
         return items if isinstance(value, list) else {"$tuple": items}
     if isinstance(value, float) and not math.isfinite(value):

@@ -19,7 +19,7 @@ from abm.learning import Auto
 from abm.learning.learner import State
 from abm.learning.steps import Stepping
 from abm.study import directions, guards, units
-from abm.study.answers import Answers
+from abm.study.answers import Answers, whole_reports
 from abm.study.history import Learning
 from abm.study.observed import observe, shortfall
 from abm.study.session import Session
@@ -95,7 +95,7 @@ class Teacher:
         now = self.now
         if not (isinstance(self.learner, Auto) and now.design.keeps_signs):
             return state["params"]
-        reports = guards.whole(now.latest_people())
+        reports = whole_reports(now.latest_people())
         return guards.signed_rule(now.policy, reports, now.published(), state["params"])
 
     def _note(self, **changes: Any) -> None:
@@ -126,7 +126,7 @@ class Teacher:
                 raise InputError(reason)
             baseline = seen.among(seen.known).batch(problem, Offer(policy.start))
             return self.learner.begin(problem, baseline)
-        reports = guards.whole(answers) if reports is None else reports
+        reports = whole_reports(answers) if reports is None else reports
         if reports is None or not isinstance(self.learner, Auto):
             return self.learner.begin(problem, None)
         return self.learner.begin(problem, _unrated(problem, reports))

@@ -39,8 +39,14 @@ class Verdict(Evidence):
 def judge(now: Session) -> Verdict:
     found = weigh(now, now.history.waves)
     advice, step = _advice(now, found)
-    words = {"summary": _summary(now, found), "basis": _basis(found), "next": step}
-    return Verdict(**vars(found), advice=advice, warnings=breaches(now), **words)
+    return Verdict(
+        **vars(found),
+        advice=advice,
+        summary=_summary(now, found),
+        basis=_basis(found),
+        next=step,
+        warnings=breaches(now),
+    )
 
 
 def breaches(now: Session) -> list[str]:

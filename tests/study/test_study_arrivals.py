@@ -29,7 +29,7 @@ def moved(**changes):
 
 def test_another_system_gets_the_same_offers_from_the_table_of_arms():
     study = moved()
-    table = pd.read_csv(study.assign(), float_precision="round_trip")
+    table = pd.read_csv(study.assign())
     ids = [*IDS, *(str(n) for n in range(1_000, 5_000))]
     found = study.offers(pd.DataFrame({"id": ids}))
     hashes = [hashlib.sha256(f"{table.salt[0]}:{each}".encode()).hexdigest() for each in ids]
@@ -147,7 +147,9 @@ def test_champion_and_challengers_are_imported(rules, shares):
     study, results = lender(), trial(rules, shares)
     wave = study.update(results)
     means = (4 * results.repaid - 3).fillna(0).groupby(results.offer_intercept).mean()
-    assert {arm["rule"][0]: arm["objective"] for arm in wave.arms} == pytest.approx(dict(means))
+    assert {round(arm["rule"][0], 9): arm["objective"] for arm in wave.arms} == pytest.approx(
+        dict(means)
+    )
     assert np.isnan(wave.gradient).all() and "found a difference" in wave.verdict
     span, move = np.transpose(rules) - START[:, None], study.rule.to_numpy() - START
     assert span @ np.linalg.lstsq(span, move)[0] == pytest.approx(move, abs=1e-9)

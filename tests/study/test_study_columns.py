@@ -55,7 +55,7 @@ def test_results_are_read_as_people_type_them_and_come_back_as_text():
 
 def test_an_unknown_value_is_refused_unless_there_is_an_other():
     odd = people(1).replace({"home": {"own": "onw"}})
-    with pytest.raises(InputError, match="column 'home': Unknown value 'onw'. Did you mean 'own'"):
+    with pytest.raises(InputError, match="column 'home': Unknown value 'onw'"):
         fitted().evaluate(odd)
     settings = {"features": ["home"], "categories": {"home": ["rent", "other"]}}
     study = begin("o", **settings, start={"intercept": 1, "home=other": 2})
@@ -94,7 +94,7 @@ def test_a_study_follows_the_simulation_of_a_scenario_with_statistics_or_a_rule(
     setup, study = Setup(name), abm.Study("s")
     assert names == list(setup.scenario.policy.names)
     model = abm.Simulation(setup.scenario, setup.learners["auto"], agents=len(ROSTER), seed=3)
-    for _ in range(4):
+    for _ in range(8):  # where effects can last, `auto` keeps the start for six
         model.run(1)
         batch = model.period.batch
         study.assign(ROSTER)

@@ -135,7 +135,9 @@ def test_under_a_capacity(learner):
     if learner != "model-only":
         with pytest.raises(InputError, match="the cutoff varies"):
             study.update(results, perturbation=0.1)
-    wave = study.update(results.assign(sign_cutoff=z[:, 1]), perturbation=[0.1, 0.1, 0.3])
+    results["sign_cutoff"] = z[:, 1]
+    for _ in range(2 if learner == "auto" else 1):  # which waits a wave for the cutoff to settle
+        wave = study.update(results, perturbation=[0.1, 0.1, 0.3], same_answers=True)
     assert wave.next_rule[2] > 0
     assert outside(wave.next_rule, [[0.6, 0.8, 0], [1, 0, 1]]) == pytest.approx(0, abs=1e-9)
 

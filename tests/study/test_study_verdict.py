@@ -104,7 +104,7 @@ def test_a_lenders_verdict_its_test_and_its_report(grown):
     assert not re.search(r"±|[\[{]['\"\d-]|\b(None|True|False|nan)\b|w1-", text)
 
     rule = grown.rule.tolist()
-    arms = pd.read_csv(grown.assign(hold=True), float_precision="round_trip")
+    arms = pd.read_csv(grown.assign(hold=True))
     assert arms[["share", *OFFERS]].to_numpy().tolist() == [[0.5, *rule], [0.5, *START]]
     grown.undo()
     records = arrivals(grown, 20_000, 5, hold=True)
@@ -132,9 +132,10 @@ def test_without_a_control_group_the_verdict_says_what_it_assumes():
         pd.DataFrame({"x": x, "y": random.normal(x)}) for x in random.normal(size=(2, 300))
     )
     one = study.evaluate(before)
-    study.update(answers(study))
+    wave = study.update(answers(study))
     other, found = study.evaluate(after), study.verdict()
-    assert found.gain == pytest.approx(other.objective - one.objective) and not found.randomised
+    at_start = (300 * one.objective + 200 * wave.objective) / 500
+    assert found.gain == pytest.approx(other.objective - at_start) and not found.randomised
     assert "if the people have not changed" in found.summary
 
 
@@ -156,5 +157,5 @@ def test_a_waves_words_never_contradict_its_move():
 
 
 def test_a_plan_gives_the_power_of_the_whole_design():
-    table = abm.plan("pricing", agents=[30, 2_000], waves=4, control=0.2, arms=6, replicates=6)
+    table = abm.plan("pricing", agents=[30, 20_000], waves=4, control=0.2, arms=6, replicates=6)
     assert table["power"].tolist() == [0, 1] and table["improves"].iloc[1] == 1
