@@ -4,10 +4,14 @@ Eight waves of 5,000 arrive without a roster. A wave's applications are known wh
 outcomes two waves later. There are at most eight arms, and approvals must stay at 60% or more.
 
 Run: python benchmarks/lender.py [--quick] [--studies 200] [--from-best] [--no-applications]
+
+With `--keep FOLDER` each study's figures are stored, so that a later run with more studies does
+only the new ones. `--time-offers` times an offer on arrival instead.
 """
 
 import argparse
 import functools
+import json
 import tempfile
 import time
 from pathlib import Path
@@ -22,6 +26,7 @@ FEATURES = ["income", "history", "own"]
 OFFERS = ["offer_intercept", *(f"offer_{name}" for name in FEATURES)]
 START = np.array([-0.1, 1.2, 1.0, 0.5])
 LEAST_APPROVALS, OWNERS, COST_SD, LATE = 0.6, 0.4, 0.5, 2
+NOT_OF_THE_DESIGN = ("studies", "seed", "quick", "keep", "time_offers")
 PROFIT = "def profit(approved, repaid):\n    return approved * (4 * repaid - 3)\n"
 
 
@@ -84,23 +89,26 @@ def best_rule():
     return rule(found.x)
 
 
-def run_study(folder, seed, start, options):
-    """The study once every outcome is in; and its verdict after each file of results."""
+def begin(folder, seed=0, start=START, arms=8, **settings):
     (folder / "loans.py").write_text(PROFIT)
-    study = abm.Study.init(
+    return abm.Study.init(
         folder / "study",
         features=FEATURES,
         outcome="repaid",
         objective=f"{folder}/loans.py:profit",
         start=start,
         threshold=0,
-        arms=options.arms,
-        waves=options.waves,
+        arms=arms,
         constraints=[f"approvals >= {LEAST_APPROVALS}"],
         seed=seed,
-        max_step=options.max_step,
-        max_offer=options.max_offer,
+        **settings,
     )
+
+
+def run_study(folder, seed, start, options):
+    """The study once every outcome is in; and its verdict after each file of results."""
+    names = ("arms", "waves", "max_step", "max_offer")
+    study = begin(folder, seed, start, **{name: getattr(options, name) for name in names})
     random, records, verdicts = np.random.default_rng(seed), [], []
     for wave in range(1, options.waves + LATE + 1):
         news = []
@@ -158,6 +166,43 @@ def judge(study, verdicts, start):
     }, slopes
 
 
+def one_study(seed, start, options):
+    """What `judge` finds."""
+    with tempfile.TemporaryDirectory() as folder:
+        study, verdicts = run_study(Path(folder), seed, start, options)
+        if options.quick:
+            path = [*(wave.rule for wave in study.history.waves), study.rule.to_numpy()]
+            print(*("{:.3f} at {:.0%}".format(*truth(rule)) for rule in path), sep=", ")
+        return judge(study, verdicts, start)
+
+
+def kept_study(seed, start, options):
+    """As `one_study`, from the folder `keep` if it is there."""
+    design = {name: it for name, it in vars(options).items() if name not in NOT_OF_THE_DESIGN}
+    path = options.keep / ("-".join(map(str, [*design.values(), seed])) + ".json")
+    if not path.exists():
+        row, slopes = one_study(seed, start, options)
+        options.keep.mkdir(exist_ok=True)
+        path.write_text(json.dumps([row, slopes.reset_index().to_dict("list")], default=float))
+    row, slopes = json.loads(path.read_text())
+    return row, pd.DataFrame(slopes)
+
+
+def time_offers(count=20_000):
+    with tempfile.TemporaryDirectory() as folder:
+        recent = pd.DataFrame(np.random.default_rng(0).normal(size=(500, 3)), columns=FEATURES)
+        study = begin(Path(folder), baseline=recent)
+        study.assign()
+        seconds = []
+        for person in range(count):
+            began = time.perf_counter()
+            study.offer(f"applicant-{person}")
+            seconds.append(time.perf_counter() - began)
+    median, most = 1e3 * np.quantile(seconds[1:], [0.5, 0.999])
+    print(f"The first offer took {1e3 * seconds[0]:.0f} ms. Of the next {count - 1:,}, the median")
+    print(f"took {median:.3f} ms, and 99.9% took at most {most:.3f} ms.")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--studies", type=int, default=20)
@@ -168,22 +213,18 @@ def main():
         parser.add_argument(f"--{name}", type=int, default=default)
     for name in ("--max-step", "--max-offer"):
         parser.add_argument(name, type=float)
+    parser.add_argument("--keep", type=Path, help="a folder for each study's figures")
+    parser.add_argument("--time-offers", action="store_true")
     options = parser.parse_args()
-    start, began = best_rule() if options.from_best else START, time.process_time()
+    if options.time_offers:
+        return time_offers()
+    start = best_rule() if options.from_best else START
     possible = truth(best_rule())[0] - truth(start)[0]
     print(f"The best rule, {best_rule().round(3)}, gains {possible:.4f} an applicant.")
 
-    rows, slopes = [], []
-    for seed in range(options.seed, options.seed + (4 if options.quick else options.studies)):
-        with tempfile.TemporaryDirectory() as folder:
-            study, verdicts = run_study(Path(folder), seed, start, options)
-            row, found = judge(study, verdicts, start)
-            if options.quick:
-                path = [*(wave.rule for wave in study.history.waves), study.rule.to_numpy()]
-                print(*("{:.3f} at {:.0%}".format(*truth(rule)) for rule in path), sep=", ")
-        rows.append(row)
-        slopes.append(found)
-
+    seeds = range(options.seed, options.seed + (4 if options.quick else options.studies))
+    find = kept_study if options.keep else one_study
+    rows, slopes = zip(*(find(seed, start, options) for seed in seeds), strict=True)
     table = pd.DataFrame(rows).astype(float)
     print(table.agg(["min", "median", "mean", "max", "count"]).T.round(3).to_string())
     if not options.from_best:
@@ -192,7 +233,6 @@ def main():
     print("How often a wave's interval holds the true gradient, and gradient ± 1.96 errors alone:")
     by_parameter = pd.concat(slopes).groupby("parameter", sort=False)
     print(by_parameter[["covered", "plain"]].mean().round(3).assign(waves=by_parameter.size()))
-    print(f"{(time.process_time() - began) / len(table):.1f} s of CPU time a study")
 
 
 if __name__ == "__main__":

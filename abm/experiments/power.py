@@ -1,5 +1,7 @@
 """Rehearsing a study on a scenario: what would a design find, gain and cost?"""
 
+import copy
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -20,6 +22,7 @@ from abm.oracle.gradient import gradient
 from abm.oracle.oracle import Oracle
 from abm.scenario.loading import ScenarioLike, Setup
 from abm.scenario.validation import check_size
+from abm.simulation.deliveries import Deliveries
 from abm.simulation.model import Simulation
 from abm.study import estimates
 from abm.study.arms import arm_of
@@ -41,6 +44,7 @@ def plan(
     settings: Mapping[str, Any] | None = None,
     control: float = 0.0,
     arms: int | None = None,
+    late: int | None = None,
     replicates: int = 40,
     seed: int = 0,
     progress: Callable[[str, int, int], None] | None = None,
@@ -55,6 +59,8 @@ def plan(
         settings: The scenario's, and the learner's as in `{"iterative.step": 0.1}`.
         control: The share of each wave that keeps the starting rule.
         arms: The most distinct rules in a wave, the control group's included.
+        late: How many more waves go out before a wave's outcomes are known. By default, the
+            scenario's `delay`.
         replicates: How many studies of each size to simulate.
         seed: It decides who arrives.
         progress: Called with a label, the number of studies done, and their total.
@@ -75,7 +81,11 @@ def plan(
     Example:
         abm.plan("classification", "iterative", agents=200, waves=2, replicates=2)
     """
-    runner = Runner(Setup(scenario, settings))
+    setup = Setup(scenario, settings)
+    if late is not None:
+        require_count("late", late, least=0)
+        setup.scenario = replace(setup.scenario, delay=late)
+    runner = Runner(setup)
     sizes, lengths = _counts("agents", agents), _counts("waves", waves)
     require_count("replicates", replicates, least=2)
     require_count("seed", seed, least=0)
@@ -131,11 +141,14 @@ def _rehearse(
             runner.scenario, Learner(), agents=controls, seed=seed, replicate=job.replicate
         )
     cells: list[Cell] = []
+    delay = Deliveries(runner.scenario, model.planner.problem.outcome_names).due
+    on_their_way: deque[Batch] = deque(maxlen=delay)
     first, significant, cost = None, np.nan, 0.0
     for wave in range(1, job.periods + 1):
         model.run(1)
         offer, oracle = model.offers[-1], runner.evaluator.at(wave)
         last = np.full(policy.size, np.nan)
+        on_their_way.append(model.period.seen)
         with computing():
             cells += _cells(model.period.batch, wave)
         if others and not np.array_equal(offer.params, policy.start):
@@ -158,7 +171,10 @@ def _rehearse(
                     first, significant = last, float(found.p_value < estimates.LEVEL)
             if wave not in lengths:
                 continue
-            rules = (policy.start, model.planner.state["params"], oracle.optimum)
+            planner = copy.copy(model.planner)  # the study is judged once all its outcomes are in
+            for batch in on_their_way:
+                planner.learn(batch)
+            rules = (policy.start, planner.state["params"], oracle.optimum)
             start, end, best = (_objective(oracle, rule) for rule in rules)
             seen = model.period.batch.participants
             verdict = projected(cells, rules[1], seen.problem, seen.reports, by_wave=bool(others))

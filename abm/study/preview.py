@@ -13,8 +13,8 @@ from abm.study.session import Session
 
 MOST_ARMS, MOST_PEOPLE = 32, 50_000
 """Of more arms than these a random few are shown, and of more people an even sample is taken."""
-AT_CUTOFF = 0.005
-"""Somebody whose score is within so many standard deviations of the threshold has aimed at it."""
+AT_CUTOFF = 0.01
+"""Somebody whose score is less than so many standard deviations above the threshold has aimed at it."""
 
 
 def preview(now: Session, handout: Handout, in_roster: Answers | None = None) -> pd.DataFrame:
@@ -68,19 +68,22 @@ def _shown(handout: Handout) -> tuple[Placed, Array]:
 
 
 def _latest(now: Session, in_roster: Answers | None) -> tuple[Array | None, Array | None]:
-    """The latest reports; and who stood right at their own threshold, if any did."""
-    allocation, wave = now.design.allocation, now.latest_reported()
-    if wave is None:
-        reports, aimed = whole_reports(now.latest_people(in_roster)), None
-    else:
+    """The latest reports; and who stood right at their own threshold, if many did. Before any wave,
+    people are taken to have faced the starting rule."""
+    allocation, policy = now.design.allocation, now.policy
+    if wave := now.latest_reported():
         seen = now.cohort(wave).seen
         seen = seen.among(~seen.opted_out)
-        reports, aimed = seen.report, None
-        if allocation.levels and not allocation.competitive:
-            above = (seen.score - allocation.lowest_cutoff()) / seen.score.std()
-            aimed = (np.abs(above) < AT_CUTOFF) & ~seen.refused
-            aimed = aimed if aimed.mean() > 4 * AT_CUTOFF else None  # more than chance puts there
-    if reports is None:
+        reports, score = seen.report, seen.score
+    elif (found := whole_reports(now.latest_people(in_roster))) is not None:
+        reports = found
+        score = np.broadcast_to(policy.score(found, policy.start[:, None]), found.shape[1])
+    else:
         return None, None
     every = slice(None, None, 1 + reports.shape[1] // MOST_PEOPLE)
-    return np.ascontiguousarray(reports[:, every]), None if aimed is None else aimed[every]
+    reports, score = np.ascontiguousarray(reports[:, every]), score[every]
+    if not allocation.levels or allocation.competitive:
+        return reports, None
+    above = score - allocation.lowest_cutoff()
+    aimed = (above >= 0) & (above < AT_CUTOFF * score.std())
+    return reports, aimed if aimed.mean() > 2 * AT_CUTOFF else None  # more than chance puts there

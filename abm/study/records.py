@@ -1,6 +1,7 @@
 """What a study remembers of each wave, and what that means in plain words."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -154,7 +155,7 @@ class Wave:
         """How the learner's rule after this wave differs from the wave's published one."""
         if not self.complete:
             return ""
-        steps = {n: b - a for n, a, b in zip(self.names, self.rule, self.next_rule, strict=True)}
+        steps = dict(zip(self.names, changes(self.rule, self.next_rule), strict=True))
         moves = [f"{n} {'up' if step > 0 else 'down'}" for n, step in steps.items() if step]
         if not moves:
             return "The rule stayed where it was."
@@ -236,6 +237,11 @@ class Evaluation:
     def conflict(self) -> str:
         """A warning if stated treatments differ from the rule's; otherwise empty."""
         return _conflict(self.conflicts)
+
+
+def changes(old: Iterable[float], new: Iterable[float]) -> list[float]:
+    """How far each parameter moved, with zero for what is only rounding."""
+    return [0.0 if math.isclose(a, b) else b - a for a, b in zip(old, new, strict=True)]
 
 
 def _conflict(count: int) -> str:

@@ -14,7 +14,7 @@ from abm._numerics.arrays import Array
 from abm.study import description
 from abm.study.estimates import LEVEL, Z
 from abm.study.evidence import weigh
-from abm.study.records import Wave
+from abm.study.records import Wave, changes
 from abm.study.session import Session
 from abm.study.verdict import Verdict, judge
 
@@ -68,7 +68,9 @@ def _rule(report: Page, now: Session) -> None:
     history, names, start, present = now.history, now.policy.names, now.rule(0), now.rule()
     report.section("The rule", description.scoring(now))
     table: dict[str, Any] = {"parameter": names, "start": start, "now": present}
-    table["change"] = [("up" if c > 0 else "down" if c else "none") for c in present - start]
+    table["change"] = [
+        ("up" if c > 0 else "down" if c else "none") for c in changes(start, present)
+    ]
     if history.baseline and "se" in history.baseline:
         table["start"] = list(map(_estimate, start, history.baseline["se"]))
     report.table(pd.DataFrame(table))

@@ -138,6 +138,10 @@ def test_a_preview_changes_nothing_and_shows_the_wave_that_then_goes_out(cli):
     published = scores(RECENT, START)
     assert seen["approved"].tolist() == pytest.approx((offered >= 0).mean(axis=1))
     assert seen["changed"].tolist() == pytest.approx(((offered >= 0) != (published >= 0)).mean(1))
+    aimed = np.isclose(published, 0, atol=1e-5)
+    assert seen["approved_if_aiming"].tolist() == pytest.approx(
+        ((offered >= 0) | aimed).mean(axis=1), abs=0.01
+    )
     shifts = np.sqrt(((offered - published) ** 2).mean(axis=1)) / published.std()
     assert seen["score_shift"].tolist() == pytest.approx(shifts)
     made = cli("study", "assign", "-s", "s", "--json").json()

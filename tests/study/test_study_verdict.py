@@ -159,3 +159,10 @@ def test_a_waves_words_never_contradict_its_move():
 def test_a_plan_gives_the_power_of_the_whole_design():
     table = abm.plan("pricing", agents=[30, 20_000], waves=4, control=0.2, arms=6, replicates=6)
     assert table["power"].tolist() == [0, 1] and table["improves"].iloc[1] == 1
+
+
+def test_a_plan_with_late_outcomes_learns_from_them_all_in_the_end():
+    design = {"agents": 500, "replicates": 2}
+    prompt = abm.plan("pricing", "iterative", waves=[1, 2], **design)["gain"]
+    late = abm.plan("pricing", "iterative", waves=[1, 2], late=1, **design)["gain"]
+    assert late[0] == prompt[0] != 0 and late[1] not in prompt.tolist()
