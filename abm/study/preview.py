@@ -14,7 +14,7 @@ from abm.study.session import Session
 MOST_ARMS, MOST_PEOPLE = 32, 50_000
 """Of more arms than these a random few are shown, and of more people an even sample is taken."""
 AT_CUTOFF = 0.01
-"""Somebody whose score is less than so many standard deviations above the threshold has aimed at it."""
+"""A score within so many standard deviations above the threshold was aimed at it."""
 
 
 def preview(now: Session, handout: Handout, in_roster: Answers | None = None) -> pd.DataFrame:
