@@ -7,15 +7,14 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from abm._numerics.arrays import Array
 from abm._numerics.blocks import blocks
 from abm.core.allocation import Allocation
 from abm.errors import InputError, unknown
-from abm.study.people import find
+from abm.study import people
 from abm.study.settings import Settings
-from abm.tables import header, labels, numbers, numerals, place
+from abm.tables import labels, numbers, numerals, place
 from abm.tables.text import as_text
 
 PENDING, DROPPED = "pending", "dropped"
@@ -63,7 +62,7 @@ class Answers:
         if (name := settings.spare("opted_out") or "") in table:
             columns[OPTED_OUT] = numbers(table, name, missing=True)
         if settings.group and settings.group in table:
-            columns[GROUP] = pd.arrays.ArrowStringArray(_folded(table[settings.group]))
+            columns[GROUP] = pd.arrays.ArrowStringArray(people.folded(table[settings.group]))
         kept = table[[settings.id] if settings.id in table else []]
         return cls(kept.assign(**columns), settings, promises)
 
@@ -111,7 +110,7 @@ class Answers:
 
     def merged(self, later: "Answers") -> Merged:
         """These answers, with what `later` adds or corrects. A blank takes nothing away."""
-        where = find(later.ids, self.ids)
+        where = people.find(later.ids, self.ids)
         new = where < 0
         where = np.where(new, len(self) + new.cumsum() - 1, where)
         rows = range(len(self) + int(new.sum()))
@@ -166,7 +165,7 @@ def categories_in(table: pd.DataFrame, name: str) -> list[str] | None:
     cells = as_text(table[name])
     cells = cells.filter(pa.array(~numerals.absent(cells)))
     numeric = np.isfinite([numerals.parse(cells, mark) for mark in numerals.MARKS]).any(axis=0)
-    counts = pd.Series(cells.to_pylist(), dtype=object).map(header).value_counts()
+    counts = pd.Series(cells.to_pylist(), dtype=object).map(people.fold).value_counts()
     if 2 * numeric.sum() >= len(cells) or set(counts.index) <= {"yes", "no", "true", "false"}:
         return None
     return sorted(counts.index, key=lambda value: (-counts[value], value))
@@ -176,13 +175,12 @@ def _numeric(settings: Settings) -> list[str]:
     return list(dict.fromkeys(filter(None, [*settings.measured, settings.treatment_column])))
 
 
-def _folded(column: pd.Series) -> pa.Array:
-    return pc.utf8_lower(as_text(column))
-
-
 def _codes(table: pd.DataFrame, name: str, settings: Settings) -> Array:
-    values, cells = list(map(header, (settings.categories or {})[name])), _folded(table[name])
-    codes = find(cells, pa.array(values, cells.type)).astype(float)
+    values, cells = (
+        list(map(people.fold, (settings.categories or {})[name])),
+        people.folded(table[name]),
+    )
+    codes = people.find(cells, pa.array(values, cells.type)).astype(float)
     codes[(codes < 0) & numerals.absent(cells)] = np.nan
     if OTHER in values:
         codes[codes < 0] = values.index(OTHER)
@@ -197,7 +195,7 @@ def _outcomes(table: pd.DataFrame, name: str) -> tuple[Array, Array, bool]:
     be pending."""
     pending = dropped = np.zeros(len(table), bool)
     if table[name].dtype.kind not in "biuf":
-        words = _folded(table[name]).to_pandas()
+        words = people.folded(table[name]).to_pandas()
         pending = words.isin([PENDING]).to_numpy()
         dropped = words.isin([DROPPED, f"{DROPPED} out"]).to_numpy()
         table = table.assign(**{name: table[name].mask(pending | dropped)})

@@ -13,8 +13,8 @@ from abm._numerics.arrays import Array
 from abm.core.allocation import Allocation
 from abm.core.statistics import Bound, Mean, Statistic
 from abm.errors import InputError, unknown
+from abm.study.people import fold
 from abm.study.settings import Settings
-from abm.tables import header
 
 MEANINGS = {
     "approvals": "the share of people who are approved",
@@ -53,15 +53,21 @@ class Limit:
             return np.full(len(people), np.nan)
         return statistic.linearised({mean: _terms(mean, people) for mean in statistic.means})
 
-    def require_groups(self, people: Any) -> None:
-        """Refuse `people` among whom a group that the limit names cannot be found."""
+    def require_measurable(self, people: Any) -> None:
+        """Refuse `people` among whom the statistic cannot be taken."""
         named = [mean.group for mean in self.statistic.means if mean.group]
         if (named or self.gap) and people.group is None:
             raise InputError(f"The constraint on {self.name} needs the column of groups.")
         for group in named:
-            if not (people.group == header(group)).any():
+            if not (people.group == fold(group)).any():
                 found = unknown("group", group, sorted(set(people.group) - {""})[:20])
                 raise InputError(f"In the constraint on {self.name}: {found}")
+        if not np.isfinite(self.linearised(people)).all():
+            whom = f"no group of {SMALLEST_GROUP} people or more" if self.gap else "nobody"
+            raise InputError(
+                f"The constraint on {self.name} cannot be measured, as this wave has {whom} to take"
+                " it over. Check the results, or take the constraint out of study.toml."
+            )
 
     def _widest(self, people: Any) -> Statistic | None:
         found = []
@@ -189,5 +195,5 @@ def _terms(mean: Mean, people: Any) -> tuple[Array, Array]:
     if mean.among:
         counted &= of(mean.among) > 0
     if mean.group:
-        counted &= people.group == header(mean.group)
+        counted &= people.group == fold(mean.group)
     return values, counted

@@ -9,6 +9,7 @@ import pandas as pd
 from abm._numerics.arrays import Array
 from abm.core.policy import Policy
 from abm.errors import InputError
+from abm.study.people import folded
 from abm.tables import numbers, place
 
 SHIFT, EXPECTED = "cutoff_shift", "expected_cutoff"
@@ -43,7 +44,7 @@ def check_returned(table: pd.DataFrame, assigned: dict[str, Array]) -> None:
 
 def check_arms(table: pd.DataFrame, assigned: pd.Categorical) -> None:
     """So must a column `arm`, which shows whether another system has hashed the ids rightly."""
-    found = table["arm"].astype("string").str.lower()
+    found = folded(table["arm"]).to_pandas().astype("string")
     wrong = (found != np.asarray(assigned, object)).fillna(False).to_numpy(bool)
     if wrong.any():
         row = int(wrong.argmax())

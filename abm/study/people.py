@@ -1,5 +1,7 @@
 """Reading a table of people, and telling who they are."""
 
+import unicodedata
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -8,7 +10,8 @@ import pyarrow.compute as pc
 from abm._numerics.arrays import Array
 from abm.errors import InputError
 from abm.study.settings import Settings
-from abm.tables import Source, labels, place, read_table
+from abm.tables import Source, header, labels, place, read_table
+from abm.tables.text import as_text
 
 
 def read(source: Source, settings: Settings, *expect: str) -> pd.DataFrame:
@@ -67,3 +70,16 @@ def _core(cells: pa.Array) -> pa.Array:
 def find(wanted: pa.Array, among: pa.Array) -> Array:
     """The position of each id that is `wanted`, or −1 for one that is not `among` the others."""
     return pc.index_in(wanted, among).fill_null(-1).to_numpy()
+
+
+def fold(word: object) -> str:
+    """A group, a category's value or an arm, without what differs only in how it was typed."""
+    text = header(unicodedata.normalize("NFKC", str(word)))
+    return text.rstrip(".") or text
+
+
+def folded(column: pd.Series) -> pa.Array:
+    """`fold` of each cell that is not blank."""
+    cells = as_text(column).dictionary_encode()
+    words = pa.array(map(fold, cells.dictionary.to_pylist()), cells.dictionary.type)
+    return words.take(cells.indices)

@@ -130,7 +130,8 @@ class _Update:
             raise InputError(
                 f"{source}: wave {wave} had no roster, and every outcome here is known, so these"
                 " may be only the people whose outcomes came first. If they are everybody, pass"
-                " --final (final=True). If more are to come, pass --partial (final=False)."
+                " --final (final=True). If more are to come, to this wave or another in the file,"
+                " pass --partial (final=False), and close each wave when it is whole."
             )
         everybody = listed or not assignment.on_arrival
         complete = closed or (everybody and not cohort.pending)
@@ -261,7 +262,9 @@ class _Update:
         if not (own or told or directions.reads_arms(design.learner)):
             raise InputError(f"'{made.learner}' made these offers: change learner after the wave.")
         for limit in design.limits:
-            limit.require_groups(cohort.seen)
+            limit.require_measurable(
+                cohort.seen.among(cohort.placed.experimental[cohort.seen.rows])
+            )
 
 
 def _same_design(offer: Offer, own: Offer) -> bool:

@@ -147,3 +147,13 @@ def test_a_preview_changes_nothing_and_shows_the_wave_that_then_goes_out(cli):
     made = cli("study", "assign", "-s", "s", "--json").json()
     assert [arm["approved"] for arm in made["arms"]] == seen["approved"].tolist()
     assert len(study.preview(ROSTER)) == len(seen)
+
+
+def test_a_group_is_one_however_it_is_typed_and_a_gap_needs_groups():
+    study = lender(constraints="gap(approvals) <= 0.5", group="area")
+    records = arrivals(study, 400, 1)
+    with pytest.raises(InputError, match="no group of 30 people"):
+        study.update(records.assign(area=None), final=True)
+    typed = np.resize(["North", "north.", "\uff4eorth ", "south"], 400)
+    groups = study.update(records.assign(area=typed), final=True).groups
+    assert {each["group"]: each["people"] for each in groups} == {"north": 300, "south": 100}
