@@ -181,7 +181,7 @@ def _codes(table: pd.DataFrame, name: str, settings: Settings) -> Array:
         people.folded(table[name]),
     )
     codes = people.find(cells, pa.array(values, cells.type)).astype(float)
-    codes[(codes < 0) & numerals.absent(cells)] = np.nan
+    codes[(codes < 0) & numerals.absent(as_text(table[name]))] = np.nan
     if OTHER in values:
         codes[codes < 0] = values.index(OTHER)
     if (codes < 0).any():
