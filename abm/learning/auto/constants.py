@@ -66,5 +66,7 @@ LONGEST, KEPT = 100, 40
 """The most periods in an epoch, and the most epochs that are kept."""
 FULL = 10
 """With more directions than this, only the curvature along each axis is estimated."""
+FEWEST = 30
+"""The agents that an arm should have, for its mean to be nearly normal."""
 SAMPLE = 2048
 """How many agents of a batch are looked at for its scales."""

@@ -13,7 +13,7 @@ import numpy as np
 
 from abm._numerics.arrays import Array
 from abm.core.offer import Offer
-from abm.learning.auto.constants import BOLDNESS, CURVATURE, DEAREST, DOUBT, WIDEST
+from abm.learning.auto.constants import BOLDNESS, CURVATURE, DEAREST, DOUBT, FEWEST, FULL, WIDEST
 from abm.learning.auto.estimate import Estimate
 from abm.learning.auto.geometry import Basis, score_changes
 from abm.learning.auto.state import AutoState, plan_of
@@ -21,8 +21,6 @@ from abm.learning.auto.step import Step
 
 SHARES = 12
 """The share of agents who are moved is a number of twelfths."""
-FEWEST = 30
-"""Agents in an arm, if there are enough."""
 
 
 class Limits(NamedTuple):
@@ -100,7 +98,10 @@ def publish(state: AutoState, basis: Basis, private: Array, agents: int, limits:
     state["offer"], state["turn"] = plan_of(offer), turn + 1
     if limits.arms == 1:
         return
-    count = min(basis.size, basis.size if limits.arms is None else max(limits.arms - 1, 2) // 2)
+    # The axes take turns if there are too few agents or arms for all.
+    count = min(basis.size, max(agents // FEWEST, FULL))
+    if limits.arms is not None:
+        count = min(count, max(limits.arms - 1, 2) // 2)
     chosen = np.sort((turn * count + np.arange(count)) % basis.size)
     axes, private = basis.axes[:, chosen], np.maximum(private[chosen] * state["search"], 1e-5)
     reach = np.abs(axes[:size])

@@ -86,7 +86,8 @@ def estimate(state: AutoState, problem: Problem, basis: Basis) -> Estimate:
             direct = direct - price * fit.mean[surface.terms.own, 0]
         prior[surface.terms.own] = direct
         doubt = (1 + 2 * state["bending"].max()) ** 2
-        own = np.sqrt(doubt * _beyond_formula(surface, cautious, signs, direct) + direct_variance)
+        beyond = _beyond_formula(surface, cautious, signs, direct, curvature)
+        own = np.sqrt(doubt * beyond + direct_variance)
     else:
         lengths = root(problem, basis.centre[: problem.policy.size], scales, response) @ basis.axes
         surface.expect(-guess * lengths.T @ lengths)
@@ -166,13 +167,18 @@ def _signs(
     return signs._replace(spillover=max(signs.spillover, chance * state["shared"]))
 
 
-def _beyond_formula(surface: Surface, cautious: Fit, signs: Signs, direct: Array) -> Array:
+def _beyond_formula(
+    surface: Surface, cautious: Fit, signs: Signs, direct: Array, curvature: float
+) -> Array:
     """The prior variance of the part of the own gradient that is not `direct`. It goes with the
     other measures' responses, unless the experiment clearly shows it to be larger."""
     own = surface.terms.own
     usual = RESPONSE**2 * (signs.size + signs.unknown) * cautious.noises[NET]
+    # All axes together are not expected to hide a gain of more than about σ.
+    usual = np.minimum(usual, 2 * curvature * math.sqrt(cautious.noises[NET]) / len(direct))
     error = cautious.sampling.diagonal()[own] * cautious.noises[ADJUSTED] / cautious.noises[NET]
-    shown = (cautious.mean[own, ADJUSTED] - direct) ** 2 - (2 + luckiest(len(direct)) ** 2) * error
+    by_chance = (2 + luckiest(len(direct)) ** 3) * error  # an objective's tails are seldom normal
+    shown = (cautious.mean[own, ADJUSTED] - direct) ** 2 - by_chance
     return np.maximum(usual, shown)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import expit, logit, logsumexp
 
 from abm._numerics.arrays import Array
-from abm.learning.auto.constants import DOUBT
+from abm.learning.auto.constants import DOUBT, FEWEST
 from abm.learning.auto.surface import Fit, Terms
 
 
@@ -63,7 +63,8 @@ def read_signs(
     total[:, terms.own] = np.eye(terms.size)
     total[:, terms.spillover] = spillover * np.eye(terms.size)
     errors = np.vecdot(total @ fit.sampling, total) / fit.noises[0]
-    luck = math.sqrt(2 / len(answers))  # the relative error of a mean of so many squares
+    # The relative error of a mean of so many squares, which share the luck of an arm's few agents.
+    luck = math.sqrt(2 / len(answers) + 4 / FEWEST)
     squares = ((total @ changes[:, answers]) ** 2).mean(axis=1)
     size = np.maximum(squares - (1 + luck * luckiest(terms.size)) * errors, 0)
     kept = np.divide(size, size + errors, out=np.zeros(terms.size), where=size > 0)
