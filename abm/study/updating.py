@@ -108,7 +108,8 @@ class _Update:
             if len(merged) > len(known) and any(name in table for name in given.features):
                 require_columns(table, given.features)
             self._require_few(corrected, earlier, answers.source)
-            if not changed and self.options.final in (None, earlier.closed):
+            final = self.options.final
+            if not changed and (final in (None, earlier.closed) or (final and earlier.complete)):
                 return
             cohort = Cohort.of(now.design, handout, merged, cohort.expected_cutoff)
             reopens = earlier.closed and cohort.seen.awaited.sum() > before.seen.awaited.sum()
