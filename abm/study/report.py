@@ -21,6 +21,10 @@ from abm.study.verdict import Verdict, judge
 MOST_PANELS, MOST_LOOKS = 12, 30
 FEWEST_SHOWN = 10
 """A mean over fewer people could give one of them away."""
+ARMS = (
+    "An arm is the people who got one rule, chosen at random. 'Up' and 'down' lie on either side of"
+    " the published rule, and 'control' is the start."
+)
 
 
 @styled()
@@ -146,7 +150,8 @@ def _wave(report: Page, wave: Wave) -> None:
             if (row["known"] if wave.complete else row["people"]) >= FEWEST_SHOWN
         ]
         if len(rows) > 1:
-            report.table(pd.DataFrame(rows), folded=f"Wave {wave.wave}: by {label}")
+            caption = ARMS if label == "arm" else ""
+            report.table(pd.DataFrame(rows), caption, folded=f"Wave {wave.wave}: by {label}")
 
 
 def _evaluations(report: Page, now: Session) -> None:
