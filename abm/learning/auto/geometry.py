@@ -19,6 +19,7 @@ from abm.core.batch import Batch, Problem
 from abm.core.policy import Linear, Policy
 from abm.learning.auto.constants import DOUBT, SAMPLE, SHORT
 from abm.learning.auto.state import Scales
+from abm.learning.auto.stretch import Stretch, stretch_at
 
 FEW = 100
 """A batch of so many agents counts as much as all earlier ones."""
@@ -33,6 +34,7 @@ class Basis(NamedTuple):
     """What a move of one along each does to the point: (coordinates of a point, axes)."""
     dual: Array
     """The inverse of that."""
+    stretch: Stretch | None
 
     @property
     def size(self) -> int:
@@ -47,7 +49,7 @@ class Basis(NamedTuple):
     def coordinates(self, points: Array) -> Array:
         """Of `points`, whose last axis holds each one's entries."""
         rows, size = points.reshape(-1, len(self.centre)), self.policy.size
-        moves = rows - self.centre
+        moves = (self.stretch.rescaled(rows) if self.stretch else rows) - self.centre
         if self.policy.feasible.is_curved:
             moves[:, :size] = self.policy.feasible.displacement(self.centre[:size], rows[:, :size])
         return (moves @ self.dual.T).reshape(*points.shape[:-1], self.size)
@@ -225,12 +227,13 @@ def basis_at(problem: Problem, centre: Array, scales: Scales, response: Array) -
     """The coordinates around the point `centre`."""
     policy = problem.policy
     params = centre[: policy.size]
-    directions = policy.feasible.directions(params)
+    stretch = stretch_at(problem, params, scales["plain_scatter"])
+    directions = (stretch or policy.feasible).directions(params)
     if len(centre) > policy.size:
         moves, directions = directions, np.zeros((len(centre), directions.shape[1] + 1))
         directions[-1, 0], directions[:-1, 1:] = 1, moves
     axes, dual = whitened(root(problem, params, scales, response), directions)
-    return Basis(policy, centre, axes, dual)
+    return Basis(policy, centre, axes, dual, stretch)
 
 
 def bending(batch: Batch, basis: Basis, unit: float) -> Array:

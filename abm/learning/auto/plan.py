@@ -13,7 +13,7 @@ from abm.learning.auto.design import Limits
 from abm.learning.auto.estimate import Estimate, estimate
 from abm.learning.auto.geometry import Basis, basis_at, point_of, score_changes, survey
 from abm.learning.auto.state import AutoState
-from abm.learning.auto.step import best_step, prices_of
+from abm.learning.auto.step import Step, best_step, keeps_constraints, prices_of
 
 
 def first_experiment(state: AutoState, batch: Batch, limits: Limits) -> None:
@@ -38,6 +38,7 @@ def next_epoch(state: AutoState, problem: Problem, centre: Array, limits: Limits
         found = estimate(state, problem, basis)
     waiting = _periods_at_start(state, basis, limits) - state["periods"]
     step = best_step(problem, basis, found, state["prices"], state["trust"] if waiting <= 0 else 0)
+    step = _shortened(state, basis, found, step, limits)
     intervals.report(state, found, basis, step)
 
     length = float(np.linalg.norm(step.move))
@@ -50,6 +51,8 @@ def next_epoch(state: AutoState, problem: Problem, centre: Array, limits: Limits
     sizes = design.sizes(found, step, periods * problem.agents, boldness)
     offset = design.switchback(sizes.public, basis.first_free, state["turn"])
     if np.linalg.norm(offset) < length / 2 or waiting > 0:  # a step is the better experiment
+        offset = 0 * offset
+    elif limits.arms != 1 and not keeps_constraints(problem, basis, found, step.move + offset):
         offset = 0 * offset
     move = step.bounds.nearest(step.move + offset, step.bends.positive(), step.bends.vectors)[0]
     before = point_of(state["offer"]["params"], centre[-1] if basis.first_free else None)
@@ -80,6 +83,14 @@ def _periods_at_start(state: AutoState, basis: Basis, limits: Limits) -> int:
     """Where there is a cutoff or another state to settle, the start is kept until that shows."""
     periods = SETTLING if state["shared"] else 1 + basis.first_free
     return periods if limits.horizon is None else min(periods, limits.horizon // 4)
+
+
+def _shortened(state: AutoState, basis: Basis, found: Estimate, step: Step, limits: Limits) -> Step:
+    """The `step`, or as much of it as the user allows."""
+    length = score_changes(state["scales"], basis.axes @ found.free @ step.move[:, None])[0]
+    if limits.max_step is None or length <= limits.max_step:
+        return step
+    return step._replace(move=step.move * limits.max_step / length, held_back=False)
 
 
 def _within_reach(state: AutoState, basis: Basis, old: Array, new: Array, limits: Limits) -> Array:

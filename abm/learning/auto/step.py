@@ -82,17 +82,18 @@ class Step(NamedTuple):
 
 def bounds_at(problem: Problem, basis: Basis, found: Estimate, move: Array) -> Bounds:
     """The policy's bounds, and the statistics' as straight lines at this `move`, each drawn in by
-    the error of its prediction there."""
+    the error of its prediction there, and by what the arms do to it."""
     surface, free, normals, room, statistics = found.surface, found.free, [], [], []
     for k, (bound, fit) in enumerate(zip(problem.constraints.values(), found.bounded, strict=True)):
         value, slopes = surface.at(fit, free @ move), free.T @ surface.slopes_at(fit, free @ move)
         normal, error = slopes @ fit.mean[:, 0], math.sqrt(value @ fit.covariance @ value)
         here = value @ fit.mean[:, 0] - normal @ move
         margin = min(ndtri(CONFIDENCE) * error, (bound.high - bound.low) / 2)
+        by_arms = surface.cost_of_arms(fit)
         for sign, edge in ((1, bound.high), (-1, bound.low)):
             if math.isfinite(edge):
                 normals.append(sign * normal)
-                room.append(sign * (edge - here) - margin)
+                room.append(sign * (edge - here) - margin - max(sign * by_arms, 0))
                 statistics.append(sign * (k + 1))
     feasible, size = problem.policy.feasible, problem.policy.size
     if feasible.has_walls:
@@ -102,6 +103,12 @@ def bounds_at(problem: Problem, basis: Basis, found: Estimate, move: Array) -> B
             normals.extend(sign * changes[walls])
             room.extend(sign * (edges - params)[walls])
     return Bounds(np.reshape(normals, (-1, len(move))), np.array(room), np.array(statistics, int))
+
+
+def keeps_constraints(problem: Problem, basis: Basis, found: Estimate, move: Array) -> bool:
+    """Whether the statistics are safely within their bounds at this `move`."""
+    bounds = bounds_at(problem, basis, found, move)
+    return bool((bounds.normals @ move <= bounds.room)[: len(bounds.statistics)].all())
 
 
 def best_step(problem: Problem, basis: Basis, found: Estimate, prices: Array, trust: float) -> Step:

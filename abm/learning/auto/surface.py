@@ -226,6 +226,16 @@ class Surface:
         found[:, self.terms.scale] = np.vecdot(points @ fit.expected, points) / 2
         return found.reshape(*coordinates.shape[:-1], -1)
 
+    def cost_of_arms(self, fit: Fit) -> float:
+        """What the latest epoch's arms added to the mean of a `fit`'s first response."""
+        latest = self.epoch_of == len(self.published) - 1
+        if not latest.any():
+            return 0.0
+        arms = self.at(fit, self._arms[latest].reshape(-1, self.terms.size))
+        published = self.at(fit, self.published[-1])
+        shares = self._state["contrasts"]["shares"][latest].ravel()
+        return float(shares @ (arms - published) @ fit.mean[:, 0])
+
     def slopes_at(self, fit: Fit, coordinates: Array) -> Array:
         """What turns them into the long-run gradient there: (axes, unknowns)."""
         steps = np.eye(self.terms.size)
