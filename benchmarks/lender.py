@@ -3,7 +3,11 @@
 Eight waves of 5,000 arrive without a roster. A wave's applications are known when it ends, and its
 outcomes two waves later. There are at most eight arms, and approvals must stay at 60% or more.
 
-Run: python benchmarks/lender.py [--quick] [--studies 200] [--from-best] [--no-applications]
+Run: python benchmarks/lender.py [--quick] [--studies 200] [--from-best | --flat]
+
+No gain is possible `--from-best`, the best rule within the constraint; nor if the world is `--flat`,
+where every loan just breaks even. With `--no-applications`, nothing of a wave is known until its
+outcomes are.
 
 With `--keep FOLDER` each study's figures are stored, so that a later run with more studies does
 only the new ones. `--time-offers` times an offer on arrival instead.
@@ -26,6 +30,7 @@ FEATURES = ["income", "history", "own"]
 OFFERS = ["offer_intercept", *(f"offer_{name}" for name in FEATURES)]
 START = np.array([-0.1, 1.2, 1.0, 0.5])
 LEAST_APPROVALS, OWNERS, COST_SD, LATE = 0.6, 0.4, 0.5, 2
+BREAK_EVEN = 0.75
 NOT_OF_THE_DESIGN = ("studies", "seed", "quick", "keep", "time_offers")
 PROFIT = "def profit(approved, repaid):\n    return approved * (4 * repaid - 3)\n"
 
@@ -34,13 +39,13 @@ def repayment_chance(income, history, own):
     return special.expit(1 + 1.2 * income + history + 0.5 * own)
 
 
-def applicants(random, offers):
+def applicants(random, offers, flat=False):
     """The lender's records of people with these `offers`. Somebody who falls short claims just
     enough income to be approved, if the squared claim times their cost is under 1."""
     count, rule = len(offers), offers[OFFERS].to_numpy().T
     income, history = random.normal(size=(2, count))
     own, cost = random.random(count) < OWNERS, random.lognormal(0, COST_SD, count)
-    repaid = random.random(count) < repayment_chance(income, history, own)
+    repaid = random.random(count) < (BREAK_EVEN if flat else repayment_chance(income, history, own))
     score = rule[0] + rule[1] * income + rule[2] * history + rule[3] * own
     claim = np.where(score < 0, (1e-6 - score) / rule[1], 0)
     approved = cost * claim**2 < 1
@@ -63,16 +68,17 @@ def grid():
     return features, shares, 4 * repayment_chance(income, history, own) - 3
 
 
-def truth(rule):
+def truth(rule, flat=False):
     """A rule's profit an applicant, and its approvals. The cost is integrated out exactly."""
     features, shares, worth = grid()
     short = np.maximum(-(np.asarray(rule) @ features), 1e-12)
     approved = special.ndtr(2 * np.log(abs(rule[1]) / short + 1e-300) / COST_SD)
-    return shares @ (approved * worth), shares @ approved
+    return 0.0 if flat else shares @ (approved * worth), shares @ approved
 
 
-def true_gradient(rule):
-    return np.array([truth(rule + h)[0] - truth(rule - h)[0] for h in 1e-3 * np.eye(4)]) / 2e-3
+def true_gradient(rule, flat):
+    steps = 1e-3 * np.eye(4)
+    return np.array([truth(rule + h, flat)[0] - truth(rule - h, flat)[0] for h in steps]) / 2e-3
 
 
 @functools.cache
@@ -115,7 +121,7 @@ def run_study(folder, seed, start, options):
         if wave <= options.waves:
             study.assign()
             ids = pd.DataFrame({"id": [f"{wave}-{n}" for n in range(options.people)]})
-            records.append(applicants(random, study.offers(ids)))
+            records.append(applicants(random, study.offers(ids), options.flat))
             news += [records[-1].assign(repaid=np.nan)] * options.applications
         if wave > LATE:
             news.append(records[wave - LATE - 1])
@@ -125,30 +131,30 @@ def run_study(folder, seed, start, options):
     return study, verdicts
 
 
-def judge(study, verdicts, start):
+def judge(study, verdicts, start, flat):
     """How one study did."""
-    waves, before = {w.wave: w for w in study.history.waves}, truth(start)[0]
+    waves, before = {w.wave: w for w in study.history.waves}, truth(start, flat)[0]
     gains, approvals, excess, reversed_ = {}, [], [], False
     for number, wave in waves.items():
         people = np.array([arm["people"] for arm in wave.arms])
-        profits, rates = np.transpose([truth(np.array(arm["rule"])) for arm in wave.arms])
+        profits, rates = np.transpose([truth(arm["rule"], flat) for arm in wave.arms])
         tried = people * [arm["arm"] != "control" for arm in wave.arms]
         gains[number] = tried @ profits / tried.sum() - before
         approvals.append(people @ rates / people.sum())
         seen, error = wave.statistics["approvals"]
         excess.append((LEAST_APPROVALS - seen) / error)
         reversed_ |= any(min(arm["rule"][1:]) <= 0 for arm in wave.arms)
-    tables = [w.table().assign(truth=true_gradient(np.array(w.rule))) for w in waves.values()]
+    tables = [w.table().assign(truth=true_gradient(w.rule, flat)) for w in waves.values()]
     slopes = pd.concat(tables).dropna(subset="gradient")
     slopes["covered"] = slopes["truth"].between(slopes["gradient_low"], slopes["gradient_high"])
     slopes["plain"] = (slopes["gradient"] - slopes["truth"]).abs() < 1.96 * slopes["gradient_se"]
     given = [each for each in verdicts if each.finding != "untested"]
-    true_gains = [truth(each.rule)[0] - before for each in given]
+    true_gains = [truth(each.rule, flat)[0] - before for each in given]
     covered = [v.low <= it <= v.high for v, it in zip(given, true_gains, strict=True)]
     realised = [each.realised for each in given if each.realised.finding != "untested"]
     earned = [sum(share * gains[n] for n, share in each.weights.items()) for each in realised]
     held = [v.low <= it <= v.high for v, it in zip(realised, earned, strict=True)]
-    profit, final_approvals = truth(study.rule.to_numpy())
+    profit, final_approvals = truth(study.rule, flat)
     gain, last = profit - before, verdicts[-1]
     return {
         "gain": gain,
@@ -173,7 +179,7 @@ def one_study(seed, start, options):
         if options.quick:
             path = [*(wave.rule for wave in study.history.waves), study.rule.to_numpy()]
             print(*("{:.3f} at {:.0%}".format(*truth(rule)) for rule in path), sep=", ")
-        return judge(study, verdicts, start)
+        return judge(study, verdicts, start, options.flat)
 
 
 def kept_study(seed, start, options):
@@ -207,7 +213,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--studies", type=int, default=20)
     parser.add_argument("--quick", action="store_true", help="four studies, each with its path")
-    parser.add_argument("--from-best", action="store_true", help="so that no gain is possible")
+    parser.add_argument("--from-best", action="store_true")
+    parser.add_argument("--flat", action="store_true")
     parser.add_argument("--applications", action=argparse.BooleanOptionalAction, default=True)
     for name, default in {"seed": 0, "people": 5_000, "waves": 8, "arms": 8}.items():
         parser.add_argument(f"--{name}", type=int, default=default)
@@ -219,15 +226,15 @@ def main():
     if options.time_offers:
         return time_offers()
     start = best_rule() if options.from_best else START
-    possible = truth(best_rule())[0] - truth(start)[0]
-    print(f"The best rule, {best_rule().round(3)}, gains {possible:.4f} an applicant.")
+    possible = truth(best_rule(), options.flat)[0] - truth(start, options.flat)[0]
+    print(f"The best rule gains {possible:.4f} an applicant.")
 
     seeds = range(options.seed, options.seed + (4 if options.quick else options.studies))
     find = kept_study if options.keep else one_study
     rows, slopes = zip(*(find(seed, start, options) for seed in seeds), strict=True)
     table = pd.DataFrame(rows).astype(float)
     print(table.agg(["min", "median", "mean", "max", "count"]).T.round(3).to_string())
-    if not options.from_best:
+    if possible:
         print(f"The median study gains {table['gain'].median() / possible:.0%} of what it could.")
         print(f"{(table['gain'] < 0).sum()} of {len(table)} end below their start.")
     print("How often a wave's interval holds the true gradient, and gradient ± 1.96 errors alone:")

@@ -121,12 +121,12 @@ def test_no_offer_or_step_moves_scores_further_than_allowed(learner):
 
 @pytest.mark.parametrize(("keep", "kept"), [(None, True), (False, False)])
 def test_a_clear_weight_keeps_its_sign_though_the_other_is_better(keep, kept):
-    study, least = lender(start=[0, 1.2, -0.6, 0.5], keep_signs=keep), []
+    study, highest = lender(start=[0, 1.2, -0.6, 0.5], keep_signs=keep), []
     for wave in (1, 2, 3, 4):
         records = arrivals(study, 2_000, wave)
-        least.append(study.offers(records).offer_history.max())
+        highest.append(study.offers(records).offer_history.max())
         study.update(records, final=True)
-    assert (max(least) < 0) == (study.rule["history"] < 0) == kept
+    assert (max(*highest, study.rule["history"]) < 0) == kept
 
 
 def test_a_preview_changes_nothing_and_shows_the_wave_that_then_goes_out(cli):

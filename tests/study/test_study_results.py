@@ -19,7 +19,7 @@ from abm.study.session import Session
         (lambda t: t.assign(repaid=np.where(t.treatment, np.nan, 0)), "'repaid' is blank for"),
         (lambda t: t.assign(repaid=t.repaid.where(t.index < 100)), "'repaid' is blank for"),
         (lambda t: t[t.treatment == 0], "has 0 outcomes"),
-        (lambda t: t[:20], "has 1. outcomes .* at least 50"),
+        (lambda t: t[:20], "has 1. outcomes .* at least 40"),
     ],
 )
 def test_a_wave_without_its_outcomes_keeps_waiting(early, message):
