@@ -154,7 +154,7 @@ def judge(study, verdicts, start, flat):
     realised = [each.realised for each in given if each.realised.finding != "untested"]
     earned = [sum(share * gains[n] for n, share in each.weights.items()) for each in realised]
     held = [v.low <= it <= v.high for v, it in zip(realised, earned, strict=True)]
-    profit, final_approvals = truth(study.rule, flat)
+    profit, final_approvals = truth(study.rule.to_numpy(), flat)
     gain, last = profit - before, verdicts[-1]
     return {
         "gain": gain,
