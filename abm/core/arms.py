@@ -50,6 +50,12 @@ class ByArm(NamedTuple):
         )
         return cls(float(agents), totals, products, sums[:, 0].copy(), sums[:, 1:].copy())
 
+    @staticmethod
+    def draws(directions: int) -> Array:
+        """Of an agent in each arm: (directions, arms)."""
+        each = np.eye(directions, dtype=np.int8)
+        return np.hstack([np.zeros((directions, 1), np.int8), each, -each])
+
     @property
     def means(self) -> Array:
         """Of each measure, over everybody."""

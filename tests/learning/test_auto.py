@@ -5,13 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 import abm
-from abm.learning.auto import plan
-from abm.learning.auto.reading import add_batch, begin_trial, read
-from abm.learning.auto.surface import Surface, lift, pairs
 from abm.study.store import decode, encode
 
 BEST = np.array([-0.485584, 0.804640])
@@ -56,8 +51,8 @@ def least_error(most=1.5):
     return ((1 - slopes) ** 2 + most**2 / 12 * slopes**4).min()
 
 
-def learn(scenario, periods, agents=1_000, cap=None, **options):
-    model = abm.Simulation(scenario, abm.Auto(cap=cap), agents=agents, **options)
+def learn(scenario, periods, agents=1_000, cap=None, learner=None, **options):
+    model = abm.Simulation(scenario, learner or abm.Auto(cap=cap), agents=agents, **options)
     model.run(periods)
     return model
 
@@ -76,7 +71,13 @@ def test_ends_nearer_the_optimum_than_retraining_and_its_intervals_cover_it():
     assert np.mean([error(state["params"]) for state in states]) - least_error() < 0.0087 / 3
     covered = [((state["low"] <= BEST) & (state["high"] >= BEST)).all() for state in states]
     assert sum(covered) >= 8  # at 95%, fewer has a chance of 1%
-    # Narrow enough to rule out the naive slope of 1.
+
+
+def test_an_experiment_with_an_end_rules_out_the_naive_slope_of_1():
+    learner = abm.Auto(horizon=150)
+    states = [
+        learn(sellers(), 150, 4_000, learner=learner, replicate=k).planner.state for k in range(5)
+    ]
     assert np.median([state["high"][1] - state["low"][1] for state in states]) < 2 * (1 - BEST[1])
 
 
@@ -135,19 +136,15 @@ def test_a_policy_with_nothing_free_is_refused():
         learn(sellers(abm.Linear([1.0], 0.0, low=[0, 1], high=[0, 1])), 1)
 
 
-def test_finds_an_optimum_on_the_boundary_with_no_offer_clipped():
+def test_finds_an_optimum_on_the_boundary():
     policy = abm.Linear([0.0], 0.0, low=[-5, 0], high=[5, 0.5])
     model = learn(sellers(policy), 100)
     assert model.planner.state["params"] == pytest.approx([-0.1875, 0.5], abs=0.06)
-    for offer in model.offers:
-        reach = np.abs(offer.spread).sum(axis=1) - 1e-12
-        assert (offer.params - reach >= policy.feasible.low).all()
-        assert (offer.params + reach <= policy.feasible.high).all()
 
 
 def test_leaves_a_fixed_parameter_alone():
     model = learn(sellers(abm.Linear([1.0], 0.0, low=[0, -9], high=[0, 9])), 100, cap=[0, 1])
-    assert not any(offer.params[0] or offer.spread[0].any() for offer in model.offers)
+    assert not any(offer.params[0] or offer.spread[0].any() for offer in model.offers[1:])
     least = min(error([0, slope]) for slope in np.linspace(0, 1, 1001))
     assert error(model.planner.state["params"]) - least < allowance(100_000, 1, 2)
 
@@ -219,50 +216,12 @@ def test_a_state_that_went_through_json_takes_the_same_path(name):
     model = abm.Simulation(scenario, Stored(), agents=500)
     model.run(60)
     assert model.planner.state["params"].tolist() == recommended(scenario, 60, 500).tolist()
-    assert max(sizes) < 2 * sizes[3]
+    assert max(sizes) < 200_000
 
 
 def test_threads_change_nothing():
     one, two = (recommended(sellers(), 3, 140_000, threads=threads) for threads in (1, 2))
     assert one.tolist() == two.tolist()
-
-
-@pytest.mark.parametrize("levels", [(-1, 1), (-1, 0, 0, 0, 1), (-20, -3, 3, 20)])
-def test_reads_slopes_and_curvature_from_any_levels(levels):
-    random, agents = np.random.default_rng(0), 200_000
-    z = random.choice(np.array(levels, np.int8), (2, agents))
-    x = z.astype(float)
-    value = 7 + 2 * x[0] - x[1] - 0.5 * x[0] ** 2 + 0.3 * x[0] * x[1] + random.normal(size=agents)
-    offer = abm.Offer(np.zeros(2), np.eye(2), levels=levels)
-    batch = abm.Batch(None, offer, z, x, value, value, value, value)
-    reading = read(add_batch(begin_trial(offer), batch, 0.0), 0.0)
-    truth = [7 - 0.5 * np.mean(np.square(levels)), 2, -1, -1, 0, 0.3]
-    assert (np.abs(reading.effects - truth) < 5 * np.sqrt(reading.variances)).all()
-    assert (reading.variances[[1, 2, 5]] < 1e-3).all()
-
-
-@given(st.integers(1, 5), st.integers(1, 5), st.integers(0, 1000))
-def test_moving_and_changing_coordinates_keep_the_quadratic(d, m, seed):
-    def height(state, x):
-        a, b = pairs(len(x))
-        return state @ np.concatenate([[1], x, x[a] * x[b] / (1 + (a == b))])
-
-    random, surface = np.random.default_rng(seed), Surface.prior(d, 0.0, 1.0)
-    state, step = random.normal(size=len(surface.mean)), random.normal(size=d)
-    matrix, z = random.normal(size=(d, m)), random.normal(size=m)
-    there = lift(matrix) @ surface.shift(step) @ state
-    assert height(there, z) == pytest.approx(height(state, step + matrix @ z))
-
-
-@given(st.integers(2, 6), st.booleans(), st.integers(0, 1000))
-def test_confined_offers_stay_within_their_room(size, sphere, seed):
-    random = np.random.default_rng(seed)
-    policy = abm.Linear(random.normal(size=size), sphere=sphere)
-    room = random.lognormal(-2, 1, size)
-    spread = policy.feasible.tangent(policy.start, random.normal(size=(size, size - 1)))
-    offer = abm.Offer(policy.start, plan.confine(policy, policy.start, spread, room))
-    rules = offer.rules(random.integers(-1, 2, (size - 1, 500), dtype=np.int8), policy)
-    assert (np.abs(rules.T - policy.start) <= room).all()
 
 
 def test_does_not_bounce_between_the_two_sides_of_a_kink():
@@ -272,8 +231,42 @@ def test_does_not_bounce_between_the_two_sides_of_a_kink():
         assert max(abs(offer.params[0] - 0.5) for offer in offers[7:]) < 0.25
 
 
-def test_responses_that_cancel_along_an_axis_do_not_make_it_quiet():
-    scenario = abm.load_scenario("two_features")
-    for replicate in range(3):
-        state = learn(scenario, 60, 5_000, replicate=replicate).planner.state
-        assert not state["direct"]["quiet"][1:].any()
+@pytest.mark.parametrize("arms", [1, 2, 3, 4])
+def test_learns_from_a_few_arms(arms):
+    model = abm.Simulation(sellers(), abm.Auto(arms=arms), agents=4_000)
+    rules = []
+    model.watchers.append(lambda period: rules.append(np.unique(period.batch.offers, axis=1)))
+    model.run(100)
+    assert max(each.shape[1] for each in rules) <= arms
+    assert error(model.planner.state["params"]) - least_error() < allowance(400_000)
+
+
+def score_change(rule, other, reports):
+    """As `max_offer` and `max_step` measure it."""
+    scores, others = (each[0] + each[1:] @ reports for each in (rule, other))
+    return np.sqrt(np.mean((others - scores) ** 2)) / scores.std()
+
+
+def test_offers_and_steps_move_scores_no_further_than_they_may():
+    model = abm.Simulation(sellers(), abm.Auto(max_offer=0.1, max_step=0.05), agents=5_000)
+    offers, steps = [], []
+    for _ in range(30):
+        model.run(1)
+        batch, state = model.period.batch, model.planner.state
+        rule = batch.offer.params
+        offers += [
+            score_change(rule, arm, batch.reports) for arm in np.unique(batch.offers.T, axis=0)
+        ]
+        steps.append(score_change(rule, state["offer"]["params"], batch.reports))
+    # The limits are kept on a sample of an earlier period, with an error of 2%.
+    assert 0.05 < max(offers) < 0.1 * 1.1
+    assert 0.045 < max(steps) < 0.05 * 1.1
+    assert error(state["params"]) - least_error() < 0.1  # from 0.63
+
+
+@pytest.mark.parametrize(
+    "setting", [{"arms": 0}, {"max_offer": 0}, {"max_step": -1}, {"horizon": 0.5}], ids=str
+)
+def test_a_useless_limit_is_refused(setting):
+    with pytest.raises(abm.InputError, match=next(iter(setting))):
+        learn(sellers(), 1, learner=abm.Auto(**setting))

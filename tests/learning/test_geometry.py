@@ -50,4 +50,4 @@ def test_policies_and_planners_say_what_they_are():
     policy = abm.Linear([1, 0], features=["a", "b"], sphere=True)
     assert repr(policy) == "<Linear on a, b; starts at a=1, b=0; in Sphere(2)>"
     planner = abm.Simulation(abm.load_scenario("classification"), abm.Auto()).planner
-    assert repr(planner) == "<Planner with Auto(cap=None), at intercept=0, clicks=1>"
+    assert repr(planner) == f"<Planner with {abm.Auto()!r}, at intercept=0, clicks=1>"

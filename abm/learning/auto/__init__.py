@@ -15,16 +15,13 @@ import numpy as np
 from abm.core.batch import BOUNDED, READS, Batch, Problem
 from abm.core.offer import Offer
 from abm.errors import InputError, require_count
-from abm.learning.auto import observe, plan
+from abm.learning.auto import observe, plan, search
 from abm.learning.auto.constants import WIDEST
 from abm.learning.auto.design import Limits
 from abm.learning.auto.state import AutoState, first_state
 from abm.learning.competition import needs_capacity
 from abm.learning.learner import Learner, State, require_positive
 from abm.learning.steps import Sizes
-
-WIDEST_SEARCH = 1000
-"""Where nobody fares differently, offers spread up to so many times wider than usual."""
 
 
 class Auto(Learner):
@@ -85,13 +82,9 @@ class Auto(Learner):
     def tell(self, state: State, batch: Batch) -> State:
         if _too_few(batch):
             return state
-        new, value = cast(AutoState, dict(state)), batch.value
-        if "levels" not in new and not np.ptp(value):
-            # Nobody fares differently, so there is no slope. Offers spread until somebody does.
-            new["search"] = min(new["search"] * (2 if batch.offer.directions else 1), WIDEST_SEARCH)
-            plan.first_experiment(new, batch, self._limits(batch.problem))
-        elif new["search"] > 1:
-            new["params"], new["search"] = batch.offers[:, value.argmax()].copy(), 1.0
+        new = cast(AutoState, dict(state))
+        if search.is_on(new, batch):
+            search.advance(new, batch)
             plan.first_experiment(new, batch, self._limits(batch.problem))
         elif (centre := observe.take_in(new, batch)) is not None:
             plan.next_epoch(new, batch.problem, centre, self._limits(batch.problem))

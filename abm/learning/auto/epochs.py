@@ -31,11 +31,15 @@ def add(epoch: OpenEpoch | None, batch: Batch, table: ByArm) -> OpenEpoch:
     if epoch is None:
         offer = plan_of(batch.offer)
         return OpenEpoch(
-            offer=offer, table=table, means=[table.means], agents=[len(batch)], cutoffs=cutoffs
+            offer=offer,
+            table=list(table),
+            means=[table.means],
+            agents=[len(batch)],
+            cutoffs=cutoffs,
         )
     return OpenEpoch(
         offer=epoch["offer"],
-        table=ByArm(*epoch["table"]).plus(table),
+        table=list(ByArm(*epoch["table"]).plus(table)),
         means=[*epoch["means"], table.means],
         agents=[*epoch["agents"], len(batch)],
         cutoffs=epoch["cutoffs"] + cutoffs,
@@ -72,7 +76,7 @@ def contrasts(epoch: OpenEpoch, end: int, policy: Policy) -> Contrasts:
     """The rows of an `epoch`. If a direction has one arm, the published rule is the other."""
     table, offer, centre = ByArm(*epoch["table"]), Offer(**epoch["offer"]), point(epoch)
     count = offer.directions
-    draws = np.hstack([np.zeros((count, 1)), np.eye(count), -np.eye(count)]).astype(np.int8)
+    draws = ByArm.draws(count)
     points = np.tile(centre, (2 * count + 1, 1))
     if count:
         points[:, : policy.size] = offer.rules(draws, policy).T

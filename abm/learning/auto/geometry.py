@@ -58,6 +58,8 @@ class Basis(NamedTuple):
         """The feasible point that has these `coordinates`."""
         move, size = self.axes @ coordinates, self.policy.size
         params = self.policy.feasible.walk(self.centre[:size], move[:size])
+        if self.stretch and move.any():
+            params = self.stretch.as_spread(params)
         return np.append(params, self.centre[size:] + move[size:])
 
 

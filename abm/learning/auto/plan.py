@@ -50,9 +50,10 @@ def next_epoch(state: AutoState, problem: Problem, centre: Array, limits: Limits
     boldness *= 1 + (1.5 * state["bending"].max()) ** 2
     sizes = design.sizes(found, step, periods * problem.agents, boldness)
     offset = design.switchback(sizes.public, basis.first_free, state["turn"])
-    if np.linalg.norm(offset) < length / 2 or waiting > 0:  # a step is the better experiment
-        offset = 0 * offset
-    elif limits.arms != 1 and not keeps_constraints(problem, basis, found, step.move + offset):
+    stepping = np.linalg.norm(offset) < length / 2  # and a step is the better experiment
+    needed = limits.arms == 1  # since nothing else varies
+    allowed = needed or keeps_constraints(problem, basis, found, step.move + offset)
+    if waiting > 0 or stepping or not allowed:
         offset = 0 * offset
     move = step.bounds.nearest(step.move + offset, step.bends.positive(), step.bends.vectors)[0]
     before = point_of(state["offer"]["params"], centre[-1] if basis.first_free else None)

@@ -4,12 +4,11 @@ A *point* is a rule's parameters, followed under a capacity by the cutoff. An *e
 periods with one offer.
 """
 
-from typing import NotRequired, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 
 from abm._numerics.arrays import Array
-from abm.core.arms import ByArm
 from abm.core.batch import Problem
 from abm.core.offer import Offer
 from abm.learning.auto.constants import DOUBT, ROUGHNESS, TRUST
@@ -56,7 +55,8 @@ class OpenEpoch(TypedDict):
     """The epoch that batches are being added to."""
 
     offer: Plan
-    table: ByArm
+    table: list[Any]
+    """The fields of a `ByArm`."""
     means: list[Array]
     """Each period's mean of each measure."""
     agents: list[int]

@@ -20,10 +20,16 @@ class Stretch(NamedTuple):
     origin: Array
     normal: Array
     """Its product with a rule is the slope of that rule's scores on the present one's."""
+    scatter: Array
+    """The covariance of the scores' derivatives, in the variance of the present scores."""
 
     def rescaled(self, rules: Array) -> Array:
-        """The same `rules` on the present one's scale. One that ranks otherwise is put far away."""
+        """The same `rules`, with a slope of one. One that ranks otherwise is put far away."""
         return self.origin + (rules - self.origin) / np.maximum(rules @ self.normal, DOUBT)[:, None]
+
+    def as_spread(self, params: Array) -> Array:
+        """The same rule, with scores as spread out as the present one's."""
+        return self.origin + (params - self.origin) / np.sqrt(params @ self.scatter @ params or 1)
 
     def directions(self, params: Array) -> Array:
         """Orthonormal moves that keep the scale. The weight that spreads the scores most gives way
@@ -47,8 +53,8 @@ def stretch_at(problem: Problem, params: Array, scatter: Array) -> Stretch | Non
     signs = all((np.isinf(end) | (end == origin)).all() for end in (feasible.low, feasible.high))
     if feasible.is_curved or not (signs and feasible.free.all()):
         return None
-    normal = scatter @ params
-    if not normal @ params > 0:  # everybody has the same score
-        weights = params if params[1:].any() else policy.start
-        normal, params = np.append(0.0, weights[1:]), weights
-    return Stretch(origin, normal / (normal @ params))
+    if not params @ scatter @ params > 0:  # everybody has the same score
+        scatter = np.diag(np.arange(policy.size) > 0).astype(float)
+        params = params if params[1:].any() else policy.start
+    scatter = scatter / (params @ scatter @ params)
+    return Stretch(origin, scatter @ params, scatter)
