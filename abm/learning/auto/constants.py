@@ -46,6 +46,10 @@ SETTLING = 6
 """The periods that a state is given to settle while little is known of it. Of a usual memory, a
 tenth is left by then."""
 
+CALMING = 1 / 3
+"""The share of its distance from the real cutoff that the announced one keeps. Announcing last
+period's cutoff as it was makes some markets swing for ever."""
+
 DRIFT = 0.05
 """How much the objective's level is taken to wander in an epoch, as a share of the epoch's sampling
 variance. It makes neighbouring epochs the ones that are compared."""

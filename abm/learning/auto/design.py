@@ -17,7 +17,7 @@ from abm.learning.auto.constants import BOLDNESS, CURVATURE, DEAREST, DOUBT, FEW
 from abm.learning.auto.estimate import Estimate
 from abm.learning.auto.geometry import Basis, score_changes
 from abm.learning.auto.state import AutoState, plan_of
-from abm.learning.auto.step import Step
+from abm.learning.auto.step import Bends
 
 SHARES = 12
 """The share of agents who are moved is a number of twelfths."""
@@ -34,7 +34,8 @@ class Limits(NamedTuple):
 
     def boldness(self, periods: int, blind: bool) -> float:
         """An endless run weighs an experiment against twice the `periods` that have passed. A rule
-        that is to be kept is taken to serve for ten times the horizon."""
+        that is to be kept is taken to serve for ten times the horizon. A run that is `blind`, with
+        no formula to lead it, is taken to last for at least two dozen periods."""
         return max(1.0, (10 * self.horizon if self.horizon else 24 * blind) / (2 * periods + 2))
 
 
@@ -52,15 +53,13 @@ def first_sizes(basis: Basis, agents: float, boldness: float) -> Sizes:
     return Sizes(np.sqrt(2 * cost / CURVATURE), np.zeros(basis.size))
 
 
-def sizes(found: Estimate, step: Step, agents: float, boldness: float) -> Sizes:
+def sizes(found: Estimate, agents: float, boldness: float) -> Sizes:
     """For an epoch of so many `agents` in all."""
     surface, spillover = found.surface, found.signs.spillover
     terms, size = surface.terms, surface.terms.size
     rows = surface.bends_along(found.working, np.eye(size))
-    errors = np.sqrt(np.abs(np.vecdot(rows @ found.working.covariance, rows)))
-    bends = step.bends._replace(values=-rows @ found.working.mean[:, 0], errors=errors).positive(
-        0.3
-    )
+    measured = Bends(-rows @ found.working.mean[:, 0], found.working.errors_of(rows), np.eye(size))
+    bends = measured.positive(caution=0.3)  # one that is taken too high starves an experiment
     rate = agents / found.noise
     working, cautious = found.working.covariance.diagonal(), found.cautious.covariance.diagonal()
     cautious = cautious * found.noise / found.cautious.noises[0]

@@ -11,7 +11,7 @@ from scipy.special import ndtri
 
 from abm._numerics.arrays import Array
 from abm.learning.auto import memory
-from abm.learning.auto.constants import CONFIDENCE
+from abm.learning.auto.constants import CALMING, CONFIDENCE
 from abm.learning.auto.estimate import MEASURES, NET, Estimate
 from abm.learning.auto.geometry import Basis
 from abm.learning.auto.state import AutoState
@@ -123,7 +123,7 @@ def _value_of_start(state: AutoState, weights: Array, competitive: bool) -> tupl
     values, noise = np.array(start["means"]) @ weights, weights @ start["covariance"] @ weights
     shapes = memory.inherited_shares(len(values)) * state["shared"]
     if competitive:  # the cutoff that people expect closes most of its gap each period
-        shapes = np.maximum(shapes, (1 / 3) ** np.arange(len(values)))
+        shapes = np.maximum(shapes, CALMING ** np.arange(len(values)))
     precisions = 1 / (np.array(start["variances"]) * memory.level_noise(state))
     mean, centre = np.average(values, weights=precisions), np.average(shapes, 1, precisions)
     shapes = shapes - centre[:, None]

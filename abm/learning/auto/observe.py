@@ -8,7 +8,16 @@ from abm._numerics.arrays import Array
 from abm.core.arms import ByArm
 from abm.core.batch import Batch, Problem
 from abm.learning.auto import epochs, measures, memory
-from abm.learning.auto.constants import ALARM, DOUBT, LONGEST, PATIENCE, SHORT, TRUST, WIDEST
+from abm.learning.auto.constants import (
+    ALARM,
+    CALMING,
+    DOUBT,
+    LONGEST,
+    PATIENCE,
+    SHORT,
+    TRUST,
+    WIDEST,
+)
 from abm.learning.auto.geometry import Basis, basis_at, bending, blend, point_of, survey
 from abm.learning.auto.measures import VALUE
 from abm.learning.auto.state import AutoState, Incumbent, OpenEpoch, Start, curvature_of
@@ -86,12 +95,11 @@ def _forget_everything(state: AutoState) -> None:
 
 
 def _announce_cutoff(state: AutoState, batch: Batch) -> None:
-    """Going only part of the way from the expected cutoff to the real one calms a market that would
-    swing."""
+    """It goes only part of the way from the expected cutoff to the real one."""
     offer = state["offer"]
     assert batch.cutoff is not None and batch.expected_cutoff is not None
     if np.array_equal(offer["params"], batch.offer.params):
-        calmed = batch.cutoff + (batch.expected_cutoff - batch.cutoff) / 3
+        calmed = batch.cutoff + CALMING * (batch.expected_cutoff - batch.cutoff)
         state["offer"] = offer | {"cutoff": calmed}
 
 

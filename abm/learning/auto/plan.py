@@ -48,7 +48,7 @@ def next_epoch(state: AutoState, problem: Problem, centre: Array, limits: Limits
     boldness = limits.boldness(state["periods"], state["yardsticks"]["axes"] is None)
     # A rule that bends makes ridges, along which far more is at stake than a quadratic shows.
     boldness *= 1 + (1.5 * state["bending"].max()) ** 2
-    sizes = design.sizes(found, step, periods * problem.agents, boldness)
+    sizes = design.sizes(found, periods * problem.agents, boldness)
     offset = design.switchback(sizes.public, basis.first_free, state["turn"])
     stepping = np.linalg.norm(offset) < length / 2  # and a step is the better experiment
     needed = limits.arms == 1  # since nothing else varies

@@ -28,7 +28,7 @@ class Bends(NamedTuple):
         """Of the first response of a `fit`, among the moves that are `free`."""
         values, vectors = np.linalg.eigh(-free.T @ surface.hessian(fit) @ free)
         rows = surface.bends_along(fit, (free @ vectors).T)
-        return cls(values, np.sqrt(np.abs(np.vecdot(rows @ fit.covariance, rows))), vectors)
+        return cls(values, fit.errors_of(rows), vectors)
 
     def positive(self, caution: float = 0.0) -> Array:
         """The values of a hill, less `caution` standard errors. One that is not clearly above zero
@@ -86,7 +86,7 @@ def bounds_at(problem: Problem, basis: Basis, found: Estimate, move: Array) -> B
     surface, free, normals, room, statistics = found.surface, found.free, [], [], []
     for k, (bound, fit) in enumerate(zip(problem.constraints.values(), found.bounded, strict=True)):
         value, slopes = surface.at(fit, free @ move), free.T @ surface.slopes_at(fit, free @ move)
-        normal, error = slopes @ fit.mean[:, 0], math.sqrt(value @ fit.covariance @ value)
+        normal, error = slopes @ fit.mean[:, 0], float(fit.errors_of(value))
         here = value @ fit.mean[:, 0] - normal @ move
         margin = min(ndtri(CONFIDENCE) * error, (bound.high - bound.low) / 2)
         by_arms = surface.cost_of_arms(fit)
