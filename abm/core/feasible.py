@@ -101,10 +101,6 @@ class FeasibleSet:
         """The move with which `walk` goes from `start` to `end`, or to each of its rows."""
         return end - start
 
-    def transport(self, params: Array, basis: Array) -> Array:
-        """The `directions` at `params` that are most like `basis`, those of a rule nearby."""
-        return basis
-
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.size})"
 
@@ -197,10 +193,6 @@ class Sphere(FeasibleSet):
     def displacement(self, start: Array, end: Array) -> Array:
         angle = np.minimum(np.arccos((end @ start).clip(-1, 1)), WIDEST_ANGLE)
         return (self.tangent(start, end.T) / np.sinc(angle / np.pi)).T
-
-    def transport(self, params: Array, basis: Array) -> Array:
-        left, _, right = np.linalg.svd(self.tangent(params, basis), full_matrices=False)
-        return left @ right  # the nearest matrix with orthonormal columns
 
 
 def _sinc(angle: float) -> float:

@@ -18,9 +18,6 @@ def test_a_walk_on_the_sphere_is_undone_by_its_displacement(seed, size, angle):
     end = sphere.walk(start, move)
     assert end @ start == pytest.approx(np.cos(angle))
     assert sphere.displacement(start, end) == pytest.approx(move, abs=1e-7)
-    basis = sphere.transport(sphere.walk(start, move / 3), sphere.directions(start))
-    whole = np.column_stack([basis, sphere.walk(start, move / 3)])
-    assert whole.T @ whole == pytest.approx(np.eye(size), abs=1e-9)
 
 
 def test_a_box_knows_its_walls():
