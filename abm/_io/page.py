@@ -18,7 +18,8 @@ import io
 import math
 import re
 import warnings
-from collections.abc import Iterator, Mapping
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from numbers import Integral, Real
@@ -73,6 +74,8 @@ STYLE: dict[Any, Any] = {
 }
 PANEL = (4.0, 3.0)
 """Inches. Three fit across a page, and one is still legible on a phone."""
+PRINTED_COLUMNS = 10
+"""As many as fit across a sheet. A row of a wider table is printed as a list of named values."""
 MARK = '<meta name="generator" content="strategic-abm">'
 
 _FOLDERS = re.compile(
@@ -156,6 +159,8 @@ class Cell:
     strong: bool = False
     shown: str = ""
     """The text, if the usual one for `value` will not do."""
+    opens: int | None = None
+    """Which of the parts of the page's `choice` a click on the cell shows."""
 
 
 @dataclass
@@ -166,18 +171,30 @@ class Page:
     lead: str = ""
     facts: Mapping[str, Any] = field(default_factory=dict)
     blocks: list[dict[str, Any]] = field(default_factory=list, repr=False)
+    subtitle: str = ""
+    """What the page is about, for a reader who needs that before the lead."""
+    scripts: list[str] = field(default_factory=list, repr=False)
+    """The names of the scripts in `templates/` that its blocks need, each with its style sheet."""
 
     def section(self, title: str, *paragraphs: str) -> None:
         """Start a section, which the page's menu lists."""
-        self.blocks.append({"kind": "section", "title": title})
+        # The same title has the same anchor in each part of a `choice`.
+        anchor = f"section-{zlib.crc32(title.encode(errors='replace')):x}"
+        self.blocks.append({"kind": "section", "title": title, "anchor": anchor})
         for paragraph in paragraphs:
             self.text(paragraph)
 
     def text(self, text: str, warning: bool = False) -> None:
         self.blocks.append({"kind": "text", "text": text, "warning": warning})
 
+    def terms(self, meanings: Mapping[str, str], small: bool = False) -> None:
+        """Names, each beside what it means. `small` ones explain the table or figure above."""
+        if meanings:
+            self.blocks.append({"kind": "terms", "meanings": meanings, "small": small})
+
     def table(self, table: pd.DataFrame, caption: str = "", folded: str = "") -> None:
-        """The columns of `table`, without its index. `folded` hides it behind that label."""
+        """The columns of `table`, without its index. The first names the rows, and stays in sight
+        on a narrow screen. `folded` hides the table behind that label, except in print."""
         rows = [
             [value if isinstance(value, Cell) else Cell(value) for value in row]
             for row in table.itertuples(index=False)
@@ -187,6 +204,7 @@ class Page:
             for cs in zip(*rows, strict=True)
         ]
         found = {"headers": list(table.columns), "rows": rows, "numeric": numeric}
+        found["wide"] = len(table.columns) > PRINTED_COLUMNS
         self.blocks.append({"kind": "table", "caption": caption, "folded": folded} | found)
 
     def figures(
@@ -195,6 +213,22 @@ class Page:
         """Figures side by side, as many as the screen holds. `key` maps names to their colours."""
         images = [_image(each if isinstance(each, Figure) else each.figure) for each in drawn]
         self.blocks.append({"kind": "figures", "images": images, "caption": caption, "key": key})
+
+    def charts(
+        self, charts: Sequence[Mapping[str, Any]], caption: str, key: Mapping[Any, str]
+    ) -> None:
+        """Lines by period that the browser draws, which cost far less time and space than figures.
+
+        A chart has a `title` and `lines`, each with a `colour`, `x` and `y`; and may have `levels`
+        to mark on its vertical axis.
+        """
+        self.scripts.append("widgets")
+        self.blocks.append({"kind": "charts", "charts": charts, "caption": caption, "key": key})
+
+    def choice(self, label: str, parts: Sequence["Page"], shown: int = 0) -> None:
+        """A menu of the titles of some `parts`, above the blocks of the one that is chosen."""
+        self.scripts += ["widgets", *(name for part in parts for name in part.scripts)]
+        self.blocks.append({"kind": "choice", "label": label, "parts": parts, "shown": shown})
 
     def include(self, template: str, **values: Any) -> None:
         """One of the files in `templates/`, which reads `values` as attributes of `block`."""
@@ -214,7 +248,8 @@ class Page:
         )
         templates.filters["show"] = show
         templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-        return templates.get_template("page.html").render(page=self)
+        scripts = dict.fromkeys(self.scripts)
+        return templates.get_template("page.html").render(page=self, scripts=scripts)
 
     def write(self, path: str | Path) -> Path:
         """Write the page. It may replace an earlier page, but no other file."""

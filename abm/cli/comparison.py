@@ -6,11 +6,16 @@ from typing import Any
 import pandas as pd
 
 from abm.cli import output
-from abm.results.metrics import VIOLATIONS, oracle_errors, violation_columns
+from abm.results import census, standings
+from abm.results.metrics import VIOLATIONS, chosen_measure, oracle_errors, violation_columns
 from abm.results.store import Results
 from abm.simulation.burden import by_group
 
 MOST_ROWS = 120
+REGRETS = (
+    "Deployed regret is what was lost against the best rule, experiments included; regret leaves"
+    " them out.\nThe final objective and the regrets are the oracle's."
+)
 
 
 def print_results(results: Results, as_json: bool) -> None:
@@ -32,7 +37,12 @@ def _every_run(results: Results) -> list[dict[str, Any]]:
 
 
 def _print_comparison(results: Results) -> None:
-    runs, summary, show = results.runs, results.summary(), output.show
+    runs, grid, show = results.runs, list(results.manifest["grid"]), output.show
+    if runs.empty:
+        return
+    found = standings.verdicts(runs, grid, chosen_measure(runs))
+    order = [(*verdict.point, each.learner) for verdict in found for each in verdict.standings]
+    summary = results.summary().loc[order if grid else [learner for (learner,) in order]]
     sizes = [
         f"{runs[name].iloc[0]:,} {name}"
         for name in ("agents", "periods")
@@ -46,44 +56,63 @@ def _print_comparison(results: Results) -> None:
         pairs = zip(summary[measure], summary[f"{measure}_se"], strict=True)
         return [show(mean, error, digits) for mean, error in pairs]
 
-    columns = {"final params": [show(params, digits=4) for params in summary["params"]]}
-    has_regret = runs["regret"].notna()
+    has_regret, columns = runs["regret"].notna(), {}
+    if not has_regret.all():
+        columns["realised objective"] = means("realised_objective", 6)
     if has_regret.any():
+        columns |= {"deployed regret": means("deployed_regret", 4), "regret": means("regret", 4)}
         columns["final objective"] = means("objective", 6)
-        columns |= {"regret": means("regret", 4), "deployed regret": means("deployed_regret", 4)}
     for name in violation_columns(runs):
         if runs[name].notna().any():
             columns[name.replace("_", " ")] = means(name, 3)
-    if not has_regret.all():
-        columns["realised objective"] = means("realised_objective", 6)
+    columns["final params"] = [show(params, digits=4) for params in summary["params"]]
     _print(summary, columns | {"seconds": [f"{s:.2f}" for s in summary["seconds"]]}, title)
     if has_regret.any():
-        print(f"\nThe final objective and the regrets are the oracle's.\n{oracle_errors(runs)}")
+        print(f"\n{REGRETS}\n{oracle_errors(runs)}")
     else:
         print("\nThere is no regret from the oracle: this is the mean over the periods.")
     if violation_columns(runs):
         print(VIOLATIONS)
 
-    if replicates > 1 and runs["learner"].nunique() > 1 and len(paired := results.compare()):
-        first = paired.iloc[0]
-        intervals = zip(paired["low"], paired["high"], strict=True)
-        columns = {
-            "difference": [show(value, digits=4) for value in paired["difference"]],
-            "95% interval": [" to ".join(show(end, digits=4) for end in it) for it in intervals],
-        }
+    if replicates > 1:
+        _print_differences(found, grid)
+    said = standings.tally(found) if grid else found[0].sentence(lambda x: show(x, digits=4))
+    if said:
+        print(f"\n{said}")
+
+
+def _print_differences(found: list[standings.Verdict], grid: list[str]) -> None:
+    """Each learner against the best at its point, within replicates."""
+    rows = []
+    for verdict in found:
+        for each in verdict.ranking[1:]:
+            numbers = each.gap, each.gap - each.gap_half, each.gap + each.gap_half
+            gap, low, high = (output.show(number, digits=4) for number in numbers)
+            against = [verdict.best.learner] * bool(grid)
+            rows.append(
+                (*verdict.point, each.learner, *against, gap, f"{low} to {high}", each.against_best)
+            )
+    if rows:
+        names = [*grid, "learner", *["best"] * bool(grid), "difference", "95% interval", "verdict"]
+        best, measure = "the best" if grid else found[0].best.learner, found[0].measure
         print()
-        measure = first.measure.replace("_", " ")
-        _print(paired, columns, f"{measure}, less that of {first.against} on the same people")
+        _print_rows(
+            names, rows, f"{measure.replace('_', ' ')}, less that of {best} on the same people"
+        )
 
 
 def _print_burden(results: Results) -> None:
-    if (table := by_group(results.periods)) is not None:
+    """Over the same periods as a report."""
+    periods = results.periods
+    span = census.span(int(periods["period"].max()))
+    if (table := by_group(periods[periods["period"] >= span[0]])) is not None:
         columns = {
             name.replace("_", " "): [output.show(value, digits=3) for value in table[name]]
-            for name in table
+            for name in table.columns
         }
+        columns = {"moved at all" if name == "moved" else name: it for name, it in columns.items()}
         print()
-        _print(table, columns, "who pays: means over the periods")
+        _print(table, columns, f"who pays: means over all agents of {census.in_words(span)}")
 
 
 def _warn(results: Results, column: str) -> None:
@@ -98,7 +127,10 @@ def _warn(results: Results, column: str) -> None:
 def _print(table: pd.DataFrame, columns: dict[str, list[Any]], title: str) -> None:
     """`columns`, behind the index of `table`."""
     columns = table.index.to_frame().to_dict("list") | columns
-    rows = list(zip(*columns.values(), strict=True))
-    output.print_table(list(columns), rows[:MOST_ROWS], title)
+    _print_rows(list(columns), list(zip(*columns.values(), strict=True)), title)
+
+
+def _print_rows(headers: list[str], rows: list[tuple[Any, ...]], title: str) -> None:
+    output.print_table(headers, rows[:MOST_ROWS], title)
     if len(rows) > MOST_ROWS:
         print(f"... and {len(rows) - MOST_ROWS:,} more rows: see `abm report`, or use --json.")

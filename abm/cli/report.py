@@ -1,5 +1,6 @@
 """`abm report`"""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -14,7 +15,7 @@ At = Annotated[
     list[str] | None,
     typer.Option(
         metavar="KEY=VALUE",
-        help="The point of a sweep's grid to show in detail; repeat for more keys.",
+        help="The point of a sweep that the page opens with; repeat for more keys.",
     ),
 ]
 Individuals = Annotated[
@@ -25,17 +26,32 @@ Individuals = Annotated[
         show_default=False,
     ),
 ]
+Scenario = Annotated[
+    str | None, typer.Option(help="Where the scenario's file is, if it has moved or changed.")
+]
 
 
-def report(folder: Folder, out: Out = None, at: At = None, individuals: Individuals = None) -> None:
+def report(
+    folder: Folder,
+    out: Out = None,
+    at: At = None,
+    individuals: Individuals = None,
+    scenario: Scenario = None,
+) -> None:
     """Write one HTML file that works offline, and print its path."""
     import abm
 
     point = {key: options.value(text) for key, text in options.pairs(at, "--at").items()}
     if not (folder / "study.toml").is_file():
-        path = abm.report(folder, out, at=point, individuals=individuals)
-    elif point:
-        raise InputError(f"--at is for sweeps, and '{folder}' is a field study.")
+        from abm.results.report import write_report
+
+        with output.users_code():
+            path, obstacle = write_report(folder, out, point, individuals, scenario)
+        if obstacle:
+            print(f"Warning: the page lacks figures about people. {obstacle}", file=sys.stderr)
+    elif point or scenario:
+        option = "--at is for sweeps" if point else "--scenario is for runs and sweeps"
+        raise InputError(f"{option}, and '{folder}' is a field study.")
     elif individuals:
         raise InputError(f"'{folder}' is a field study, whose report never holds individuals.")
     else:

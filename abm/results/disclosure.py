@@ -75,15 +75,18 @@ def people(chosen: GridPoint, agents: pd.DataFrame) -> pd.Series:
     return counts.clip(upper=rows.reindex(counts.index))
 
 
-def large_groups(chosen: GridPoint, others: Iterable[str] = ()) -> list[str]:
-    """The groups that may be shown apart, of the stored agents' and some `others`.
+def large_groups(
+    chosen: GridPoint, others: Iterable[str] = (), agents: pd.DataFrame | None = None
+) -> list[str]:
+    """The groups that may be shown apart, of those of one period's `agents` and some `others`. By
+    default the agents are the stored ones.
 
     Those left out must be many enough together, or else their mean would follow from the rest and
     everybody's. So the smallest of the large groups may have to join them.
     """
-    if not chosen.stored:
+    if agents is None and not chosen.stored:
         return []
-    sizes = people(chosen, chosen.pooled())
+    sizes = people(chosen, chosen.pooled() if agents is None else agents)
     sizes = sizes.reindex(sizes.index.union(list(others)), fill_value=0).sort_values(kind="stable")
     large, small = sizes.index[sizes >= FEWEST], sizes[sizes < FEWEST]
     return list(large[1:] if len(small) and small.sum() < FEWEST else large)

@@ -11,6 +11,8 @@ from abm.errors import InputError, unknown
 from abm.scenario.statistics import VIOLATION
 
 MEASURES = ("objective", "regret", "deployed_regret", "realised_objective")
+RANKED_BY = "deployed_regret"
+"""It is what the planner pays: plain regret lets a learner experiment for free."""
 ORACLE_ERRORS = ("objective_se", "optimum_se", "regret_se", "deployed_regret_se")
 """Columns of the run table: the oracle's own standard errors, which no replicate averages away."""
 FINAL = "final_violation_"
@@ -51,11 +53,15 @@ def summarise(runs: pd.DataFrame, grid: Sequence[str] = ()) -> pd.DataFrame:
     )
 
 
-def chosen_measure(runs: pd.DataFrame, name: str | None = None) -> str:
-    """By default regret, where the oracle has an answer."""
+def chosen_measure(runs: pd.DataFrame, name: str | None = None, usual: str = RANKED_BY) -> str:
+    """By default the `usual` regret, or the realised objective if any run lacks that."""
     if name is not None and name not in (known := (*MEASURES, *violation_columns(runs))):
         raise unknown("measure", name, known)
-    return name or ("regret" if runs["regret"].notna().all() else "realised_objective")
+    return name or (usual if runs[usual].notna().all() else "realised_objective")
+
+
+def is_loss(measure: str) -> bool:
+    return measure.endswith("regret") or measure.startswith(VIOLATION_PREFIXES)
 
 
 def margin(error: Any, replicates: Any, level: float = 0.95) -> Any:
@@ -80,7 +86,7 @@ def compare(
     """
     learners = list(runs["learner"].unique())
     against = against or next((name for name in learners if name != "oracle"), "oracle")
-    measure = chosen_measure(runs, measure)
+    measure = chosen_measure(runs, measure, usual="regret")
     if against not in learners:
         raise unknown("learner", against, learners)
     pair, theirs = [*grid, "seed", "replicate"], runs["learner"] == against

@@ -1,7 +1,7 @@
 """Who pays for gaming: collectors, overall and by group."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -19,6 +19,10 @@ from abm.simulation.period import Period
 
 type Sums = dict[str, tuple[Any, Any]]
 """For each measure, its total and the number of agents to whom it applies."""
+
+MEASURES = {"manipulation", "moved", "cost", "utility", "gaming", "improvement", "accepted"}
+MEASURES |= {"burden", "shut_out", "error", "false_acceptance", "false_rejection", "displaced"}
+EVERYONE = "everyone"
 
 
 @dataclass(frozen=True)
@@ -149,23 +153,26 @@ def _sum(values: Array) -> tuple[float, int]:
     return total, len(values)
 
 
-def by_group(periods: pd.DataFrame) -> pd.DataFrame | None:
-    """A period table's WhoPays columns as means over periods, by learner and group."""
-    prefix = next(
-        (
-            name.removesuffix("manipulation")
-            for name in periods.columns
-            if name.endswith("_manipulation") and name.replace("manipulation", "gaming") in periods
-        ),
-        None,
-    )
+def columns_of(periods: pd.DataFrame) -> dict[str, tuple[str, str]]:
+    """The measure and the group of each of a period table's WhoPays columns."""
+    prefixes = (name.removesuffix("gaming") for name in periods if name.endswith("_gaming"))
+    prefix = next((each for each in prefixes if f"{each}manipulation" in periods), None)
     if prefix is None:
+        return {}
+    names = (name for name in periods if name.startswith(prefix))
+    parts = {name: name.removeprefix(prefix).partition(BY) for name in names}
+    return {
+        name: (measure, group or EVERYONE)
+        for name, (measure, _, group) in parts.items()
+        if measure in MEASURES
+    }
+
+
+def by_group(periods: pd.DataFrame, keys: Sequence[str] = ("learner",)) -> pd.DataFrame | None:
+    """A period table's WhoPays columns as means over periods, by the `keys` and by group."""
+    if not (columns := columns_of(periods)):
         return None
-    names = [name for name in periods.columns if name.startswith(prefix)]
-    rows: dict[tuple[str, str], dict[str, float]] = {}
-    for learner, means in periods.groupby("learner", sort=False)[names].mean().iterrows():
-        for name, mean in means.items():
-            measure, _, group = name.removeprefix(prefix).partition(BY)
-            rows.setdefault((learner, group or "everyone"), {})[measure] = mean
-    table = pd.DataFrame(rows.values(), index=pd.MultiIndex.from_tuples(rows))
-    return table.rename_axis(["learner", "group"]).dropna(axis=1, how="all")
+    means = periods.groupby(list(keys), sort=False)[list(columns)].mean()
+    means.columns = pd.MultiIndex.from_tuples(columns.values(), names=[None, "group"])
+    table = means.stack("group", future_stack=True).dropna(how="all").dropna(axis=1, how="all")
+    return None if table.empty else table

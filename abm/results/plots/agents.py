@@ -1,4 +1,4 @@
-"""The stored agents of one period: by default the last stored, under the best learner."""
+"""Figures of agents: of those stored in one period, and of who got in among everybody."""
 
 import numpy as np
 import pandas as pd
@@ -8,9 +8,11 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import PercentFormatter
 
 from abm._io.page import INK, MUTED, PANEL, legend, literal, styled
-from abm.errors import InputError, unknown
-from abm.results.plots.choice import GridValues, Source, choose, has
-from abm.results.plots.drawing import axes_for, colours, group_colours, line_style
+from abm.errors import InputError, require_count, unknown
+from abm.results import census
+from abm.results.everybody import Everybody
+from abm.results.plots.choice import GridPoint, GridValues, Source, choose, has
+from abm.results.plots.drawing import axes_for, group_colours, line_style, note
 
 _TAILS = {
     "manipulation": ("Agents who moved at least so far", "distance from the truth"),
@@ -51,9 +53,8 @@ def features(
     feature = known[0] if feature is None else feature
     if feature not in known:
         raise unknown("feature", feature, known)
-    axes = _scatter(axes_for(ax), agents, f"true_{feature}", f"report_{feature}")
-    axes.set(title=literal(f"Feature: {feature}"), xlabel="true", ylabel="reported")
-    return axes
+    axes = draw_feature(axes_for(ax), agents, feature, feature)
+    return _of_stored(axes, agents)
 
 
 @styled()
@@ -83,16 +84,7 @@ def scores(
     """
     chosen = choose(results, at)
     agents = chosen.agents(learner or chosen.best, period)
-    axes = _scatter(axes_for(ax), agents, "honest_score", "score")
-    axes.set(title="Score", xlabel="without manipulating", ylabel="as it was")
-    if has(agents, "cutoff"):
-        cutoff = agents["cutoff"].mean()
-        for line in (axes.axhline, axes.axvline):
-            line(cutoff, color=INK, linewidth=0.8, linestyle=(0, (4, 2)))
-        place = axes.get_yaxis_transform()
-        label = "lowest cutoff" if len(chosen.tiers(agents)) > 2 else "cutoff"
-        axes.text(0.99, cutoff, label, transform=place, ha="right", va="bottom", size="small")
-    return axes
+    return _of_stored(draw_scores(axes_for(ax), agents, chosen.tiers(agents)), agents)
 
 
 @styled()
@@ -121,7 +113,7 @@ def distribution(
         abm.plots.distribution(results, "treatment")
     """
     chosen = choose(results, at)
-    pooled, palette = chosen.pooled(period), colours(chosen.results.runs["learner"])
+    pooled, palette = chosen.pooled(period), chosen.palette
     if column not in (known := pooled.select_dtypes("number").columns):
         raise unknown("column", column, known)
     axes, shares, lines = axes_for(ax), np.linspace(0, 1, 201), {}
@@ -132,21 +124,22 @@ def distribution(
     axes.set(title=title, xlabel=label)
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     legend(axes, lines, fontsize="small", loc="upper right")
-    return axes
+    return _of_stored(axes, pooled[pooled["learner"] == chosen.best])
 
 
 @styled()
 def admitted(
     results: Source, *, period: int | None = None, at: GridValues = None, ax: Axes | None = None
 ) -> Axes:
-    """Plot, for each learner, the share of agents who got in, split by group.
+    """Plot, for each learner, the share of all agents who got in, split by group.
 
     To get in is to get any treatment above the lowest. The pale part of a bar are those whose
-    honest score was below the lowest cutoff.
+    honest score was below the lowest cutoff. Agents are rebuilt, as by `abm.trace`. If they cannot
+    be, the figure is of one period's stored agents, and says so.
 
     Args:
         results: What `abm.run`, `abm.sweep` or `abm.load` gave.
-        period: One whose agents are stored; by default the last.
+        period: Any one; by default the later periods, as in a report.
         at: The point of a sweep's grid. A key that is left out takes its first value.
         ax: The axes to draw on; by default those of a new pyplot figure.
 
@@ -158,30 +151,87 @@ def admitted(
         abm.plots.admitted(results)
     """
     chosen = choose(results, at)
+    everybody = Everybody(chosen.results, chosen.runs)
+    periods, runs = census.scope(everybody.runs)
+    if period is not None:
+        require_count("period", period)
+        if period > periods[-1]:
+            raise InputError(f"The run has periods 1 to {periods[-1]}; got {period}.")
+        periods = range(period, period + 1)
+    if counted := census.take(everybody, periods, runs):
+        _require_tiers(counted.tiers)
+        means, whom = (
+            counted.means(["learner", "group"]),
+            f"all agents of {census.in_words(periods)}",
+        )
+    else:
+        means, whom = _stored_shares(chosen, period)
+    return draw_admitted(axes_for(ax, bars_size(len(chosen.learners))), means, whom)
+
+
+def _stored_shares(chosen: GridPoint, period: int | None) -> tuple[pd.DataFrame, str]:
     agents = chosen.pooled(period)
-    if not (tiers := chosen.tiers(agents)):
+    _require_tiers(tiers := chosen.tiers(agents))
+    groups = agents.assign(
+        got_in=census.got_in(agents, tiers), gamed_in=census.gamed_in(agents, tiers)
+    ).groupby(["learner", "group"], sort=False)
+    means = groups[["got_in", "gamed_in"]].mean().assign(agents=groups.size())
+    return means, f"the stored agents of period {agents['period'].iloc[0]:,}"
+
+
+def _require_tiers(tiers: tuple[float, ...]) -> None:
+    if not tiers:
         raise InputError(
             "Nobody gets in or stays out here: the scenario has no cutoff that leads to a higher"
             " tier. Draw distribution(results, 'treatment') instead."
         )
-    return draw_admitted(agents, tiers, ax)
+
+
+def _of_stored(axes: Axes, agents: pd.DataFrame) -> Axes:
+    """Say whom a figure shows, since another period may look quite different."""
+    note(axes, f"{len(agents):,} stored agents of period {agents['period'].iloc[0]:,}", below=True)
+    return axes
 
 
 @styled()
-def draw_admitted(agents: pd.DataFrame, tiers: tuple[float, ...], ax: Axes | None) -> Axes:
-    """The figure of `admitted`, from a table of agents."""
-    learners, palette = agents["learner"].unique(), group_colours(agents)
-    axes = axes_for(ax, bars_size(len(learners)))
-    admitted, gamed = got_in(agents, tiers), gamed_in(agents, tiers)
+def draw_feature(axes: Axes, agents: pd.DataFrame, feature: str, title: str) -> Axes:
+    _scatter(axes, agents, f"true_{feature}", f"report_{feature}")
+    axes.set(title=literal(f"Feature: {title}"), xlabel="true", ylabel="reported")
+    return axes
+
+
+@styled()
+def draw_scores(axes: Axes, agents: pd.DataFrame, tiers: tuple[float, ...]) -> Axes:
+    _scatter(axes, agents, "honest_score", "score")
+    axes.set(title="Score", xlabel="without manipulating", ylabel="as it was")
+    if has(agents, "cutoff"):
+        cutoff = agents["cutoff"].mean()
+        for line in (axes.axhline, axes.axvline):
+            line(cutoff, color=INK, linewidth=0.8, linestyle=(0, (4, 2)))
+        place = axes.get_yaxis_transform()
+        label = "mean " * (agents["cutoff"].nunique() > 1) + "lowest " * (len(tiers) > 2) + "cutoff"
+        axes.text(0.99, cutoff, label, transform=place, ha="right", va="bottom", size="small")
+    return axes
+
+
+@styled()
+def draw_admitted(axes: Axes, means: pd.DataFrame, whom: str) -> Axes:
+    """The figure of `admitted`. For each learner and group, `means` has the number of `agents`, and
+    the shares of them who `got_in` and `gamed_in`."""
+    learners, palette = means.index.unique("learner"), group_colours(means.reset_index())
+    weights = means["agents"] / means["agents"].groupby("learner").transform("sum")
+    honestly, gamed = (
+        (weights * share).unstack(fill_value=0).loc[learners]
+        for share in (means["got_in"] - means["gamed_in"], means["gamed_in"])
+    )
     left = np.zeros(len(learners))
     for group, colour in palette.items():
-        for part, alpha in ((~gamed, 1), (gamed, 0.4)):
-            counted = admitted & part & (agents["group"] == group)
-            share = counted.groupby(agents["learner"]).mean()[learners].to_numpy()
+        for shares, alpha in ((honestly, 1), (gamed, 0.4)):
+            share = shares[group].to_numpy()
             axes.barh(range(len(learners)), share, 0.62, left, color=colour, alpha=alpha, lw=0)
             left = left + share
     axes.set_yticks(range(len(learners)), [literal(name, 20) for name in learners])
-    axes.set(title="Who got in", xlabel="share of all agents", ylim=(len(learners) - 0.5, -1.4))
+    axes.set(title="Who got in", xlabel=f"share of {whom}", ylim=(len(learners) - 0.5, -1.4))
     axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0 if left.max() > 0.1 else None))
     axes.grid(False, axis="y")
     entries = {group: Patch(color=colour) for group, colour in palette.items()}
@@ -194,17 +244,6 @@ def draw_admitted(agents: pd.DataFrame, tiers: tuple[float, ...], ax: Axes | Non
 
 def bars_size(bars: int) -> tuple[float, float]:
     return PANEL[0], max(PANEL[1], 1.2 + 0.25 * bars)
-
-
-def got_in(agents: pd.DataFrame, tiers: tuple[float, ...]) -> pd.Series:
-    """Who got any of the `tiers` but the lowest."""
-    return agents["treatment"] > tiers[0]
-
-
-def gamed_in(agents: pd.DataFrame, tiers: tuple[float, ...]) -> pd.Series:
-    """Who got in with an honest score below the lowest cutoff."""
-    moved_in = got_in(agents, tiers) & (agents["manipulation"] > 0)
-    return moved_in & (agents["honest_score"] < agents["cutoff"])
 
 
 def most_gamed(agents: pd.DataFrame) -> list[str]:

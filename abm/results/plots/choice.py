@@ -1,6 +1,8 @@
 """Choosing what to show: one point of a grid, and only as much of its tables as a figure needs."""
 
-from collections.abc import Mapping
+import copy
+import math
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -13,8 +15,10 @@ from abm._numerics.arrays import plain
 from abm.errors import InputError, unknown
 from abm.results.allocations import statistics_of, tiers_of
 from abm.results.cells import matches
-from abm.results.metrics import VIOLATION_PREFIXES, chosen_measure, margin
+from abm.results.metrics import chosen_measure, margin
+from abm.results.plots.drawing import colours
 from abm.results.records import sampled
+from abm.results.standings import Verdict, verdicts
 from abm.results.table_files import table_file
 from abm.results.tables import RunTables
 
@@ -42,11 +46,36 @@ class GridPoint:
             self.runs = self.runs[matches(self.runs[key], value) | (values == label(value))]
             if self.runs.empty:
                 raise unknown(f"value of {key}", label(value), values.unique())
+        self.palette = colours(results.runs["learner"])
+        self._measure = chosen_measure(results.runs)
         self.point: dict[str, str] = self.labels.loc[self.runs.index[0]].to_dict()
-        self.name = ", ".join(f"{key} = {value}" for key, value in self.point.items())
         self.runs = self.across()
-        self.learners: list[str] = list(self.runs["learner"].unique())
-        self._agents: dict[tuple[int, int], pd.DataFrame] = {}
+
+    def every_point(self) -> Iterator["GridPoint"]:
+        """This point and the others, in the order in which they were run."""
+        places = self.labels.groupby(self.grid, sort=False).ngroup()
+        for _, runs in self.results.runs.groupby(places):
+            other = copy.copy(self)
+            for name, member in vars(GridPoint).items():
+                if isinstance(member, cached_property):
+                    vars(other).pop(name, None)
+            other.runs, other.point = runs, self.labels.loc[runs.index[0]].to_dict()
+            yield other
+
+    @property
+    def name(self) -> str:
+        return ", ".join(f"{key} = {short(value)}" for key, value in self.point.items())
+
+    @cached_property
+    def learners(self) -> list[str]:
+        return list(self.runs["learner"].unique())
+
+    @cached_property
+    def scattered(self) -> bool:
+        """Whether the points are no grid: at most half of the keys' combinations were run."""
+        combinations = math.prod(self.labels.nunique().tolist())
+        failed = self.results.failures[self.grid].map(label)
+        return 2 * len(pd.concat([self.labels, failed]).drop_duplicates()) <= combinations
 
     def across(self, *keys: str) -> pd.DataFrame:
         """The runs that differ from this point only in `keys`, which become text."""
@@ -63,18 +92,15 @@ class GridPoint:
         return sorted(values, key=float) if numeric(values) else values
 
     def measure(self, name: str | None = None) -> str:
-        return chosen_measure(self.results.runs, name)
+        return chosen_measure(self.results.runs, name) if name else self._measure
 
     @cached_property
-    def ranking(self) -> list[str]:
-        """The learners but the oracle, best first."""
-        rivals = self.runs[self.runs["learner"] != "oracle"]
-        means = rivals.groupby("learner", sort=False)[self.measure()].mean()
-        return list(means.sort_values(ascending=is_loss(self.measure()), kind="stable").index)
+    def verdict(self) -> Verdict:
+        return verdicts(self.runs, [], self.measure())[0]
 
     @property
     def best(self) -> str:
-        return next(iter(self.ranking), "oracle")
+        return self.verdict.best.learner
 
     @cached_property
     def periods(self) -> pd.DataFrame:
@@ -128,6 +154,10 @@ class GridPoint:
         return self._agents[run, period]
 
     @cached_property
+    def _agents(self) -> dict[tuple[int, int], pd.DataFrame]:
+        return {}
+
+    @cached_property
     def _source(self) -> dataset.Dataset:
         """The file may hold millions of agents a period, so it is only ever read in part."""
         if self.results.records:
@@ -148,16 +178,18 @@ def label(value: Any) -> str:
     return f"{value:.12g}" if isinstance(value, float) else str(value)
 
 
+def short(text: str) -> str:
+    """A `label`, with no more digits than a reader can take in."""
+    long_number = len(text) > 8 and "." in text and numeric([text])
+    return f"{float(text):.6g}" if long_number else text
+
+
 def numeric(labels: list[str]) -> bool:
     return bool(np.isfinite(pd.to_numeric(pd.Series(labels), errors="coerce")).all())
 
 
 def has(table: pd.DataFrame, column: str) -> bool:
     return column in table and bool(table[column].notna().any())
-
-
-def is_loss(measure: str) -> bool:
-    return measure.endswith("regret") or measure.startswith(VIOLATION_PREFIXES)
 
 
 def intervals(runs: pd.DataFrame, by: list[str], measure: str) -> pd.DataFrame:

@@ -51,11 +51,12 @@ def words(column: str) -> str:
     return text[:1].upper() + text[1:]
 
 
-def note(axes: Axes, text: str) -> None:
-    """A remark in the top right corner."""
+def note(axes: Axes, text: str, below: bool = False) -> None:
+    """A remark in the top right corner, or in the one `below` it."""
     box = {"facecolor": "white", "edgecolor": "none", "alpha": 0.8, "pad": 1.5}
     place: dict[str, Any] = {"transform": axes.transAxes, "ha": "right", "va": "top"}
-    axes.text(0.99, 0.98, literal(text, 50), color=MUTED, size="small", bbox=box, **place)
+    place |= {"x": 0.99, "y": 0.98} | ({"y": 0.02, "va": "bottom"} if below else {})
+    axes.text(s=literal(text, 50), color=MUTED, size="small", bbox=box, **place)
 
 
 def logarithmic(axes: Axes, which: str, series: Sequence[Array]) -> None:

@@ -51,7 +51,7 @@ def path(results: Source, column: str, *, at: GridValues = None, ax: Axes | None
     known = list(periods.select_dtypes(["number", "bool"]))
     if column not in known:
         raise unknown("column", column, known)
-    axes, palette = axes_for(ax), colours(chosen.results.runs["learner"])
+    axes, palette = axes_for(ax), chosen.palette
     draw(axes, periods, column, palette, chosen.statistics)
     legend(axes, _handles(periods, palette), **legend_place(ax))
     return axes

@@ -11,18 +11,17 @@ from matplotlib.ticker import FuncFormatter, NullFormatter
 from abm._io.page import INK, PANEL, legend, literal, show, styled
 from abm._numerics.arrays import Array
 from abm.errors import InputError, unknown
+from abm.results.metrics import is_loss
 from abm.results.plots.choice import (
     GridPoint,
     GridValues,
     Source,
     choose,
     intervals,
-    is_loss,
     numeric,
 )
 from abm.results.plots.drawing import (
     axes_for,
-    colours,
     legend_place,
     line_style,
     logarithmic,
@@ -39,7 +38,7 @@ def comparison(
     Args:
         results: What `abm.run`, `abm.sweep` or `abm.load` gave.
         measure: "regret", "deployed_regret", "objective" or "realised_objective". By default
-            regret, or the realised objective where the oracle has no answer.
+            deployed regret, or the realised objective where the oracle has no answer.
         at: The point of a sweep's grid. A key that is left out takes its first value.
         ax: The axes to draw on; by default those of a new pyplot figure.
 
@@ -51,7 +50,7 @@ def comparison(
         abm.plots.comparison(results, "deployed_regret")
     """
     chosen = choose(results, at)
-    measure, palette = chosen.measure(measure), colours(chosen.results.runs["learner"])
+    measure, palette = chosen.measure(measure), chosen.palette
     means = intervals(chosen.runs, ["learner"], measure)
     axes = axes_for(ax)
     for place, (learner, (mean, half)) in enumerate(means.iterrows()):
@@ -78,11 +77,13 @@ def sensitivity(
 ) -> Axes:
     """Plot each learner's mean and 95% interval along one key of a sweep's grid.
 
+    Where the points are scattered, and no grid, each gets a dot and no other key is held.
+
     Args:
         results: What `abm.run`, `abm.sweep` or `abm.load` gave.
         key: The key to vary; by default the first with several values.
         measure: "regret", "deployed_regret", "objective" or "realised_objective". By default
-            regret, or the realised objective where the oracle has no answer.
+            deployed regret, or the realised objective where the oracle has no answer.
         at: The values at which to hold the other keys; by default their first.
         ax: The axes to draw on; by default those of a new pyplot figure.
 
@@ -96,30 +97,25 @@ def sensitivity(
     """
     chosen = choose(results, at)
     key, measure = key or varied(chosen)[0], chosen.measure(measure)
-    means = intervals(chosen.across(key), ["learner", key], measure)
-    values, palette = chosen.values(key), colours(chosen.results.runs["learner"])
+    runs = chosen.across(key, *(chosen.grid if chosen.scattered else ()))
+    others = [other for other in chosen.grid if other != key and chosen.scattered]
+    means = intervals(runs, ["learner", key, *others], measure)
+    values, palette = chosen.values(key), chosen.palette
     axes, lines, series = axes_for(ax), {}, []
     numbers = numeric(values)
-    x = np.array(values, dtype=float) if numbers else np.arange(len(values))
+    x = coordinates(values)
     learners = means.index.unique("learner")
     for place, learner in enumerate(learners):
-        mean, half = means.loc[learner].reindex(values).to_numpy().T
-        style: dict[str, Any] = line_style(learner, palette) | (
-            {} if numbers else {"linestyle": ""}
-        )
+        own = means.loc[learner].droplevel(others) if others else means.loc[learner].reindex(values)
+        mean, half = own.to_numpy().T
+        across = x[pd.Index(values).get_indexer(own.index)]
+        style: dict[str, Any] = line_style(learner, palette)
+        style |= {} if numbers and not others else {"linestyle": ""}
         aside = 0 if numbers else 0.5 * ((place + 0.5) / len(learners) - 0.5)
         style |= {"marker": "o", "markersize": 4 if len(values) < 25 else 2, "elinewidth": 0.9}
-        lines[learner] = axes.errorbar(x + aside, mean, _bars(mean, half, measure), **style)[0]
+        lines[learner] = axes.errorbar(across + aside, mean, _bars(mean, half, measure), **style)[0]
         series.append(mean)
-    if numbers and x[0] > 0 and x[-1] >= 30 * x[0] and np.median(x) < x[-1] / 4:
-        axes.set_xscale("log")
-        axes.xaxis.set_minor_formatter(NullFormatter())
-        axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: show(value)))
-    if not numbers:
-        _ticks(axes, "x", values)
-        axes.set_xlim(-0.5, len(values) - 0.5)
-    elif len(values) <= 4:
-        axes.set_xticks(x, [show(value) for value in x])
+    key_axis(axes, "x", values)
     axes.set(title=literal(f"{words(measure)} by {key}"), xlabel=literal(key))
     if is_loss(measure):
         logarithmic(axes, "y", series)
@@ -147,7 +143,7 @@ def heatmap(
         x: The key across; by default the first with several values.
         y: The key up the side; by default the next.
         measure: "regret", "deployed_regret", "objective" or "realised_objective". By default
-            regret, or the realised objective where the oracle has no answer.
+            deployed regret, or the realised objective where the oracle has no answer.
         learner: Whose means to show. With two keys, by default the best learner's.
         at: The values at which to hold the other keys; by default their first.
         ax: The axes to draw on; by default those of a new pyplot figure.
@@ -162,6 +158,8 @@ def heatmap(
     """
     chosen = choose(results, at)
     measure, keys = chosen.measure(measure), varied(chosen)
+    if chosen.scattered:
+        raise InputError("These points are scattered, and fill no grid: draw `sensitivity`.")
     x = x or next((key for key in keys if key != y), keys[0])
     y = y or next((key for key in keys if key != x), None)
     if x == y:
@@ -206,9 +204,30 @@ def varied(chosen: GridPoint) -> list[str]:
     return sorted(chosen.grid, key=lambda key: len(chosen.values(key)) == 1)
 
 
+def coordinates(values: list[str]) -> Array:
+    """Where each of a key's `values` lies on its axis."""
+    return np.array(values, dtype=float) if numeric(values) else np.arange(len(values))
+
+
+def key_axis(axes: Axes, which: str, values: list[str]) -> None:
+    """Give an axis the scale and the ticks that suit a key's `values`."""
+    axis, at = getattr(axes, f"{which}axis"), coordinates(values)
+    if not numeric(values):
+        _ticks(axes, which, values)
+        axes.set(**{f"{which}lim": (-0.5, len(values) - 0.5)})
+        return
+    if at[0] > 0 and at[-1] >= 30 * at[0] and np.median(at) < at[-1] / 4:
+        axes.set(**{f"{which}scale": "log"})
+        axis.set_minor_formatter(NullFormatter())
+        axis.set_major_formatter(FuncFormatter(lambda value, _: show(value)))
+    if len(values) <= 4:
+        axis.set_ticks(at, [show(value) for value in at])
+
+
 def _bars(mean: Array, half: Array, measure: str) -> Array:
-    """How far intervals reach down and up. A regret's stops at zero, as regrets do."""
-    return np.array([np.minimum(half, mean.clip(0)) if is_loss(measure) else half, half])
+    """How far intervals reach down and up. That of a loss above zero stops there."""
+    down = np.where(mean >= 0, np.minimum(half, mean), half) if is_loss(measure) else half
+    return np.array([down, half])
 
 
 def _scale(means: pd.Series, measure: str) -> Normalize:

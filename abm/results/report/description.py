@@ -1,0 +1,62 @@
+"""What a scenario's file says of itself: its docstring, with what its names mean. It is not run."""
+
+import ast
+import re
+import tomllib
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from abm.results.manifest import COPY
+from abm.results.sources import bundled_file
+from abm.results.tables import RunTables
+
+_TERMS = re.compile(r"^Terms:\n((?:(?:[ \t]+.*)?\n?)+)", re.MULTILINE)
+_ENTRY = re.compile(r"^([ \t]+)(\S.*?): +(.*(?:\n\1[ \t]+\S.*)*)", re.MULTILINE)
+LONGEST_LABEL = 24
+
+
+@dataclass(frozen=True)
+class Description:
+    """The docstring's `paragraphs`, and the `terms` that it lists under "Terms:"."""
+
+    paragraphs: list[str] = field(default_factory=list)
+    terms: dict[str, str] = field(default_factory=dict)
+    tree: ast.Module | None = None
+
+    @classmethod
+    def of(cls, results: RunTables) -> "Description":
+        tree = None
+        with suppress(SyntaxError, ValueError):
+            tree = ast.parse(_text(results))
+        text = (tree and ast.get_docstring(tree)) or ""
+        listing = "".join(_TERMS.findall(text))
+        terms = {name: _one_line(meaning) for _, name, meaning in _ENTRY.findall(listing)}
+        paragraphs = list(filter(None, map(_one_line, _TERMS.sub("", text).split("\n\n"))))
+        if bundled := bundled_file(results.manifest):
+            known = Path(__file__).with_name("bundled.toml").read_text(encoding="utf-8")
+            own = tomllib.loads(known).get(bundled.stem, {})
+            if results.manifest["data"]:  # a user's table may give the names other meanings
+                own = {name: own[name] for name in own if not name.startswith("x_")}
+            terms = own | terms
+        return cls(paragraphs, terms, tree)
+
+    def label(self, name: str) -> str:
+        """`name` for a title: behind the start of its meaning, if that is short and says more."""
+        start = re.split(r"[,.:;]", self.terms.get(name, ""))[0]
+        telling = start and len(start) <= LONGEST_LABEL and name.lower() not in start.lower()
+        return f"{start[0].lower()}{start[1:]} ({name})" if telling else name
+
+
+def _text(results: RunTables) -> str:
+    """That of the scenario's file as it was run, or nothing."""
+    if results.folder and (results.folder / COPY).is_file():
+        return (results.folder / COPY).read_text(encoding="utf-8", errors="replace")
+    if results.setup and results.manifest["file"]:
+        file = results.setup(int(results.runs["run"].iloc[0])).file
+        return file.text if file else ""
+    return ""
+
+
+def _one_line(text: str) -> str:
+    return " ".join(text.split()).replace("`", "")

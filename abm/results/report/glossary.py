@@ -1,0 +1,113 @@
+"""What a report's words mean, for a reader who knows neither the project nor the papers."""
+
+import inspect
+
+from abm.learning import LEARNERS
+from abm.learning.learner import Learner
+
+BUILT_IN = {
+    "oracle": "A benchmark that no real planner could follow: it knows everybody's private type,"
+    " and publishes the best rule from the start.",
+    "naive": "Fits the best rule to data from before anybody manipulated, and keeps it.",
+    "retrain": "Fits the best rule to the last period's data, every period, taking reports at face"
+    " value.",
+    "iterative": "Gives each agent a slightly different rule, sees which changes paid, and takes a"
+    " step that way every period.",
+    "equilibrium": "Gives each agent a slightly different rule and cutoff, and steps towards the"
+    " changes that paid, counting how they move the cutoff for everybody.",
+    "auto": "Experiments with the rule and steps towards the changes that paid, and chooses the"
+    " size of both for itself.",
+    "model-only": "Experiments with the rule and steps towards the changes that paid, but ignores"
+    " that they move the cutoff.",
+    "ewm": "Runs a randomised trial before anybody manipulates, ranks agents by what the treatment"
+    " gains, and keeps that rule.",
+    "rgd": "Takes a small step every period towards the rule that fits the last period's data,"
+    " taking reports at face value.",
+    "flaxman": "Tries one randomly changed rule on everybody each period, and steps along that"
+    " change by how well the period went.",
+    "perfgd": "Steps towards a better fit, and corrects the step by how the data responded to its"
+    " earlier rules.",
+    "plug-in": "Gives agents random rules for a while, fits a model of their response, and keeps"
+    " the rule that is best in that model.",
+}
+
+MEASURES = {
+    "deployed_regret": "What the planner lost for each agent, on average over all periods, against"
+    " the best rule that could have been kept throughout. It counts the cost of experimenting, and"
+    " the time that people take to adjust. Lower is better.",
+    "regret": "The same loss, had each period's published rule been kept for good, with no"
+    " experiments.",
+    "objective": "What the last rule would earn for each agent in the long run. Higher is better.",
+    "realised_objective": "What the simulated agents really yielded, on average over all periods,"
+    " luck included. Higher is better.",
+}
+VIOLATION = "How far {} lay outside its bound, on average over all periods. Luck adds to it."
+FINAL_VIOLATION = "How far {} would lie outside its bound in the long run, under the last rule."
+
+PEOPLE = {
+    "got_in": ("Got in", "The share who got any treatment above the lowest."),
+    "gamed_in": (
+        "By manipulating",
+        "The share of all who got in and whose true features would have scored below the cutoff.",
+    ),
+    "opted_out": ("Stayed away", "The share who chose not to take part."),
+    "moved": ("Manipulated", "The share who moved a feature by a tenth of its standard deviation"),
+    "manipulation": ("Distance moved", "From the true features to the reported ones."),
+    "honest_score": ("Honest score", "The score that the true features would have got."),
+    "score": ("Score", "What the rule made of the report, with any noise."),
+    "treatment": ("Treatment", "What the planner gave an agent."),
+    "outcome": ("Outcome", "What the planner saw of an agent afterwards."),
+    "cost": ("Cost of moving", "What the effort cost an agent, in units of its own utility."),
+    "gain": (
+        "Gain from moving",
+        "An agent's expected utility, net of the cost, less that of telling the truth.",
+    ),
+}
+"""For each column about agents, its heading and its meaning."""
+
+WHO_PAYS = {
+    "manipulation": PEOPLE["manipulation"],
+    "moved": ("Moved at all", "The share whose report differs from the truth, however little."),
+    "cost": PEOPLE["cost"],
+    "accepted": PEOPLE["got_in"],
+    "utility": ("Utility", "What an agent could expect from the treatment, net of the cost."),
+    "gaming": ("Gaming", "The rise in an agent's score that is only reported."),
+    "improvement": ("Improvement", "The rise in an agent's score that is real."),
+    "error": ("Wrong decisions", "The share who got in unqualified, or stayed out qualified."),
+    "false_acceptance": ("False acceptance", "The share of the unqualified who got in."),
+    "false_rejection": ("False rejection", "The share of the qualified who did not get in."),
+    "burden": (
+        "Burden",
+        "The least that it would cost a qualified agent to reach the cutoff, paid or not.",
+    ),
+    "shut_out": ("Shut out", "The share of the qualified who cannot reach the cutoff at any cost."),
+    "displaced": (
+        "Displaced",
+        "The share of the qualified who stayed out, but would have got in had nobody manipulated.",
+    ),
+}
+QUALIFIED = (
+    "Unless the scenario says otherwise, those whom the planner gains by letting in; where seats are"
+    " limited, only as many of the best as get in."
+)
+SHARES = {"got_in", "gamed_in", "opted_out", "moved", "accepted", "error", "shut_out", "displaced"}
+SHARES |= {"false_acceptance", "false_rejection"}
+
+
+def learner(name: str, own: Learner | None) -> str:
+    """A sentence on the learner of this `name`, which is the scenario's or the user's `own`."""
+    kind = type(own) if own else LEARNERS.get(name)
+    known = next((usual for usual, its in LEARNERS.items() if its is kind), None if own else name)
+    if known in BUILT_IN:
+        return BUILT_IN[known]
+    if kind is Learner:
+        return "Keeps the starting rule."
+    return summary(kind) or "A learner of the modeller's own, of which no description is at hand."
+
+
+def summary(kind: type | None) -> str:
+    """The first paragraph of a class's own docstring. A dataclass with none has its signature."""
+    text = inspect.cleandoc(vars(kind).get("__doc__") or "") if kind else ""
+    if kind is None or text.startswith(f"{kind.__name__}("):
+        return ""
+    return " ".join(text.partition("\n\n")[0].split()).replace("`", "")

@@ -1,0 +1,83 @@
+"""The sections on one point, and how a sweep's page shares its time and space among the points."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from abm._io.page import Page, show
+from abm.results import census
+from abm.results.report import about, paths
+from abm.results.report.cells import ROWS
+from abm.results.report.comparison import comparison, ranked
+from abm.results.report.explorer import explorer
+from abm.results.report.people import people
+from abm.results.report.subject import VALUES, Subject
+from abm.results.report.sweep import overview
+from abm.results.standings import Verdict
+
+WITH_PATHS, WITH_PEOPLE, WITH_EXPLORER = 200, 64, 24
+"""The most points, besides the one that a page opens with, that have each of these."""
+PATH_VALUES = 300_000
+"""About how many numbers their paths may hold together."""
+PATH_ROWS = 20_000_000
+"""The most rows of the period table that are read for them."""
+
+
+def detail(page: Page, subject: Subject) -> None:
+    comparison(page, subject)
+    paths.paths(page, subject)
+    paths.statistics(page, subject)
+    paths.own_estimates(page, subject)
+    people(page, subject)
+    paths.collectors(page, subject)
+    explorer(page, subject)
+
+
+def every_point(page: Page, subject: Subject, found: list[Verdict]) -> None:
+    """The overview, and a menu of the points in detail, which opens with that of `subject`."""
+    chosen = subject.chosen
+    first = [verdict.point for verdict in found].index(tuple(chosen.point.values()))
+    others = _spread([place for place in range(len(found)) if place != first], ROWS - 1)
+    opened = sorted([first, *others])
+    overview(page, subject, found, opened)
+
+    runs, learners = chosen.results.runs, len(chosen.palette)
+    rows = runs["periods"].sum() / len(found)
+    drawn = _spread(others, min(WITH_PATHS, PATH_ROWS / rows))
+    least = census.WHOLE_CYCLES[0] * learners * (runs["agents"].mean() + census.OVERHEAD)
+    counted = _spread(drawn, min(WITH_PEOPLE, census.BUDGET / least))
+    explored = _spread(counted, WITH_EXPLORER)
+    # A stretch of a line is two points of two numbers, and a point has about six charts.
+    stretches = int(np.clip(PATH_VALUES / (4 * 6 * learners * max(len(drawn), 1)), 10, 200))
+
+    world, parts, wanted = about.world(subject), [], set(opened)
+    for place, point in enumerate(chosen.every_point()):
+        if place not in wanted:
+            continue
+        parts.append(part := Page(point.name))
+        point.verdict = found[place]
+        if place == first:
+            detail(part, subject)
+        elif place in drawn:
+            budget = census.BUDGET / len(counted) if place in counted else 0
+            values = VALUES / len(explored) if place in explored else 0
+            other = replace(
+                subject, chosen=point, budget=budget, values=values, stretches=stretches
+            )
+            if other.scenario:
+                part.terms(
+                    {h: text for h, text in about.world(other).items() if world.get(h) != text}
+                )
+            detail(part, other)
+        else:
+            part.section("Comparison", point.verdict.sentence(show))
+            caption = "This page has no room for more about this point: abm report --at has."
+            part.table(pd.DataFrame(ranked(subject, point.verdict)), caption)
+    page.choice("Point", parts, opened.index(first))
+
+
+def _spread(places: list[int], most: float) -> list[int]:
+    """At most so many of the `places`, evenly spread."""
+    kept = np.linspace(0, len(places) - 1, int(min(len(places), most))).round()
+    return [places[int(place)] for place in kept]

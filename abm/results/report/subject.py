@@ -1,0 +1,91 @@
+"""One point of a sweep, or a run's only one, with all that its sections need to know."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+import pandas as pd
+
+from abm._io.page import Cell
+from abm.results import census, disclosure
+from abm.results.census import Census
+from abm.results.everybody import Everybody, Run
+from abm.results.plots.choice import GridPoint
+from abm.results.report.description import Description
+from abm.scenario.loading import ScenarioLike
+from abm.scenario.scenario import Scenario
+
+VALUES = 300_000
+"""About how many numbers an explorer may hold, at some seven bytes each."""
+
+
+@dataclass
+class Subject:
+    """What a page says of the point `chosen`, and how much of its time and space that may take."""
+
+    chosen: GridPoint
+    description: Description
+    individuals: bool
+    source: ScenarioLike | None = None
+    budget: float = census.BUDGET
+    """For its census. With none, the scenario is not even built."""
+    values: float = VALUES
+    """For its explorer."""
+    stretches: int | None = None
+    """If given, the browser draws its paths, from so many stretches each, and it has no figures."""
+
+    @cached_property
+    def everybody(self) -> Everybody:
+        return Everybody(self.chosen.results, self.chosen.runs, self.source)
+
+    @property
+    def scenario(self) -> Scenario | None:
+        return self.everybody.scenario if self.budget else None
+
+    @cached_property
+    def scope(self) -> tuple[range, list[Run]]:
+        """The periods and the runs that every figure about people is taken over."""
+        runs = self.chosen.runs.to_dict("records")
+        return census.scope(runs, self.budget or census.BUDGET)
+
+    @cached_property
+    def census(self) -> Census | None:
+        return census.take(self.everybody, *self.scope) if self.budget else None
+
+    @property
+    def over(self) -> str:
+        """Whom those figures are about, as in "all agents of periods 19 to 30, in 3 replicates"."""
+        periods, runs = self.scope
+        used, run = len({run["replicate"] for run in runs}), self.chosen.runs["replicate"].nunique()
+        some = f"{used:,} of the {run:,}" if used < run else f"{used:,}"
+        replicates = "one replicate" if run == 1 else f"{some} replicates"
+        return f"all agents of {census.in_words(periods)}, in {replicates}"
+
+    @cached_property
+    def late(self) -> pd.DataFrame:
+        """The rows of the period table that are within the `scope`."""
+        periods, runs = self.scope
+        numbers = [run["run"] for run in runs]
+        return self.chosen.results.read("periods", run=numbers, period=periods).to_pandas()
+
+    @property
+    def obstacle(self) -> str:
+        """Why the agents cannot be rebuilt, as far as the page may say."""
+        if self.everybody.quotes_the_scenario and not self.individuals:
+            return "The scenario fails now; --individuals shows its message."
+        return self.everybody.obstacle
+
+    @property
+    def key(self) -> dict[str, str]:
+        return {name: self.chosen.palette[name] for name in self.chosen.learners}
+
+    def groups_to_show(self, groups: Iterable[str]) -> list[str]:
+        """Those of the `groups` that may be named and shown apart."""
+        if self.individuals:
+            return list(groups)
+        groups, agents = list(groups), self.census.latest if self.census else None
+        large = disclosure.large_groups(self.chosen, groups, agents)
+        return [group for group in groups if group in large]
+
+    def named(self, learner: str, note: str = "") -> Cell:
+        return Cell(learner, note, self.chosen.palette[learner])

@@ -1,0 +1,143 @@
+"""A sweep's overview: who leads at each point, and how the measure varies. It need not be a grid."""
+
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from abm._io.page import Cell, Page, literal, panel, styled
+from abm.results import plots
+from abm.results.metrics import is_loss
+from abm.results.plots.choice import GridPoint, short
+from abm.results.plots.drawing import words
+from abm.results.plots.summaries import coordinates, key_axis, varied
+from abm.results.report import glossary
+from abm.results.report.cells import ROWS, estimate
+from abm.results.report.paths import PANELS
+from abm.results.report.subject import Subject
+from abm.results.standings import Verdict, listed
+
+
+def overview(page: Page, subject: Subject, found: list[Verdict], opened: list[int]) -> None:
+    """`opened` has the places in `found` of the points that the page has in detail, in its order."""
+    chosen = subject.chosen
+    measure, keys = words(chosen.measure()), varied(chosen)
+    page.section("Across the sweep")
+    page.table(_learners(subject, found), "Means over replicates, then over the points.")
+    meanings = {measure: glossary.MEASURES[chosen.measure()]}
+    if len(chosen.palette.keys() - {"oracle"}) > 1:
+        meanings["Beyond chance"] = (
+            "The learner is ahead of every other on the same people, and each difference's 95%"
+            " interval excludes zero. Where learners are truly equal, that still happens at up to"
+            " one point in twenty."
+        )
+    page.terms(meanings, small=True)
+
+    if chosen.scattered:
+        held = " Each dot is a point, so the other settings vary too."
+    else:
+        held = f" Settings that a figure does not vary stay at {chosen.name}." * (len(keys) > 1)
+    figures = [_bare(plots.sensitivity, chosen, key) for key in keys[:PANELS]]
+    caption = f"Means over replicates, with 95% intervals where there are several.{held}"
+    if len(keys) > 1 and "Beyond chance" in meanings:
+        figures.append(_leaders(chosen, found, *keys[:2]))
+        caption += " In the last figure, a full dot leads beyond chance, and a ring does not."
+    page.figures(*figures, key=chosen.palette, caption=caption)
+    if not chosen.scattered:
+        _heatmaps(page, chosen, keys, held * (len(keys) > 2))
+
+    page.section("Every point", "Choose a point to see it in detail below.")
+    caption = "The leader's mean and its lead over the next learner, above their 95% intervals."
+    if len(opened) < len(found):
+        caption += f" These are {ROWS:,} of {len(found):,} points: abm report --at shows any other."
+    rows = [_point(subject, found[place], part) for part, place in enumerate(opened)]
+    page.table(pd.DataFrame(rows), caption)
+
+
+def _learners(subject: Subject, found: list[Verdict]) -> pd.DataFrame:
+    """A row for each learner, over all points."""
+    measure = subject.chosen.measure()
+    rows = [(each.learner, each.mean) for verdict in found for each in verdict.standings]
+    means = pd.DataFrame(rows, columns=["learner", "mean"]).groupby("learner", sort=False)["mean"]
+    table = means.agg(["count", "mean", "min", "max"])
+    table = table.sort_values("mean", ascending=is_loss(measure), kind="stable")
+    columns: dict[str, Any] = {"Learner": list(map(subject.named, table.index))}
+    columns["Points"] = table["count"].tolist()
+    leads = Counter((v.best.learner, v.clear) for v in found if len(v.ranking) > 1)
+    for heading, clear in (("beyond chance", True), ("perhaps by chance", False)) if leads else ():
+        counts = ["" if name == "oracle" else leads[name, clear] for name in table.index]
+        columns[f"Leads {heading} at"] = counts
+    for name, column in (("Mean", "mean"), ("Lowest", "min"), ("Highest", "max")):
+        columns[f"{name} {words(measure).lower()}"] = table[column].tolist()
+    return pd.DataFrame(columns)
+
+
+def _point(subject: Subject, verdict: Verdict, part: int) -> dict[str, Any]:
+    values = zip(subject.chosen.grid, verdict.point, strict=True)
+    best, rivals = verdict.best, verdict.ranking[1:]
+    row = {
+        "Point": Cell(", ".join(f"{key} = {short(value)}" for key, value in values), opens=part),
+        "Leader": subject.named(best.learner, "breaks a bound" * bool(best.broken)),
+        words(verdict.measure): estimate(best.mean, best.half),
+    }
+    if len(subject.chosen.palette.keys() - {"oracle"}) < 2:
+        return row
+    if not rivals:
+        return row | {
+            "Next": Cell(""),
+            "Lead": Cell(""),
+            "Beyond chance": Cell("no other finished"),
+        }
+    level = f"level with {listed([each.learner for each in verdict.level])}"
+    said = Cell("yes", strong=True) if verdict.clear else Cell("no", level)
+    return row | {
+        "Next": subject.named(rivals[0].learner),
+        "Lead": estimate(
+            rivals[0].gap * (1 if is_loss(verdict.measure) else -1), rivals[0].gap_half
+        ),
+        "Beyond chance": said if verdict.testable else Cell("cannot tell", "one replicate"),
+    }
+
+
+@styled()
+def _leaders(chosen: GridPoint, found: list[Verdict], x: str, y: str) -> Axes:
+    """Who leads, over two keys."""
+    axes = panel()
+    points = pd.DataFrame([verdict.point for verdict in found], columns=chosen.grid)
+    held = [] if chosen.scattered else [key for key in chosen.grid if key not in (x, y)]
+    points = points[(points[held] == pd.Series(chosen.point)[held]).all(axis="columns")]
+    places = []
+    for key in (x, y):
+        values = chosen.values(key)
+        places.append(coordinates(values)[pd.Index(values).get_indexer(points[key])])
+    edges = [chosen.palette[found[place].best.learner] for place in points.index]
+    faces = [
+        edge if found[p].clear else "none" for edge, p in zip(edges, points.index, strict=True)
+    ]
+    size = float(np.clip(4000 / len(points), 4, 90))
+    axes.scatter(*places, s=size, facecolors=faces, edgecolors=edges, rasterized=len(points) > 500)
+    axes.margins(0.08)
+    key_axis(axes, "x", chosen.values(x))
+    key_axis(axes, "y", chosen.values(y))
+    axes.set(title="Who leads", xlabel=literal(x), ylabel=literal(y))
+    return axes
+
+
+def _heatmaps(page: Page, chosen: GridPoint, keys: list[str], held: str) -> None:
+    learners = chosen.across(*keys[:2])["learner"].unique() if len(keys) > 1 else [None]
+    shown = [n for n in learners if n != "oracle" or not is_loss(chosen.measure())] or learners
+    page.figures(
+        *(_bare(plots.heatmap, chosen, learner=name) for name in shown[:PANELS]),
+        caption=f"Darker is worse, on one scale for all learners.{held}",
+    )
+
+
+def _bare(plot: Callable[..., Axes], *arguments: Any, **options: Any) -> Axes:
+    """A panel whose legend gives way to the key above the panels."""
+    axes = plot(*arguments, **options, ax=panel())
+    if own := axes.get_legend():
+        own.remove()
+    return axes
