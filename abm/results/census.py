@@ -154,7 +154,7 @@ class _Tally:
         ordered = np.sort(part.columns["manipulation"])
         self.distances += np.diff(ordered.searchsorted(DISTANCES), prepend=0, append=len(ordered))
 
-        # Positions are given at random. Each period takes others, since agents who return keep theirs.
+        # Positions are random. Each period takes others, since agents who return keep theirs.
         each = -(-DOTS // len(self._periods))
         first = self._periods.index(part.period) * each % max(self.run["agents"] - each, 1)
         self.dots.append(self._sample(part, first, each))
@@ -173,10 +173,11 @@ class _Tally:
             found |= {f"true_{name}": truth, f"report_{name}": report}
             found |= {f"move_{name}": move, f"changed_{name}": changed}
             moved |= changed
-        found["moved"] = moved
         if self.tiers:
             found["got_in"] = got_in(columns, self.tiers)
             found["gamed_in"] = gamed_in(columns, self.tiers)
+            moved |= found["gamed_in"]  # a move that changed the decision is never too small
+        found["moved"] = moved
         for tier in self.tiers[1:] if len(self.tiers) > 2 else ():
             found[f"{TIER}{tier:.10g}"] = columns["treatment"] == tier
         return found

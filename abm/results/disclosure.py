@@ -11,9 +11,11 @@ from typing import Any
 import pandas as pd
 
 from abm._io.page import without_folders
+from abm.results.metrics import violation_columns
 from abm.results.plots.choice import GridPoint
 from abm.results.sources import bundled_file
 from abm.results.tables import RunTables
+from abm.scenario.statistics import BY
 
 FEWEST = 10
 """No mean is shown of fewer people than this."""
@@ -49,7 +51,8 @@ def setting(value: Any, results: RunTables, individuals: bool) -> Any:
 
 
 def relabelled(chosen: GridPoint, individuals: bool) -> GridPoint:
-    """The same runs, with the grid's values as the page may show them, and no two alike."""
+    """The same runs, with the grid's values as the page may show them, and no two alike. Without
+    `individuals`, small groups' violations of a bound become one: the largest."""
     results = chosen.results
     runs, failures = results.runs.copy(), results.failures
     for key, values in results.manifest["grid"].items():
@@ -60,6 +63,8 @@ def relabelled(chosen: GridPoint, individuals: bool) -> GridPoint:
         for place, text in enumerate(values, start=1):
             shown[text] += f" {place}" * (counts[shown[text]] > 1)
         runs[key], failures[key] = runs[key].map(shown), failures[key].map(shown)
+    if not individuals:
+        runs = _without_small_groups(chosen, runs)
     manifest = results.manifest | {"failures": failures.to_dict("records")}
     point = runs.loc[chosen.runs.index[0], chosen.grid].to_dict()
     return GridPoint(replace(results, runs=runs, manifest=manifest), point)
@@ -90,6 +95,19 @@ def large_groups(
     sizes = sizes.reindex(sizes.index.union(list(others)), fill_value=0).sort_values(kind="stable")
     large, small = sizes.index[sizes >= FEWEST], sizes[sizes < FEWEST]
     return list(large[1:] if len(small) and small.sum() < FEWEST else large)
+
+
+def _without_small_groups(chosen: GridPoint, runs: pd.DataFrame) -> pd.DataFrame:
+    named = {column: column.partition(BY) for column in violation_columns(runs) if BY in column}
+    large = large_groups(chosen, {group for _, _, group in named.values()}) if named else []
+    small: dict[str, list[str]] = {}
+    for column, (statistic, _, group) in named.items():
+        if group not in large:
+            small.setdefault(statistic + BY + OTHERS, []).append(column)
+    joined = {name: runs[columns].max(axis="columns") for name, columns in small.items()}
+    return runs.drop(columns=[column for each in small.values() for column in each]).assign(
+        **joined
+    )
 
 
 def _grid_value(text: str, results: RunTables, individuals: bool) -> str:

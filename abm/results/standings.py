@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from abm.results.metrics import FINAL, is_loss, margin
+from abm.results.metrics import FINAL, is_loss, margin, violation_columns
+from abm.scenario.statistics import VIOLATION
 
 ORACLE_MARGIN = 2
 """A gap of fewer of the oracle's standard errors than this may be the oracle's own doing."""
@@ -29,7 +30,9 @@ class Standing(NamedTuple):
     behind: bool
     """Whether it did worse than the best by more than chance and the oracle's error explain."""
     broken: dict[str, float]
-    """How far its last rule is outside each bound that it breaks."""
+    """How far its last rule is outside each bound that it breaks, by the oracle."""
+    strayed: dict[str, float]
+    """How far statistics lay outside their bounds in the run, where the oracle did not say."""
 
     @property
     def against_best(self) -> str:
@@ -99,6 +102,9 @@ class Verdict:
         return said + self._bounds(show)
 
     def _bounds(self, show: Callable[[float], str]) -> str:
+        if strayed := [f"{name} by {show(by)}" for name, by in self.best.strayed.items()]:
+            said = f" The ranking ignores bounds, and under {self.best.learner} some were exceeded:"
+            return f"{said} on average, that on {listed(strayed)}."
         if not self.best.broken:
             return ""
         broken = ", and ".join(f"on {name} by {show(by)}" for name, by in self.best.broken.items())
@@ -112,8 +118,8 @@ def verdicts(runs: pd.DataFrame, grid: Sequence[str], measure: str) -> list[Verd
     """One for each point of the `grid` that has any of the `runs`, in their order."""
     points = runs.groupby(list(grid), sort=False, dropna=False).ngroup() if grid else 0
     worse = 1 if is_loss(measure) else -1
-    finals = [name for name in runs if str(name).startswith(FINAL)]
-    table = runs[["learner", "seed", "replicate", *finals]].assign(
+    violations = violation_columns(runs)
+    table = runs[["learner", "seed", "replicate", *violations]].assign(
         point=points, value=runs[measure].astype(float), error=runs.get(f"{measure}_se", np.nan)
     )
     ranked = table.groupby(["point", "learner"], sort=False)["value"].mean().mul(worse)
@@ -133,10 +139,9 @@ def verdicts(runs: pd.DataFrame, grid: Sequence[str], measure: str) -> list[Verd
     found["pairs"] = gap.count()
     doubt = np.maximum(found["gap_half"], ORACLE_MARGIN * groups["error"].mean())
     found["behind"] = worse * found["gap"] > doubt + 1e-9 * found["mean"].abs()
-    found["broken"] = [
-        {name.removeprefix(FINAL): by for name, by in zip(finals, row, strict=True) if by > 0}
-        for row in groups[finals].mean().to_numpy().tolist()
-    ]
+    means = groups[violations].mean().astype(float).to_numpy().tolist()
+    outside = [_outside(dict(zip(violations, row, strict=True))) for row in means]
+    found["broken"], found["strayed"] = zip(*outside, strict=True)
 
     found = found.loc[pd.MultiIndex.from_frame(ranked[["point", "learner"]])].reset_index()
     values = runs[list(grid)].drop_duplicates().to_numpy(object).tolist() if grid else [[]]
@@ -144,6 +149,14 @@ def verdicts(runs: pd.DataFrame, grid: Sequence[str], measure: str) -> list[Verd
         Verdict(tuple(values[point]), measure, [Standing(*row[1:]) for row in rows])
         for point, rows in groupby(found.itertuples(index=False), lambda row: row.point)
     ]
+
+
+def _outside(means: dict[str, float]) -> tuple[dict[str, float], dict[str, float]]:
+    """A `Standing`'s `broken` and `strayed`, from its means of the columns of violations."""
+    final = {name.removeprefix(FINAL): by for name, by in means.items() if name.startswith(FINAL)}
+    unknown = {name: means[VIOLATION + name] for name, by in final.items() if math.isnan(by)}
+    broken, strayed = ({n: by for n, by in each.items() if by > 0} for each in (final, unknown))
+    return broken, strayed
 
 
 def tally(found: Sequence[Verdict]) -> str:
@@ -155,19 +168,21 @@ def tally(found: Sequence[Verdict]) -> str:
 
     def counted(some: list[Verdict]) -> str:
         wins = pd.Series([each.best.learner for each in some]).value_counts()
-        return listed([f"{learner} at {count:,}" for learner, count in wins.items()])
+        (first, count), *others = wins.items()
+        rest = [f"{learner} at {count:,}" for learner, count in others]
+        return f"{first} had {what} at {count:,} of the {points}" + f", and {listed(rest)}" * bool(
+            rest
+        )
 
     clear = [each for each in contested if each.clear]
     if not any(each.testable for each in contested):
-        said = f"Of {points}, {what} was that of {counted(contested)}."
-        said += " One replicate cannot tell whether any of these leads is chance."
+        said = f"{counted(contested)}. One replicate cannot tell whether any lead is chance."
     elif not clear:
-        said = f"At none of the {points} does any learner have {what} beyond chance."
+        said = f"At none of the {points} did any learner have {what} beyond chance."
     else:
-        said = f"Of {points}, a learner has {what} beyond chance at {len(clear):,}"
-        said += f": {counted(clear)}."
+        said = f"Beyond chance, {counted(clear)}."
         if rest := len(contested) - len(clear):
-            said += f" At {rest:,} more, the lead is within chance."
+            said += f" At {rest:,} more, the lead may be chance."
     if broken := sum(bool(each.best.broken) for each in found):
         said += f" At {broken:,} of the points, the leader's last rule breaks a bound."
     return said

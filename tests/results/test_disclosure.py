@@ -131,7 +131,7 @@ def test_a_tables_report_holds_aggregates_unless_individuals_are_asked_for(cli):
     assert leaked(text) == 0
     assert "<script" not in html
     for absent in ("Ada", "east", "Richest", "Feature: income", "at least so"):
-        assert absent not in text
+        assert not re.search(rf"\b{absent}", text)
     for present in ("left out", "--individuals", "north", "other groups", "Who pays", "0.125"):
         assert present in text
     assert f"{agents['true_income'].mean():.4g}" in text
@@ -140,6 +140,21 @@ def test_a_tables_report_holds_aggregates_unless_individuals_are_asked_for(cli):
     assert leaked(text) > 100
     for present in ("Ada Lovelace", "Richest", "Feature: income", "holds their records"):
         assert present in text
+
+
+@pytest.mark.parametrize("trace", [0, 200])
+def test_a_small_group_is_named_by_no_sentence_bound_or_point_of_a_sweep(trace):
+    groups = ["north"] * 200 + ["south"] * 160 + ["east"] * 38 + ["Ada Lovelace"] * 2
+    people = abm.Table(Client, CLIENTS.assign(group=groups))
+
+    def scenario(most=0.0):
+        statistics = {"mean": abm.Mean("truth", by_group=True, default=9.0)}
+        return lender(people, statistics=statistics, constraints={"mean": abm.Bound(high=most)})
+
+    results = abm.sweep(scenario, {"most": [0, 1]}, "naive", workers=0, oracle=False, trace=trace)
+    text = readable(abm.report(results))
+    assert text.count("north") > 2 and "Violation of mean__other groups" in text
+    assert not re.search(r"Ada|\beast|explorer-data", text)
 
 
 @pytest.mark.parametrize(
@@ -225,7 +240,7 @@ def test_a_sweeps_page_has_no_path_and_no_data_from_its_grid(tmp_path):
         assert tmp_path.name not in text
         assert "Jane" not in text
         assert "notes.txt" in text
-        assert "one point of the grid: table = clients.csv 3" in text
+        assert "is of the point table = clients.csv 3" in text
         for private in ("explorer-data", "Ada Lovelace is not in gone.csv", str(INCOMES[0])):
             assert (private in text) == bool(individuals)
     assert list(results.runs["table"])[1:] == files[1:3]

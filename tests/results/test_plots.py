@@ -59,12 +59,24 @@ def test_intervals_are_students(admissions):
 
 def test_the_bars_of_who_got_in_fill_the_seats(admissions):
     # All 200 agents are stored, so the sample is the population.
-    bars = plots.admitted(admissions, ax=panel()).patches
+    bars = plots.admitted(admissions, period=4, ax=panel()).patches
     naive = [bar.get_width() for bar in bars if bar.get_y() < 0]
     assert sum(naive) == pytest.approx(0.3)
     gamers = admissions.agents.query("learner == 'naive' and period == 4 and group == 'gamer'")
     assert naive[1] == pytest.approx(len(gamers.query("honest_score < cutoff <= score")) / 600)
     assert naive[1] > 0
+
+
+def test_who_got_in_is_of_everybody_or_says_whom_it_is_of(admissions):
+    assert (
+        plots.admitted(admissions, ax=panel()).get_xlabel().endswith("all agents of periods 3 to 4")
+    )
+    gone = {"file": {"path": "gone.py", "sha256": ""}, "trace": 199}
+    lost = replace(admissions, setup=None, manifest=admissions.manifest | gone)
+    axes, exact = plots.admitted(lost, ax=panel()), plots.admitted(admissions, period=4, ax=panel())
+    assert axes.get_xlabel().endswith("the stored agents of period 4")
+    widths = [[bar.get_width() for bar in each.patches] for each in (axes, exact)]
+    assert widths[0] == pytest.approx(widths[1])
 
 
 def test_a_distribution_is_the_share_of_agents_above_each_value(admissions):
@@ -87,7 +99,7 @@ def test_the_most_gamed_feature_is_drawn_true_against_reported(admissions):
 def test_a_heatmap_holds_the_means_with_other_keys_at_the_point(grid):
     axes = plots.heatmap(grid, learner="retrain", at={"periods": 3}, ax=panel())
     runs = grid.runs.query("learner == 'retrain' and periods == 3")
-    means = runs.pivot_table("regret", "agents", "max_ability").iloc[::-1]
+    means = runs.pivot_table("deployed_regret", "agents", "max_ability").iloc[::-1]
     assert axes.images[0].get_array().data == pytest.approx(means.to_numpy())
     assert [text.get_text() for text in axes.get_xticklabels()] == ["1.5", "3"]
     other = plots.heatmap(grid, learner="naive", at={"periods": 3}, ax=panel())
@@ -98,7 +110,7 @@ def test_sensitivity_and_paths_never_mix_points(grid):
     naive = grid.runs.query("learner == 'naive' and max_ability == 1.5 and periods == 2")
     axes = plots.sensitivity(grid, "agents", at={"max_ability": 1.5}, ax=panel())
     assert list(axes.lines[0].get_ydata()) == pytest.approx(
-        list(naive.groupby("agents")["regret"].mean())
+        list(naive.groupby("agents")["deployed_regret"].mean())
     )
     axes = plots.regret(grid, at={"max_ability": 1.5, "agents": 100}, ax=panel())
     expected = naive.query("agents == 100")["regret"].mean()

@@ -1,212 +1,255 @@
-"""Reports of every kind of results, opened in headless Chromium with the network cut off."""
+"""What a report says is true, is about everybody, and is explained."""
 
 import json
 import re
 import shutil
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-import reported_allocations
-from pages import drawn_texts
-from playwright.sync_api import sync_playwright
+from pages import drawn_texts, explorer_data, numbers, read, table_under, words
+from reported_worlds import LEARNER, world
 from scipy import stats
 
 import abm
+from abm._io.page import panel
+from abm.learning import LEARNERS
+from abm.results.report import glossary
+from abm.results.report.description import Description
+from abm.scenario.loading import BUNDLED
 
-QUIET = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]
-QUIET += ["--disable-component-update", "--disable-sync"]
-LEARNER, GROUP, FEATURE = "_mine $x^$", "</script><b>rich", "<i>$a$ &amp; {{ 7 }}"
+HIRING = '''"""A firm hires by a test.
+
+It has few jobs.
+
+Terms:
+    x_1: Test score, which candidates
+        can cram for.
+    jobs: the share who are hired
+"""
+
+import abm
 
 
-class Person(abm.Agent):
-    skill: abm.Vector
-    ability: float
+class Candidate(abm.Agent):
+    talent: float
 
     @classmethod
-    def draw(cls, random, size=1, ability=1.0):
-        return cls(random.skill.normal(size=size), random.ability.uniform(0, ability))
+    def draw(cls, random):
+        return cls(random.talent.normal())
 
     def truth(self):
-        return self.skill
+        return self.talent
 
     def report(self, belief):
-        return self.skill + self.ability * belief.weights
+        return self.talent + 0.5 * belief.weights[0]
 
-    def outcome(self, prediction):
-        return self.skill[0]
+    def outcome(self, hired):
+        return self.talent
 
 
-def world(kind: str = "plain", size: int = 1, ability: float = 1.0, turnover: float = 1.0):
-    if kind == "broken" and ability > 1:
-        raise ValueError("<b>no such world</b>")
-    people = abm.Group(Person, size=size, ability=ability)
-    features = [FEATURE, *(f"x{number}" for number in range(1, size))]
+class Guess(abm.Learner):
+    """Keeps its rule, and thinks well of it.
+
+    This paragraph is for programmers.
+    """
+
+    def tell(self, state, batch):
+        gain = 0.125 * batch.period
+        return state | {"gain": gain, "gain_low": gain - 0.375, "gain_high": gain + 0.375}
+
+
+def scenario(jobs=0.25):
     return abm.Scenario(
-        population=abm.Mixture(**{GROUP: (0.5, people), "_poor": (0.5, people)}),
-        policy=abm.Linear(intercept=0.0, weights=[0.5] * size, features=features),
-        objective=lambda prediction, skill: -((skill - prediction) ** 2),
-        collectors={"who": abm.WhoPays(), "$top$": lambda period: period.batch.score.max()},
-        learners={LEARNER: abm.Retrain()},
-        turnover=turnover,
-        agents=60,
-        periods=3,
+        population=abm.Group(Candidate),
+        policy=abm.Linear([1.0]),
+        allocation=abm.Capacity(jobs),
+        objective=lambda hired, talent: hired * (talent - 1) ** 2,
+        statistics={"cramming": 2 * abm.Mean("manipulation", among="treatment")},
+        constraints={"cramming": abm.Bound(high=0.75)},
+        learners={"guess": Guess(), "fixed": abm.Learner()},
+        collectors={"who": abm.WhoPays()},
+        agents=240,
+        periods=8,
     )
+'''
 
 
 @pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("there is no Chromium on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=QUIET)
-
-
-@contextmanager
-def opened(browser, path, width=1280):
-    """The page, which must ask for nothing but itself, log nothing, and fit the screen."""
-    address, requests, errors = Path(path).resolve().as_uri(), [], []
-    with browser.new_context(viewport={"width": width, "height": 800}, offline=True) as context:
-        context.route(lambda url: url != address, lambda route: route.abort())
-        page = context.new_page()
-        page.on("request", lambda request: requests.append(request.url))
-        page.on("console", lambda message: errors.append(message.text))
-        page.on("pageerror", lambda error: errors.append(str(error)))
-        page.goto(address)
-        yield page
-        assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
-        assert page.evaluate("document.documentElement.scrollWidth") <= width
-    assert errors == []
-    assert [url for url in requests if not url.startswith("data:")] == [address]
-
-
-@pytest.fixture(scope="module")
-def admissions(tmp_path_factory):
-    out = tmp_path_factory.mktemp("admissions")
-    learners = ["naive", "retrain"]
-    abm.run("admissions", learners, agents=150, periods=4, replicates=3, threads=1, out=out)
-    return abm.load(out), abm.report(out)
-
-
-def numbers(text):
-    return [float(n.replace("−", "-")) for n in re.findall(r"−?\d+\.?\d*(?:e−\d+)?", text)]
-
-
-def listed(page):
-    return [int(text) for text in page.locator("#agents tbody button").all_inner_texts()]
-
-
-def explorer_data(path):
-    html = path.read_text(encoding="utf-8")
-    return json.loads(re.search(r'id="explorer-data">(.*?)</script>', html)[1])
-
-
-@pytest.mark.parametrize("width", [1280, 360])
-def test_the_explorer_sorts_filters_and_tells_a_story(browser, admissions, width):
-    results, path = admissions
-    with opened(browser, path, width) as page:
-        page.select_option("#learner", "naive")
-        page.select_option("#period", "2")
-        agents = results.agents.query("run == 0 and period == 2").set_index("agent")
-        assert listed(page)[:20] == list(agents["manipulation"].nlargest(20).index)
-        page.click("#sort-score")
-        assert listed(page)[:20] == list(agents["score"].nlargest(20).index)
-        page.click("#sort-score")
-        assert listed(page)[:20] == list(agents["score"].nsmallest(20).index)
-        page.select_option("#group", "gamer")
-        assert set(listed(page)) == set(agents.query("group == 'gamer'").index)
-
-        number = agents.query("group == 'gamer' and honest_score < cutoff < score").index[0]
-        page.locator("#agents tbody").get_by_role("button", name=str(number), exact=True).click()
-        assert page.inner_text("#story h3") == f"Agent {number} · gamer"
-        story = page.locator("#story p").first.inner_text()
-        assert "got in, which the truth would not have done" in story
-        told = ["manipulation", "cost", "honest_score", "score", "cutoff"]
-        assert numbers(story)[:5] == pytest.approx(list(agents.loc[number, told]), rel=1e-3)
-        assert "History" not in page.inner_text("#story")
-
-        page.select_option("#learner", "retrain")
-        assert page.inner_text("#story h3") == f"Agent {number} · gamer"
-        assert page.locator("#story p").first.inner_text() != story
-
-
-@pytest.mark.parametrize(
-    ("kind", "treatment", "said", "unsaid"),
-    [
-        ("awards", 0.5, ["lowest cutoff", ", got in", "The treatment was 0.5."], "did not"),
-        ("grant", 1, ["did not get in", "The treatment was 1."], "lowest"),
-        ("fine", -1, ["The treatment was −1."], " in"),
-    ],
-)
-def test_the_explorer_tells_what_an_own_allocation_gave(browser, kind, treatment, said, unsaid):
-    results = abm.run(reported_allocations.scenario(kind), "fixed", oracle=False)
-    number = abm.trace(results, where=f"treatment == {treatment}")["agent"].iloc[0]
-    with opened(browser, abm.report(results)) as page:
-        page.locator("#agents tbody").get_by_role("button", name=str(number), exact=True).click()
-        story = page.locator("#story p").first.inner_text()
-        assert all(words in story for words in said) and unsaid not in story
-        assert page.inner_text("#sort-treatment").startswith("Treatment")
-
-
-def test_the_comparison_has_paired_intervals(browser, admissions):
-    results, path = admissions
-    regrets = results.runs.pivot(index="replicate", columns="learner", values="regret")
-    paired = stats.ttest_rel(regrets["naive"], regrets["retrain"]).confidence_interval()
-    own = stats.ttest_1samp(regrets["retrain"], 0).confidence_interval()
-    with opened(browser, path) as page:
-        assert page.inner_text(".lead").startswith("retrain had the lowest regret")
-        best, other = (
-            row.locator("td") for row in page.locator("table").first.locator("tbody tr").all()
-        )
-        assert numbers(best.nth(1).inner_text())[1:] == pytest.approx(own, rel=1e-3)
-        assert numbers(other.nth(2).inner_text())[1:] == pytest.approx(paired, rel=1e-3)
-        sections = ["Comparison", "Paths", "Manipulation", "Who got in", "Explorer"]
-        assert page.locator("h2").all_inner_texts()[:5] == sections
-
-
-def test_returning_agents_with_odd_names_and_no_oracle(browser):
-    settings = {"turnover": 0.1}
-    results = abm.run(
-        world, [LEARNER], settings=settings, periods=6, trace="all", oracle=False, out="run"
+def hiring(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("hiring")
+    (folder / "hiring.py").write_text(HIRING)
+    abm.run(
+        folder / "hiring.py", ["guess", "fixed"], replicates=2, oracle=False, out=folder / "out"
     )
-    path = abm.report(results)
-    drawn = drawn_texts(path.read_text(encoding="utf-8"))
-    assert {LEARNER, GROUP, "_poor", f"Feature: {FEATURE}", "$top$"} <= set(drawn)
-    assert "Regret" not in drawn
-    with opened(browser, path, 360) as page:
-        assert page.inner_text(".lead").startswith(f"The realised objective of {LEARNER} was")
-        assert {"Who pays", "Collectors"} <= set(page.locator("h2").all_inner_texts())
-        page.select_option("#group", GROUP)
-        veteran = results.agents.query("group == @GROUP").groupby("agent").size().idxmax()
-        page.locator("#agents tbody").get_by_role("button", name=str(veteran), exact=True).click()
-        story = page.inner_text("#story")
-        assert all(text in story for text in (GROUP, FEATURE, "History"))
-        assert page.locator("b, i:not(.dot)").count() == 0
+    return abm.load(folder / "out")
 
 
-def test_a_sweep_with_text_values_and_failed_runs(browser, cli):
-    grid = {"kind": ["plain", "broken", "$<b>$"], "ability": [0.5, 2], "size": [1, 2]}
-    with pytest.warns(UserWarning, match="failed"):
-        results = abm.sweep(world, grid, ["naive", LEARNER], trace=20, workers=0, out="sweep")
-    printed = cli("report", "sweep", "--at", "size=2", "--at", "kind=$<b>$")
-    assert printed.code == 0, printed.err
-    path = Path(printed.out.strip())
-    assert {"$<b>$", "n/a"} <= set(drawn_texts(path.read_text(encoding="utf-8")))
-    means = results.runs.set_index([*grid, "learner"])["regret"].unstack()
-    wins = means.idxmin(axis="columns").value_counts()
-    with opened(browser, path) as page:
-        assert f"at {wins.max()} of the grid's 10 points" in page.inner_text(".lead")
-        assert page.inner_text(".warning").startswith("Of 24 runs, 4 failed.")
-        page.get_by_text("The runs that failed").click()
-        assert "<b>no such world</b>" in page.locator("details").first.inner_text()
-        assert page.input_value("#point") == "kind = $<b>$, ability = 0.5, size = 2"
-        assert "x1" in page.inner_text("#story")
-        page.select_option("#point", "kind = plain, ability = 0.5, size = 1")
-        assert "x1" not in page.inner_text("#story")
-        assert page.locator("b").count() == 0
+def row_of(rows, label):
+    return next(row for row in rows if next(iter(row.values())) == label)
+
+
+def test_who_got_in_is_counted_over_everybody_and_both_phases_of_a_cycle():
+    shares = []
+    for periods in (30, 29):
+        results = abm.run("admissions", "retrain", agents=2000, periods=periods, oracle=False)
+        path = abm.report(results)
+        assert f"all agents of periods {periods - 11} to {periods}, in one replicate" in words(path)
+        assert "who got in by manipulating swings between" in words(path)
+        assert "it swings to and fro" in words(path)
+        rows = table_under(read(path), "Who got in")
+        shares += numbers(row_of(rows, "retrain\ngamer")["Got in by manipulating"])
+    agents = abm.trace(results, period=range(18, 30), group="gamer")
+    gamed = (agents["treatment"] == 1) & (agents["honest_score"] < agents["cutoff"])
+    assert shares[1] == pytest.approx(100 * gamed.mean(), abs=0.05)
+    # The spans share eleven of twelve periods, and the phases differ by some 27 points.
+    assert abs(shares[0] - shares[1]) < 1 < min(shares)
+    assert row_of(rows, "retrain\neveryone")["Got in"] == "30.0%"
+    naturals = row_of(rows, "retrain\nnatural")
+    assert 0 < numbers(naturals["Distance moved"])[0] < 0.01
+    assert naturals["Manipulated"] == naturals["Got in by manipulating"]
+
+
+def test_who_got_in_and_who_pays_are_about_the_same_people():
+    results = abm.run("credit", "retrain", agents=400, periods=8, replicates=3, oracle=False)
+    html = read(abm.report(results))
+    late = results.periods.query("period >= 5").groupby("replicate").mean(numeric_only=True)
+    for section, group, heading, column, unit in (
+        ("Who got in", "everyone", "Got in", "who_accepted", 100),
+        ("Who got in", "everyone", "Cost of moving", "who_cost", 1),
+        ("Who pays", "small line", "False rejection", "who_false_rejection__small line", 100),
+    ):
+        values = unit * late[column]
+        expected = [values.mean(), *stats.ttest_1samp(values, 0).confidence_interval()]
+        shown = numbers(row_of(table_under(html, section), f"retrain\n{group}")[heading])
+        assert shown == pytest.approx(expected, rel=1e-3, abs=0.051 * (unit == 100))
+    assert html.count("Means over all agents of periods 5 to 8, in 3 replicates") == 2
+
+
+def test_a_page_explains_the_scenario_its_learners_and_its_measures(hiring):
+    path = abm.report(hiring, "page.html")
+    text, html = words(path), read(path)
+    for sentence in (
+        "A firm hires by a test.",
+        "It has few jobs.",
+        "weighted sum of the reported test score (x_1)",
+        "Test score, which candidates can cram for.",
+        "There are seats for 25% of the agents",
+        "a high mean over agents of hired × (talent − 1)², where hired is an agent's treatment",
+        "The planner has to keep cramming at 0.75 or less.",
+        "2 × (the mean of manipulation where treatment holds).",
+        "Keeps its rule, and thinks well of it.",
+        "Keeps the starting rule.",
+        "the share who are hired",
+        "under guess some were exceeded: on average, that on cramming by 0.25",
+    ):
+        assert sentence in text
+    assert "for programmers" not in text
+    assert {"Rule: weight on test score (x_1)", "Statistic: cramming"} <= set(drawn_texts(html))
+    explained = set(re.findall(r"<dt>(.*?)</dt>", html))
+    for section in ("Comparison", "Who got in", "Who pays"):
+        _, *headings = table_under(html, section)[0]
+        assert {each.partition(" from guess")[0] for each in headings} - {"Verdict"} <= explained
+    assert table_under(html, "Statistics and bounds")[0] == {
+        "Learner": "guess",
+        "cramming": "1",
+        "Periods with cramming out of bounds": "100.0%",
+    }
+
+
+def test_a_learners_own_estimate_of_its_gain_is_shown_with_its_interval(hiring):
+    html = read(abm.report(hiring, "page.html"))
+    (row,) = table_under(html, "Learners&#39; own estimates")
+    assert list(row.values()) == ["guess", "1\n0.625 to 1.375", "8", "2 of 2"]
+    assert "Estimated gain: guess" in drawn_texts(html) and "Collectors" not in html
+
+
+@pytest.mark.parametrize("path", sorted(BUNDLED.glob("*.py")), ids=lambda path: path.stem)
+def test_a_bundled_scenario_says_what_its_names_mean(path):
+    results = abm.run(path, {"fixed": abm.Learner()}, agents=20, periods=1, oracle=False, trace=0)
+    scenario, terms = abm.load_scenario(path), Description.of(results).terms
+    groups = [group.name for group in scenario.population.groups]
+    names = {"objective", *scenario.policy.features, *scenario.statistics}
+    assert terms.keys() >= {*names, *results.manifest["settings"], *groups * (len(groups) > 1)}
+
+
+def test_every_learner_has_a_sentence():
+    assert all("no description" not in glossary.learner(name, None) for name in LEARNERS)
+
+
+@pytest.mark.parametrize("fate", ["is gone", "has changed"])
+def test_without_its_scenario_a_page_says_what_it_cannot_show(cli, fate):
+    Path("hiring.py").write_text(HIRING)
+    abm.run("hiring.py", "fixed", oracle=False, out="out")
+    whole = table_under(read(abm.report("out")), "Who got in")
+    Path("hiring.py").write_text(HIRING + "\n")
+    if fate == "is gone":
+        Path("hiring.py").unlink()
+
+    printed = cli("report", "out")
+    assert printed.code == 0 and fate in printed.err
+    text = words(printed.out.strip())
+    assert "who got what cannot be shown" in text and f"hiring.py {fate}" in text
+    assert "A firm hires by a test." in text and "hired × (talent − 1)²" in text
+    assert "Who pays" in text and str(Path.cwd()) not in text
+    views = explorer_data(printed.out.strip())["views"]
+    assert {(view["among"], view["of"]) for view in views} == {(200, 240)}
+
+    printed = cli("report", "out", "--scenario", "out/scenario.py")
+    assert table_under(read(printed.out.strip()), "Who got in") == whole
+    assert "no scenario file" in cli("report", "out", "--scenario", "elsewhere.py").err
+
+
+@pytest.mark.parametrize("trace", [0, "all"])
+def test_everybody_is_counted_whoever_was_stored(hiring, trace):
+    Path("hiring.py").write_text(HIRING)
+    learners = ["guess", "fixed"]
+    abm.run("hiring.py", learners, replicates=2, oracle=False, trace=trace, out="out")
+    if trace == "all":
+        Path("hiring.py").unlink()
+    usual, path = abm.report(hiring, "usual.html"), abm.report("out")
+    assert table_under(read(path), "Who got in") == table_under(read(usual), "Who got in")
+    rankings = [[view["rankings"] for view in explorer_data(p)["views"]] for p in (usual, path)]
+    assert rankings[0] == rankings[1]
+
+
+def test_people_who_come_out_differently_now_are_not_shown(monkeypatch):
+    monkeypatch.setenv("MEAN_TALENT", "0")
+    drawn = "normal(float(__import__('os').environ['MEAN_TALENT']))"
+    Path("hiring.py").write_text(HIRING.replace("normal()", drawn))
+    abm.run("hiring.py", "fixed", oracle=False, trace=0, out="out")
+    monkeypatch.setenv("MEAN_TALENT", "0.1")
+    text = words(abm.report("out"))
+    assert "another objective than the run recorded" in text and "Got in by" not in text
+    assert "These results hold no agents" in text
+
+
+def test_code_that_came_with_a_folder_is_not_run_unasked(hiring):
+    folder = Path(shutil.copytree(hiring.folder, "mailed"))
+    manifest = json.loads((folder / "manifest.json").read_text())
+    manifest["file"]["path"] = "mailed/scenario.py"
+    (folder / "manifest.json").write_text(json.dumps(manifest))
+    assert "is run only if you name it" in words(abm.report(folder))
+
+
+def test_scattered_points_are_not_drawn_as_a_grid():
+    grid = {"ability": [0.5, 1.0, 4 / 3], "size": [1, 2, 3]}
+    full = abm.sweep(world, grid, ["naive", LEARNER], workers=0, oracle=False)
+    diagonal = full.runs[full.runs["ability"].rank(method="dense") == full.runs["size"]]
+    results = replace(full, runs=diagonal, manifest=full.manifest | {"planned": 6})
+    html = read(abm.report(results, "page.html", at={"ability": 1.33333}))
+    assert "<option selected>ability = 1.33333, size = 3" in html
+    assert "Each dot is a point" in html and "Darker is worse" not in html
+    assert len(table_under(html, "Every point")) == 3
+    x, y = abm.plots.sensitivity(results, "ability", ax=panel()).lines[0].get_data()
+    naive = diagonal.query("learner == 'naive'")
+    assert np.c_[x, y].astype(float) == pytest.approx(
+        naive[["ability", "realised_objective"]].values
+    )
+    with pytest.raises(abm.InputError, match="scattered"):
+        abm.plots.heatmap(results)
 
 
 def test_thousands_of_runs_and_many_features_make_a_small_page():
@@ -226,23 +269,21 @@ def test_thousands_of_runs_and_many_features_make_a_small_page():
     path = abm.report(replace(one, manifest=manifest, runs=runs, records=records), "big.html")
     assert path.stat().st_size < 4e6
     html = path.read_text(encoding="utf-8")
-    assert "the first 1,000 of 3,000 rows" in html
+    assert "These are 1,000 of 1,500 points" in html
     assert "Of 30 features, these 8 are gamed most" in html
-    assert min(view["size"] for view in explorer_data(path)["views"]) >= 100
+    assert html.count("<template>") == 1000
 
 
-def test_one_period_of_the_oracle_alone_with_no_agents_stored():
+def test_one_period_of_the_oracle_alone():
     results = abm.run("pricing", "oracle", agents=20, periods=1, trace=0)
     results.manifest["planned"] = 3  # as if it had been interrupted
     path = abm.report(results)
     assert path.parent.parent == Path("outputs")
-    html = path.read_text(encoding="utf-8")
-    assert "These results hold no agents" in html
-    assert "Of 3 runs, 2 not done." in html
+    assert "Of 3 runs, 2 not done." in words(path) and "all agents of period 1," in words(path)
 
 
-def test_mistakes_get_one_message(cli, admissions):
-    folder = admissions[0].folder
+def test_mistakes_get_one_message(cli, hiring):
+    folder = hiring.folder
     Path("paper.html").write_text("mine")
     Path(shutil.copytree(folder, "damaged"), "agents.parquet").write_text("half a file")
     Path("study.toml").touch()

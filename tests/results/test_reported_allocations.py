@@ -8,7 +8,8 @@ import reported_allocations
 from pages import drawn_texts
 
 import abm
-from abm.results import report_tables
+from abm.results import census
+from abm.results.everybody import Everybody
 from abm.results.plots.choice import GridPoint
 
 FILE = reported_allocations.__file__
@@ -23,14 +24,14 @@ def swept(tmp_path_factory):
 
 
 def shares(results, at=None):
-    point = GridPoint(results, at)
-    row = report_tables.groups(point, point.pooled()).iloc[0]
-    return {name: getattr(cell, "value", cell) for name, cell in row.items()}
+    """Over everybody in the last period."""
+    everybody = Everybody(results, GridPoint(results, at).runs)
+    return census.take(everybody, range(3, 4), everybody.runs).means(["learner"]).iloc[0]
 
 
 def test_two_tiers_are_counted_apart(swept):
     found = shares(swept, {"kind": "awards"})
-    expected = {"Got in": 0.3, "Got 0.5": 0.2, "Got 1": 0.1, "Treatment": 0.2}
+    expected = {"got_in": 0.3, "tier 0.5": 0.2, "tier 1": 0.1, "treatment": 0.2}
     assert {name: found[name] for name in expected} == pytest.approx(expected)
 
 
@@ -40,14 +41,14 @@ def test_to_get_in_is_to_get_more_than_the_lowest_treatment(swept, kind):
     passed, honestly = (skill >= 3.1).mean(), (skill >= 3.5).mean()
     found = shares(swept, {"kind": kind})
     assert 0 < honestly < passed < 1
-    assert (found["Got in"], found["By manipulating"]) == pytest.approx((passed, passed - honestly))
-    bars = abm.plots.admitted(swept, at={"kind": kind}).patches
+    assert (found["got_in"], found["gamed_in"]) == pytest.approx((passed, passed - honestly))
+    bars = abm.plots.admitted(swept, period=3, at={"kind": kind}).patches
     assert [bar.get_width() for bar in bars] == pytest.approx([honestly, passed - honestly])
 
 
 @pytest.mark.parametrize("kind", ["pot", "fine"])
 def test_nobody_gets_in_without_a_higher_tier(swept, kind):
-    assert "Got in" not in shares(swept, {"kind": kind})
+    assert "got_in" not in shares(swept, {"kind": kind})
     with pytest.raises(abm.InputError, match="Nobody gets in"):
         abm.plots.admitted(swept, at={"kind": kind})
 
@@ -63,7 +64,7 @@ def test_the_tiers_are_those_after_a_shock():
         "fixed",
         oracle=False,
     )
-    assert shares(results)["Got in"] == (abm.trace(results)["type_skill"] >= 3.6).mean() < 0.5
+    assert shares(results)["got_in"] == (abm.trace(results)["type_skill"] >= 3.6).mean() < 0.5
 
 
 def test_a_trace_has_the_periods_statistics(swept, cli):

@@ -123,7 +123,8 @@ def test_names_stay_text_in_a_notebook():
 def test_without_the_oracle_learners_are_compared_on_what_happened(cli):
     sizes = "--agents", 300, "--periods", 4, "--replicates", 2
     printed = cli("run", "improvement", *sizes, "--no-oracle")
-    assert "realised objective, less that of naive" in printed.out and "who pays" in printed.out
+    best = printed.out.splitlines()[3].split()[0]
+    assert f"realised objective, less that of {best}" in printed.out and "who pays" in printed.out
     assert "switched off" in cli("run", "improvement", "-l", "oracle", "--no-oracle").err
 
 

@@ -69,7 +69,7 @@ widgets.explorer = (root, data) => {
     if (!before) return [first, ""];
     const samePeople = data.returning || before.period === view.period;
     if (samePeople && agentsOf(view).has(before.id)) return [agentsOf(view).get(before.id), ""];
-    const why = samePeople ? `Agent ${before.id} is not there in period ${view.period}` : "Each period brings new people";
+    const why = samePeople ? `Agent ${before.id} is not ${view.among === view.of ? "there" : "among those stored"} in period ${view.period}` : "Each period brings new people";
     return [first, `${why}, so this is somebody else.`];
   }
 
@@ -104,6 +104,7 @@ widgets.explorer = (root, data) => {
       rows.forEach((row, index) => row.setAttribute("aria-current", index === place));
       buttons.forEach((button, index) => (button.tabIndex = index === Math.max(place, 0) ? 0 : -1));
       $("story").replaceChildren(notice && html("p", { class: "warning" }, notice), ...story(agent, view));
+      $("history").replaceChildren(...history(agent, view));
     }
     $("agents").tHead.replaceChildren(html("tr", {}, ...names.map((name) => header(name, view, rankings))));
     $("agents").tBodies[0].replaceChildren(...rows);
@@ -204,8 +205,14 @@ widgets.explorer = (root, data) => {
     const drawn = names.filter((name) => /^(type_|outcome)/.test(name) && Array.isArray(stay[name]));
     const line = (name) => ({ title: label(name), lines: [{ colour: "#0b6fb8", x: periods, y: stay[name] }] });
     const cells = rows.map((row) => [row.period, ...names.map((name) => cell(row, name, view))]);
-    const parts = [html("h4", {}, "History"), html("p", {}, said), table(["Period", ...names.map((name) => heading(name, view))], cells)];
-    return [html("div", { id: "history" }, ...parts, ...drawn.map((name) => chart(line(name), 130)))];
+    const stayed = table(["Period", ...names.map((name) => heading(name, view))], cells);
+    stayed.tabIndex = 0;
+    return [
+      html("h3", {}, `History of agent ${agent.agent} under ${view.learner}`),
+      html("p", {}, said),
+      html("div", { class: "panels" }, ...drawn.map((name) => html("div", {}, chart(line(name), 170)))),
+      stayed,
+    ];
   }
 
   function story(agent, view) {
@@ -218,7 +225,6 @@ widgets.explorer = (root, data) => {
       html("p", { id: "told" }, narrate(agent, view)),
       ...scoreLine(agent, view),
       html("p", { class: "caption" }, `Private type, which the planner never sees: ${type || "none"}.`),
-      ...history(agent, view),
       ...titled("Features", ["Feature", "True", "Reported"], pairs("true_", "report_")),
       ...titled("The rule", ["Parameter", "Offered", "Believed"], pairs("offer_", "belief_")),
       ...underEachLearner(agent, view),

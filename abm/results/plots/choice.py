@@ -43,7 +43,9 @@ class GridPoint:
             if key not in self.grid:
                 raise unknown("grid key", key, self.grid)
             values = self.labels[key].loc[self.runs.index]
-            self.runs = self.runs[matches(self.runs[key], value) | (values == label(value))]
+            found = matches(self.runs[key], value) | (values == label(value))
+            # A report shows a long number cut short, and a reader may type that.
+            self.runs = self.runs[found if found.any() else values.map(short) == label(value)]
             if self.runs.empty:
                 raise unknown(f"value of {key}", label(value), values.unique())
         self.palette = colours(results.runs["learner"])

@@ -225,7 +225,8 @@ def draw(
     if not means:
         note(axes, "no values")
     elif column in ("regret", "deployed_regret"):
-        logarithmic(axes, "y", list(means.values()))
+        # The oracle's own is noise about zero, which would take up most of a logarithmic axis.
+        logarithmic(axes, "y", [own for learner, own in means.items() if learner != "oracle"])
     else:
         _ignore_diverging(axes, means)
     return swinging
@@ -245,6 +246,19 @@ def _title(column: str, statistics: list[str]) -> str:
         return f"Statistic: {column}"
     name = column.removeprefix("param_")
     return words(column) if name == column else f"Parameter: {name}"
+
+
+def swings(periods: pd.DataFrame) -> set[str]:
+    """The learners whose rule goes back and forth, in the parameter that varies most."""
+    name = f"param_{most_varied(periods, [], 1)[0]}"
+    means = periods.groupby(["learner", "period"])[name].mean()
+    # Half of the range of all learners' rules tells a cycle from the jitter of sampling.
+    wide = (
+        (learner, own)
+        for learner, own in means.groupby("learner")
+        if np.ptp(own) > np.ptp(means) / 2
+    )
+    return {learner for learner, own in wide if _swings(own.to_numpy())}
 
 
 def _swings(values: Array) -> bool:

@@ -91,8 +91,9 @@ def write_report(
 
 def _lead(chosen: GridPoint, found: list[standings.Verdict]) -> str:
     if chosen.grid:
-        swept = f"A sweep of one learner, {chosen.best}, over {standings.listed(chosen.grid)}."
-        said = standings.tally(found) or swept
+        keys = standings.listed(chosen.grid)
+        said = f"The sweep tried other values of {keys}, and each choice is called a point."
+        said = f"{said} {standings.tally(found)}".strip()
     else:
         rivals = len(found[0].ranking)
         said = f"Of {rivals} ways of choosing the rule, " * (rivals > 1) + found[0].sentence(show)

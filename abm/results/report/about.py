@@ -14,8 +14,8 @@ from abm.results.standings import listed
 
 MOST_TERMS = 24
 LEARNERS = (
-    "A learner is a way of choosing the rule from period to period. Each was run on its own, and met"
-    " the same people. A replicate repeats all that with other people."
+    "A learner is a way of choosing the rule from period to period. Each was run on its own, and"
+    " met the same people. A replicate repeats all that with other people."
 )
 
 
@@ -46,15 +46,14 @@ def simulated(page: Page, subject: Subject) -> None:
     page.section("What was simulated", *subject.description.paragraphs[1:])
     if not scenario:
         page.text(
-            "A planner publishes a rule that scores people, called agents, by what they report. They"
-            " may manipulate their reports, and the rule's score decides their treatment."
+            "A planner publishes a rule that scores people, called agents, by what they report."
+            " They may manipulate their reports, and the rule's score decides their treatment."
         )
     page.terms(world(subject))
     if chosen.grid:
         keys = [f"{key} ({terms[key]})" if key in terms else key for key in chosen.grid]
         page.text(
-            f"The sweep repeats the simulation at several points, with other values of"
-            f" {listed(keys)}. The description above is of {chosen.name}."
+            f"The sweep varies {listed(keys)}. The description above is of the point {chosen.name}."
         )
     features = scenario.policy.features if scenario else chosen.results.manifest["features"]
     groups = [group.name for group in scenario.population.groups] if scenario else []

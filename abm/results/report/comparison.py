@@ -1,15 +1,18 @@
 """The section that ranks the learners at one point."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from abm._io.page import Cell, Page, show
+from abm._numerics.arrays import Array
 from abm.results import metrics
 from abm.results.metrics import FINAL
 from abm.results.plots.choice import has
 from abm.results.plots.drawing import words
+from abm.results.plots.paths import swings
 from abm.results.report import glossary
 from abm.results.report.cells import about_intervals, estimate
 from abm.results.report.subject import Subject
@@ -46,7 +49,8 @@ def comparison(page: Page, subject: Subject) -> None:
             columns[heading] = list(map(estimate, means[order], halves[order]))
     names = subject.scenario.policy.names if subject.scenario else _names(subject)
     rules = {name: np.mean(own["params"].tolist(), axis=0) for name, own in groups}
-    columns["Last rule"] = [_rule(rules[learner], names) for learner in order]
+    swinging = swings(chosen.periods)
+    columns["Last rule"] = [_rule(subject, rules[n], names, n in swinging) for n in order]
     meanings["Last rule"] = "The parameters that the learner ended with, averaged over replicates."
 
     replicates = runs["replicate"].nunique()
@@ -130,8 +134,10 @@ def _names(subject: Subject) -> list[str]:
     return [c.removeprefix("param_") for c in periods if c.startswith("param_") and has(periods, c)]
 
 
-def _rule(values: Any, names: Any) -> Cell:
+def _rule(subject: Subject, values: Array, names: Sequence[str], swinging: bool) -> Cell:
     values[np.abs(values) < 1e-12 * np.abs(values).max()] = 0  # a solver's rounding
-    shown = zip(names[:PARAMETERS], values, strict=False)
-    more = f"and {len(values) - PARAMETERS} more" if len(values) > PARAMETERS else ""
-    return Cell(", ".join(f"{name}\xa0=\xa0{show(value, 3)}" for name, value in shown), more)
+    pairs = zip(names[:PARAMETERS], values, strict=False)
+    shown = "; ".join(f"{subject.parameter(name)}:\xa0{show(value, 3)}" for name, value in pairs)
+    notes = [f"and {len(values) - PARAMETERS} more"] * (len(values) > PARAMETERS)
+    notes += ["it swings to and fro, and this is one phase"] * swinging
+    return Cell(shown, "; ".join(notes))

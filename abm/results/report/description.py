@@ -45,7 +45,8 @@ class Description:
         """`name` for a title: behind the start of its meaning, if that is short and says more."""
         start = re.split(r"[,.:;]", self.terms.get(name, ""))[0]
         telling = start and len(start) <= LONGEST_LABEL and name.lower() not in start.lower()
-        return f"{start[0].lower()}{start[1:]} ({name})" if telling else name
+        start = (start[:1].lower() + start[1:]).removeprefix("the ")
+        return f"{start} ({name})" if telling else name
 
 
 def _text(results: RunTables) -> str:

@@ -13,7 +13,7 @@ from abm.results.everybody import Everybody, Run
 from abm.results.plots.choice import has
 from abm.results.records import sampled
 from abm.results.report import glossary
-from abm.results.report.rankings import DEPTHS, Rankings
+from abm.results.report.rankings import DEPTHS, SHORTEST, Rankings
 from abm.results.report.subject import Subject
 
 LISTED = ("manipulation", "honest_score", "score", "treatment", "outcome", "cost", "gain")
@@ -41,7 +41,12 @@ def explorer(page: Page, subject: Subject) -> None:
     )
     page.scripts += ["widgets", "explorer"]
     page.include("explorer.html", data=data)
-    page.terms(dict(glossary.PEOPLE[n] for n in LISTED if n in data["listed"]), small=True)
+    meanings = {name: glossary.PEOPLE[name] for name in LISTED if name in data["listed"]}
+    terms = subject.description.terms
+    own = {
+        meanings[n][0]: terms[n] for n in ("treatment", "outcome") if n in meanings and n in terms
+    }
+    page.terms(dict(meanings.values()) | own, small=True)
 
 
 def explorer_data(subject: Subject) -> dict[str, Any] | None:
@@ -94,6 +99,16 @@ def explorer_data(subject: Subject) -> dict[str, Any] | None:
         "views": views,
         "stays": stays,
     }
+
+
+def fewest_values(subject: Subject) -> float:
+    """Roughly how many numbers the smallest explorer holds: the shortest rankings of three periods,
+    under every learner."""
+    chosen = subject.chosen
+    learners, features = len(chosen.learners), len(chosen.results.manifest["features"])
+    agents = 3 * SHORTEST * (2 + 2 * learners)
+    columns = 15 + 5 * features + chosen.runs["returning"].any() * 20 * HISTORY
+    return agents * learners * columns
 
 
 def _affordable(
@@ -182,7 +197,8 @@ def _label(subject: Subject, column: str) -> str:
         return glossary.PEOPLE[column][0]
     kind, _, name = column.partition("_")
     if kind in ("true", "offer"):
-        return without_folders(subject.description.label(name))
+        said = subject.description.label(name) if kind == "true" else subject.parameter(name)
+        return without_folders(said)
     return without_folders({"type": f"True {name}", "outcome": f"Outcome {name}"}.get(kind, column))
 
 

@@ -47,8 +47,8 @@ FINAL_VIOLATION = "How far {} would lie outside its bound in the long run, under
 PEOPLE = {
     "got_in": ("Got in", "The share who got any treatment above the lowest."),
     "gamed_in": (
-        "By manipulating",
-        "The share of all who got in and whose true features would have scored below the cutoff.",
+        "Got in by manipulating",
+        "The share who got in, though their true features would have scored below the cutoff.",
     ),
     "opted_out": ("Stayed away", "The share who chose not to take part."),
     "moved": ("Manipulated", "The share who moved a feature by a tenth of its standard deviation"),
@@ -87,8 +87,8 @@ WHO_PAYS = {
     ),
 }
 QUALIFIED = (
-    "Unless the scenario says otherwise, those whom the planner gains by letting in; where seats are"
-    " limited, only as many of the best as get in."
+    "Unless the scenario says otherwise, those whom the planner gains by letting in; where seats"
+    " are limited, only as many of the best as get in."
 )
 SHARES = {"got_in", "gamed_in", "opted_out", "moved", "accepted", "error", "shut_out", "displaced"}
 SHARES |= {"false_acceptance", "false_rejection"}

@@ -73,16 +73,12 @@ def plot(
 
 
 def paths(page: Page, subject: Subject) -> None:
-    chosen, label = subject.chosen, subject.description.label
+    chosen = subject.chosen
     periods, manifest = chosen.periods, chosen.results.manifest
     page.section("Paths")
     every = most_varied(periods, manifest["parameters"], None)
     shown = most_varied(periods, manifest["parameters"], PARAMETERS)
-    weights = subject.scenario.policy.features if subject.scenario else manifest["features"]
-    titles = {
-        f"param_{name}": f"{'Weight on' if name in weights else 'Parameter:'} {label(name)}"
-        for name in shown
-    }
+    titles = {f"param_{name}": f"Rule: {subject.parameter(name)}" for name in shown}
     if "cutoff" in statistic_columns(periods, chosen.statistics):
         titles["cutoff"] = "Cutoff"
     measures = ("deployed_regret", "regret", "realised_objective")
@@ -102,14 +98,12 @@ def statistics(page: Page, subject: Subject) -> None:
     """The public numbers but the cutoff, and any bounds on them."""
     chosen, scenario = subject.chosen, subject.scenario
     periods, late = chosen.periods, subject.late
-    bounded = [c.removeprefix(VIOLATION) for c in periods if c.startswith(VIOLATION)]
-    bounded = [name for name in bounded if has(periods, VIOLATION + name) and name in periods]
+    run = chosen.runs.iloc[0]
     # A scenario's own statistic may be a mean over very few people.
-    names = statistics_of(chosen.runs.iloc[0], declared=subject.individuals)
+    names = statistics_of(run, declared=subject.individuals)
+    bounded = [name for name in ("cutoff", *names) if has(periods, VIOLATION + name)]
     names = [name for name in dict.fromkeys([*bounded, *names]) if has(periods, name)]
-    if not subject.individuals:
-        withheld = set(chosen.statistics) - set(statistics_of(chosen.runs.iloc[0], declared=False))
-        names = [name for name in names if name not in withheld]
+    more = f" These are the first {PANELS} of {len(names)}." * (len(names) > PANELS)
     if not (names := names[:PANELS]):
         return
     page.section(
@@ -124,7 +118,7 @@ def statistics(page: Page, subject: Subject) -> None:
     levels = {
         n: [float(end) for end in (b.low, b.high) if np.isfinite(end)] for n, b in bounds.items()
     }
-    caption = "Each statistic by period." + " A red dotted line is a bound." * bool(levels)
+    caption = f"Each statistic by period.{more}" + " A red dotted line is a bound." * bool(levels)
     plot(page, subject, periods, {n: f"Statistic: {n}" for n in names}, caption, levels)
 
     outside = {
@@ -149,7 +143,8 @@ def own_estimates(page: Page, subject: Subject) -> None:
     page.section(
         "Learners' own estimates",
         "Some learners estimate, from their own data alone, how much more their recommended rule"
-        " earns for each agent than the starting rule. A real planner would have this, and no regret.",
+        " earns for each agent than the starting rule. Unlike regret, this is something that a real"
+        " planner would know.",
     )
     periods = periods.reindex(columns=["learner", "replicate", "period", gain, low, high])
     rows, panels = [], []

@@ -1,5 +1,7 @@
 """The sections about people. Every figure in them is over everybody, in the same periods."""
 
+from itertools import product
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -42,7 +44,7 @@ def people(page: Page, subject: Subject) -> None:
     _who_pays(page, subject)
 
 
-def who_got_what(subject: Subject, census: Census) -> pd.DataFrame:
+def _cells(subject: Subject, census: Census) -> pd.DataFrame:
     """The cells of each learner and group, under the names of the census's measures."""
     keys = ["learner", "group", "replicate"]
     means = census.means(keys, _merged(subject, census))
@@ -68,19 +70,21 @@ def _who_got_what(page: Page, subject: Subject, census: Census) -> None:
         means = census.means(["learner", "group"], merged)
         axes = panel(bars_size(len(subject.chosen.learners)))
         page.figures(draw_admitted(axes, means, f"all agents of {in_words(census.periods)}"))
-    table = who_got_what(subject, census)
+    table = _cells(subject, census)
     explained = {name: _explained(name, subject, census) for name in table}
     _table(page, subject, table, explained)
     if swings := _swings(census, merged):
-        page.text(f"These means hide a cycle. {swings}", warning=True)
+        page.text(f"These means hide swings. {swings}", warning=True)
 
 
 def _swings(census: Census, merged: dict[str, str]) -> str:
     """A sentence on each learner whose agents fare very differently from one period to the next."""
-    name, what = ("got_in", "got in") if census.tiers else ("moved", "manipulated")
+    what = {"gamed_in": "got in by manipulating", "got_in": "got in", "moved": "manipulated"}
     means = census.means(["learner", "group", "replicate", "period"], merged)
     said: dict[str, str] = {}
-    for (learner, group), own in means.groupby(["learner", "group"], sort=False):
+    for name, ((learner, group), own) in product(
+        means.columns.intersection(list(what), sort=True), means.groupby(["learner", "group"])
+    ):
         # Sampling alone moves a share by less than one over the root of the number of agents.
         chance = 3 / np.sqrt(own["agents"].mean())
         if own[name].groupby("replicate").diff().abs().median() > max(SWING, chance):
@@ -88,8 +92,8 @@ def _swings(census: Census, merged: dict[str, str]) -> str:
             low, high = own[name].min(), own[name].max()
             said.setdefault(
                 learner,
-                f"Under {learner}, the share of {whom} who {what} swings between {low:.0%} and"
-                f" {high:.0%} from period to period.",
+                f"Under {learner}, the share of {whom} who {what[name]} swings between {low:.0%}"
+                f" and {high:.0%} from period to period.",
             )
     return " ".join(said.values())
 
@@ -99,20 +103,18 @@ def _manipulation(page: Page, subject: Subject, census: Census) -> None:
     if not (features := census.most_gamed(best)):
         return
     page.section("Manipulation")
+    features = features[: FEATURES if subject.stretches else None]
     means = census.means(["learner", "replicate"])
     changed = over_replicates(means.filter(regex="^changed_"), set(means.columns))
     overall = census.means(["learner"]).loc[best]
-    columns = [["Feature", *map(label, features)]]
-    columns += [
-        [f"Changed under {n}", *changed.loc[n, [f"changed_{f}" for f in features]]]
-        for n in subject.chosen.learners
-    ]
+    table = pd.DataFrame({"Feature": map(label, features)})
+    for learner in subject.chosen.learners:
+        table[f"Changed under {learner}"] = [changed.at[learner, f"changed_{f}"] for f in features]
     for side, heading in (("true", "Mean truth"), ("report", "Mean report")):
-        columns.append([f"{heading} under {best}", *(overall[f"{side}_{f}"] for f in features)])
-    table = pd.DataFrame({column[0]: column[1:] for column in columns})
+        table[f"{heading} under {best}"] = [overall[f"{side}_{name}"] for name in features]
     caption = (
         "The share who changed each feature by a tenth of its standard deviation or more, over"
-        f" {subject.over}."
+        f" {subject.over}. The most gamed come first."
     )
     page.table(*capped(table, caption))
     if subject.stretches or not subject.individuals:  # a dot, or a curve's end, is one agent
@@ -175,9 +177,7 @@ def _who_pays(page: Page, subject: Subject) -> None:
     }
     shares = {c for c, (measure, _) in columns_of(periods).items() if measure in glossary.SHARES}
     if not subject.stretches:
-        plot(
-            page, subject, periods, titles, "The same for everyone, in every period.", None, shares
-        )
+        plot(page, subject, periods, titles, "The same measures by period.", None, shares)
 
 
 def _table(
@@ -209,7 +209,8 @@ def _explained(name: str, subject: Subject, census: Census) -> tuple[str, str]:
     heading, meaning = glossary.PEOPLE[name]
     if name == "moved":
         moves = [f"{feature} by {show(by)}" for feature, by in census.least_moves.items()]
-        meaning += f" or more: {listed(moves, FEATURES).replace(' and ', ' or ')}."
+        meaning += f" or more ({listed(moves, FEATURES)})"
+        meaning += ", or who got in by a smaller move." if census.tiers else "."
     elif name == "got_in" and subject.scenario:
         seats = subject.scenario.at(census.periods[-1]).allocation.capacity
         meaning += f" There are seats for {show(100 * seats, 3)}% of all agents." if seats else ""

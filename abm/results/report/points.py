@@ -10,15 +10,15 @@ from abm.results import census
 from abm.results.report import about, paths
 from abm.results.report.cells import ROWS
 from abm.results.report.comparison import comparison, ranked
-from abm.results.report.explorer import explorer
+from abm.results.report.explorer import explorer, fewest_values
 from abm.results.report.people import people
 from abm.results.report.subject import VALUES, Subject
 from abm.results.report.sweep import overview
 from abm.results.standings import Verdict
 
-WITH_PATHS, WITH_PEOPLE, WITH_EXPLORER = 200, 64, 24
+WITH_PATHS, WITH_PEOPLE, WITH_EXPLORER = 100, 32, 24
 """The most points, besides the one that a page opens with, that have each of these."""
-PATH_VALUES = 300_000
+PATH_VALUES = 200_000
 """About how many numbers their paths may hold together."""
 PATH_ROWS = 20_000_000
 """The most rows of the period table that are read for them."""
@@ -47,7 +47,9 @@ def every_point(page: Page, subject: Subject, found: list[Verdict]) -> None:
     drawn = _spread(others, min(WITH_PATHS, PATH_ROWS / rows))
     least = census.WHOLE_CYCLES[0] * learners * (runs["agents"].mean() + census.OVERHEAD)
     counted = _spread(drawn, min(WITH_PEOPLE, census.BUDGET / least))
-    explored = _spread(counted, WITH_EXPLORER)
+    # A page of many points has less room for agents. The others share as much as the first has.
+    subject.values = VALUES if len(opened) <= WITH_PATHS else VALUES / 4
+    explored = _spread(counted, min(WITH_EXPLORER, subject.values / fewest_values(subject)))
     # A stretch of a line is two points of two numbers, and a point has about six charts.
     stretches = int(np.clip(PATH_VALUES / (4 * 6 * learners * max(len(drawn), 1)), 10, 200))
 
@@ -61,7 +63,7 @@ def every_point(page: Page, subject: Subject, found: list[Verdict]) -> None:
             detail(part, subject)
         elif place in drawn:
             budget = census.BUDGET / len(counted) if place in counted else 0
-            values = VALUES / len(explored) if place in explored else 0
+            values = subject.values / len(explored) if place in explored else 0
             other = replace(
                 subject, chosen=point, budget=budget, values=values, stretches=stretches
             )
@@ -72,7 +74,7 @@ def every_point(page: Page, subject: Subject, found: list[Verdict]) -> None:
             detail(part, other)
         else:
             part.section("Comparison", point.verdict.sentence(show))
-            caption = "This page has no room for more about this point: abm report --at has."
+            caption = "For more on this point, run abm report with --at."
             part.table(pd.DataFrame(ranked(subject, point.verdict)), caption)
     page.choice("Point", parts, opened.index(first))
 

@@ -8,10 +8,12 @@ from abm._io.page import without_folders
 from abm._numerics.arrays import Array
 from abm.results.everybody import Part
 
-DEPTHS = (50, 30, 20, 10, 5, 0)
-"""How far down each ranking a page may go. At 0 it has only the one that it opens with."""
-FIRST_DEPTH = 10
-"""That one goes at least this far."""
+SHORTEST = 5
+DEPTHS = (50, 30, 20, 10, SHORTEST, 0)
+"""How far down each ranking a page may go. At 0 it has only those by id and by the column that it
+opens with, for everybody together, and at their shortest."""
+FIRST_DEPTH = 20
+"""Otherwise the ranking that it opens with goes at least this far."""
 GROUPS = 8
 """With more groups than this, agents are ranked only all together."""
 
@@ -40,10 +42,11 @@ class Rankings:
         """For everybody (under "") and each group, and for each column: the ids of those with the
         highest values, and of those with the lowest."""
         groups = {"": list(self.sizes)}
-        if 1 < len(self.sizes) <= GROUPS:
+        if depth and 1 < len(self.sizes) <= GROUPS:
             groups |= {without_folders(group): [group] for group in self.sizes}
-        depths = dict.fromkeys(self.columns if depth else ["agent"], depth or FIRST_DEPTH)
-        depths |= {first: max(depth, FIRST_DEPTH)} if first in self.columns else {}
+        depths = dict.fromkeys(self.columns if depth else ["agent"], depth or SHORTEST)
+        if first in self.columns:
+            depths[first] = max(depth, FIRST_DEPTH) if depth else SHORTEST
         return {
             name: {
                 column: [self._first(column, sign, members, most) for sign in (-1, 1)]

@@ -9,6 +9,7 @@ from contextlib import suppress
 from typing import Any
 
 from abm._io.page import show
+from abm.agents.beliefs import Myopic
 from abm.core.allocation import Allocation
 from abm.core.fitted import PassMark
 from abm.core.policy import Linear
@@ -35,7 +36,7 @@ def sentences(
     found = {
         "Agents": _agents(scenario, groups),
         "Rule": _rule(scenario, description),
-        "Treatment": f"{_treatment(scenario.allocation)} {description.terms.get('treatment', '')}",
+        "Treatment": f"{description.terms.get('treatment', '')} {_treatment(scenario.allocation)}",
         "Objective": objective(description, scenario),
         "Bounds": f"The planner has to keep {listed(named, NAMES)}." if named else "",
         "Timing": _timing(scenario),
@@ -99,13 +100,13 @@ def _agents(scenario: Scenario, named: Collection[str] | None) -> str:
         said += f" Their groups {'are' if len(shown) == len(groups) else 'include'}"
         said += f" {listed(shown, NAMES)}."
     if scenario.policy.features:
-        said += " An agent sees the rule, and may report other features than its true ones."
+        said += " An agent may report other features than its true ones, to get a better score."
     said += " An agent may stay away." * scenario.has_opt_outs
     ways = dict.fromkeys(type(group.belief) for group in groups)
-    if [way.__name__ for way in ways] != ["Myopic"]:
-        said = said.replace("sees the rule, and ", "")
-        knowing = " Or: ".join(filter(None, map(summary, ways)))
-        said += f" How an agent knows the rule: {knowing}" if knowing else ""
+    if list(ways) == [Myopic]:
+        return f"{said} Each knows the rule that it is offered."
+    if knowing := " Or: ".join(filter(None, map(summary, ways))):
+        said += f" How an agent knows the rule: {knowing}"
     return said
 
 

@@ -1,5 +1,6 @@
 """One point of a sweep, or a run's only one, with all that its sections need to know."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,7 +16,7 @@ from abm.results.report.description import Description
 from abm.scenario.loading import ScenarioLike
 from abm.scenario.scenario import Scenario
 
-VALUES = 300_000
+VALUES = 200_000
 """About how many numbers an explorer may hold, at some seven bytes each."""
 
 
@@ -84,8 +85,16 @@ class Subject:
         if self.individuals:
             return list(groups)
         groups, agents = list(groups), self.census.latest if self.census else None
-        large = disclosure.large_groups(self.chosen, groups, agents)
+        large = disclosure.large_groups(self.chosen, groups, agents) if groups else []
         return [group for group in groups if group in large]
+
+    def parameter(self, name: str) -> str:
+        """A parameter of the rule, in words."""
+        label, manifest = self.description.label, self.chosen.results.manifest
+        features = self.scenario.policy.features if self.scenario else manifest["features"]
+        # The weights on features that have no names of their own are numbered as those are.
+        feature = re.sub(r"^weight_(\d+)$", r"x_\1", name)
+        return f"weight on {label(feature)}" if feature in features else label(name)
 
     def named(self, learner: str, note: str = "") -> Cell:
         return Cell(learner, note, self.chosen.palette[learner])

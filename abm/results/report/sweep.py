@@ -1,4 +1,4 @@
-"""A sweep's overview: who leads at each point, and how the measure varies. It need not be a grid."""
+"""A sweep's overview: who leads at each point, and how the measure varies, on a grid or not."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -22,7 +22,7 @@ from abm.results.standings import Verdict, listed
 
 
 def overview(page: Page, subject: Subject, found: list[Verdict], opened: list[int]) -> None:
-    """`opened` has the places in `found` of the points that the page has in detail, in its order."""
+    """`opened` has the places in `found` of the points that the page has in detail, in order."""
     chosen = subject.chosen
     measure, keys = words(chosen.measure()), varied(chosen)
     page.section("Across the sweep")
@@ -69,7 +69,7 @@ def _learners(subject: Subject, found: list[Verdict]) -> pd.DataFrame:
     leads = Counter((v.best.learner, v.clear) for v in found if len(v.ranking) > 1)
     for heading, clear in (("beyond chance", True), ("perhaps by chance", False)) if leads else ():
         counts = ["" if name == "oracle" else leads[name, clear] for name in table.index]
-        columns[f"Leads {heading} at"] = counts
+        columns[f"Points led {heading}"] = counts
     for name, column in (("Mean", "mean"), ("Lowest", "min"), ("Highest", "max")):
         columns[f"{name} {words(measure).lower()}"] = table[column].tolist()
     return pd.DataFrame(columns)

@@ -1,0 +1,80 @@
+"""Who is said to be best, and when that is said to be beyond chance."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import abm
+from abm.results.standings import tally, verdicts
+
+MEASURE = "deployed_regret"
+
+
+def runs(values, **more):
+    """From an array with the axes (point, replicate, learner)."""
+    points, replicates, learners = np.shape(values)
+    keys = [range(points), range(replicates), list("abcd"[:learners])]
+    index = pd.MultiIndex.from_product(keys, names=["x", "replicate", "learner"])
+    return pd.DataFrame({MEASURE: np.ravel(values), "seed": 0} | more, index).reset_index()
+
+
+def test_a_lead_is_tested_on_the_same_people_against_every_rival():
+    random = np.random.default_rng(0)
+    values = 10 * random.normal(size=(40, 4, 1)) + random.normal([0, 2, 3], 1, size=(40, 4, 3))
+    found = verdicts(runs(values), ["x"], MEASURE)
+    for point, verdict in zip(values, found, strict=True):
+        best, *others = point.mean(axis=0).argsort()
+        tests = [stats.ttest_rel(point[:, other], point[:, best]) for other in others]
+        assert verdict.best.learner == "abc"[best]
+        assert verdict.clear == all(test.pvalue < 0.05 for test in tests)
+        second = verdict.ranking[1]
+        interval = second.gap - second.gap_half, second.gap + second.gap_half
+        assert interval == pytest.approx(tests[0].confidence_interval())
+    clear = sum(verdict.clear for verdict in found)
+    assert 0 < clear < 40 and f"At {40 - clear} more, the lead may be chance" in tally(found)
+
+
+@pytest.mark.parametrize("learners", [2, 4])
+def test_equal_learners_get_a_winner_one_time_in_twenty_at_most(learners):
+    values = np.random.default_rng(1).normal(size=(2000, 3, learners))
+    share = np.mean([verdict.clear for verdict in verdicts(runs(values), ["x"], MEASURE)])
+    assert share < 0.05 + 4 * np.sqrt(0.05 * 0.95 / 2000)
+
+
+def test_one_replicate_cannot_tell():
+    found = verdicts(runs([[[1, 9]], [[9, 1]]]), ["x"], MEASURE)
+    assert not any(verdict.clear for verdict in found)
+    assert "One replicate cannot tell" in found[0].sentence(str)
+    assert "One replicate cannot tell" in tally(found)
+
+
+def test_a_gap_within_the_oracles_error_is_no_win():
+    same_each_time = [[[1.0, 1.1]] * 3]
+    for error, clear in ((0.001, True), (0.1, False)):
+        (verdict,) = verdicts(runs(same_each_time, deployed_regret_se=error), [], MEASURE)
+        assert verdict.clear == clear
+
+
+def test_a_replicate_that_one_learner_failed_is_left_out_of_the_pairs():
+    table = runs([[[1, 2], [5, 6.1], [9, 10.2], [0, 99]]]).iloc[:-1]
+    second = verdicts(table, [], MEASURE)[0].ranking[1]
+    assert (second.pairs, second.gap, second.behind) == (3, pytest.approx(1.1), True)
+
+
+def test_a_leader_that_breaks_a_bound_is_not_left_to_win():
+    table = runs([[[-1, 1, 2]]], violation_gap=0.5, final_violation_gap=[0.25, 0.5, 0])
+    said = verdicts(table, [], MEASURE)[0].sentence(str)
+    assert "a breaks the bound on gap by 0.25" in said and "keeps every bound is c" in said
+
+
+def test_what_experiments_cost_counts_in_the_ranking(cli):
+    settings = "--set", "iterative.perturbation=[0,1.5]", "--set", "max_ability=0.6"
+    sizes = "--agents", 2000, "--periods", 12, "--replicates", 3, "--out", "out"
+    printed = cli("run", "classification", "-l", "iterative", "-l", "naive", *settings, *sizes)
+    means = abm.load("out").summary()
+    assert (means["regret"].idxmin(), means[MEASURE].idxmin()) == ("iterative", "naive")
+    assert printed.out.splitlines()[3].startswith("naive")
+    assert "deployed regret, less that of naive on the same people" in printed.out
+    assert "naive had the lowest deployed regret" in printed.out
+    assert "naive had the lowest deployed regret" in abm.report("out").read_text(encoding="utf-8")
