@@ -1,146 +1,118 @@
-"""From what is known of the surface: where to go, how far to perturb, and how sure that is."""
+"""Planning an epoch: estimate, step, say what is known, and design the experiments."""
 
 import math
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import chdtri
 
 from abm._numerics.arrays import Array
-from abm.core.policy import Policy
-from abm.learning.auto.frame import carry, offset
-from abm.learning.auto.surface import Curvature, Surface
-from abm.learning.learner import State
-
-BOLDNESS = 1.5
-"""What perturbing costs, as a multiple of what the error in the rule costs. One would be best if
-the curvature were known, and a little more pays for learning it."""
-WIDEST = 0.5
-"""The most that perturbations may spread, all axes together."""
-RAREST = 24
-"""At least one agent in so many is moved up along each axis."""
+from abm.core.batch import Batch, Problem
+from abm.learning.auto import design, epochs, intervals, memory
+from abm.learning.auto.constants import LONGEST, PATIENCE, ROUGHNESS, SETTLING, WIDEST
+from abm.learning.auto.design import Limits
+from abm.learning.auto.estimate import Estimate, estimate
+from abm.learning.auto.geometry import Basis, basis_at, point_of, score_changes, survey
+from abm.learning.auto.state import AutoState
+from abm.learning.auto.step import best_step, prices_of
 
 
-def climb(
-    policy: Policy,
-    frame: State,
-    centre: Array,
-    surface: Surface,
-    bends: tuple[Array, Array],
-    trust: float,
-) -> tuple[Array, bool]:
-    """The best feasible rule within `trust` of `centre`, and whether the trust held it back."""
-    values, vectors = bends
-    slope, axes = vectors.T @ surface.gradient, frame["axes"] @ vectors
-    # A gradient that could be noise earns only a short step, so the next batch can still undo it.
-    evidence = float(surface.gradient @ np.linalg.solve(surface.gradient_cov, surface.gradient))
-    trust = min(trust, 1.0) if policy.feasible.is_curved else trust
-    damping, trust = 0.0, min(trust, max(0.07, (evidence / (surface.d + 7)) ** 2))
-    for _ in range(60):
-        stiff = values + damping
-        target = centre + axes @ (slope / stiff)
-        target = _in_box(policy, target, frame, stiff, vectors)
-        length = math.hypot(*frame["dual"] @ (target - centre))
-        if length <= 1.2 * trust:
-            break
-        damping += (length / trust - 1) * float(stiff.min())
-    return policy.feasible.walk(centre, target - centre), damping > 0
+def first_experiment(state: AutoState, batch: Batch, limits: Limits) -> None:
+    """Design offers around the recommended rule. A look at the reports in `batch` is enough."""
+    if "scales" not in state:
+        state["scales"] = survey(batch, None)
+        state["response"] = np.zeros(len(state["scales"]["mean"]))
+    centre, problem = point_of(state["params"], batch.cutoff), batch.problem
+    basis = basis_at(problem, centre, state["scales"], state["response"])
+    sizes = design.first_sizes(basis, problem.agents, limits.boldness(state["periods"]))
+    design.publish(state, basis, sizes.private, problem.agents, limits)
 
 
-def _in_box(policy: Policy, point: Array, frame: State, values: Array, vectors: Array) -> Array:
-    """The feasible rule that loses least against `point`, at this curvature."""
-    if not policy.feasible.has_walls:
-        return point
-    root = np.sqrt(values)[:, None] * (vectors.T @ frame["dual"])
-    return policy.feasible.within_walls(point, root)
+def next_epoch(state: AutoState, problem: Problem, centre: Array, limits: Limits) -> None:
+    """Step from the point `centre`, and put the new rule, intervals and offer in `state`."""
+    scales = state["scales"]
+    basis = basis_at(problem, centre, scales, state["response"])
+    found = estimate(state, problem, basis)
+    if _has_drifted(state, found):
+        ends = state["levels"]["end"]
+        epochs.forget(state, (ends[0] + ends[-1]) // 2)
+        found = estimate(state, problem, basis)
+    waiting = _periods_at_start(state, basis, limits) - state["periods"]
+    step = best_step(problem, basis, found, state["prices"], state["trust"] if waiting <= 0 else 0)
+    intervals.report(state, found, basis, step)
+
+    length = float(np.linalg.norm(step.move))
+    if length > WIDEST / 2:
+        state["calm_since"] = state["periods"]
+    periods = waiting if waiting > 0 else _epoch_length(state)
+    sizes = design.sizes(found, step, periods * problem.agents, limits.boldness(state["periods"]))
+    offset = design.switchback(sizes.public, basis.first_free, state["turn"])
+    if np.linalg.norm(offset) < length / 2 or waiting > 0:  # a step is the better experiment
+        offset = 0 * offset
+    move = step.bounds.nearest(step.move + offset, step.bends.positive(), step.bends.vectors)[0]
+    before = point_of(state["offer"]["params"], centre[-1] if basis.first_free else None)
+    published = _within_reach(state, basis, before, basis.point(found.free @ move), limits)
+    change = np.subtract(*basis.coordinates(np.array([published, before])))[basis.first_free :]
+
+    if waiting > 0:  # to the last digit
+        published[: problem.policy.size] = state["params"]
+    else:
+        state["params"] = basis.point(found.free @ step.move)[: problem.policy.size]
+    state["offset"] = float(np.linalg.norm(move - step.move))
+    state["held_back"], state["due"] = step.held_back, state["periods"] + periods
+    state["curvature"] = max(step.bends.values.mean(), found.curvature / 2) / scales["unit"] ** 2
+    state["roughness"] = _roughness(state["roughness"], found)
+    state["spillover"], state["response"] = found.signs.spillover, found.response
+    state["prices"] = prices_of(step, len(state["prices"]))
+    unsettled = state["memory"]["unsettled"] + float(np.linalg.norm(change))
+    state["memory"] = state["memory"] | {"unsettled": unsettled}
+    basis = basis_at(problem, published, scales, found.response)
+    design.publish(state, basis, sizes.private, problem.agents, limits)
 
 
-def perturb(
-    policy: Policy,
-    state: State,
-    surface: Surface,
-    bends: tuple[Array, Array],
-    agents: float,
-    cap: Array,
-) -> tuple[Array, Array, int]:
-    """The rule to publish, the spread of offers around it, and the odds: one in so many is moved
-    up in each direction, and as many down."""
-    frame, params, d = state["frame"], state["params"], surface.d
-    values, vectors = bends
-    bend = surface.gentlest()
-    # In each direction, spend on perturbing a fixed multiple of what ignorance will still cost.
-    quiet = state["direct"]["quiet"] > 0
-    known = bend / np.where(quiet, state["direct"]["doubt"], surface.gradient_cov.diagonal())
-    boldness = np.where(quiet, BOLDNESS / 8, BOLDNESS)
-    rate = agents / state["noise"]
-    cost = 2 * boldness / (known + np.sqrt(known**2 + 4 * boldness * rate))
-    sd = np.minimum(np.sqrt(cost / bend), WIDEST / math.sqrt(max(d, 2)))
-    axes = carry(policy, params, frame)["axes"]
-
-    room = cap
-    if policy.feasible.has_walls:
-        # Next to a wall, the published rule steps back from it by as much as the same budget buys.
-        push = frame["dual"].T @ surface.gradient
-        wall = policy.feasible.room(params)
-        back = np.divide(cost.mean(), np.abs(push), out=np.full(len(push), np.inf), where=push != 0)
-        room = np.minimum(np.minimum(wall + back, policy.feasible.width / 2), cap)
-        room = np.where(policy.feasible.free, room, np.inf)
-
-    # Few agents moved far show the curvature, and many moved a little keep the gradient unbiased.
-    share = max(2 * math.exp(np.log(sd).sum() / d), float(sd.max()) ** 2)
-    share = max(share, float(((np.abs(axes) @ sd / cap) ** 2).max()), 60 / agents)
-    odds = min(max(round(2 / share), 3), RAREST)
-    spread = axes * (sd * math.sqrt(odds / 2))
-    if room.min() < math.inf:
-        spread = confine(policy, params, spread, room)
-    if not policy.feasible.has_walls:
-        return params, spread, odds
-    root = np.sqrt(values)[:, None] * (vectors.T @ frame["dual"])
-    inner = policy.feasible.inset(np.abs(spread).sum(axis=1))
-    return inner.within_walls(params, root), spread, odds
+def _periods_at_start(state: AutoState, basis: Basis, limits: Limits) -> int:
+    """Where there is a cutoff or another state to settle, the start is kept until that shows."""
+    periods = SETTLING if state["shared"] else 1 + basis.first_free
+    return periods if limits.horizon is None else min(periods, limits.horizon // 4)
 
 
-def confine(policy: Policy, params: Array, spread: Array, room: Array) -> Array:
-    """Shrink `spread` until no offer differs from `params` by more than `room`. Only the
-    combinations that move a cramped parameter shrink."""
-    tight = np.abs(spread).sum(axis=1) / room
-    for j in np.flatnonzero(tight > 1):
-        row = spread[j]
-        if (excess := np.abs(row).sum() / room[j]) > 1:
-            spread = spread - np.outer(spread @ row, row) * (1 - 1 / excess) / (row @ row)
-    reach = np.abs(spread).sum(axis=1)
-    if policy.feasible.is_curved:  # normalising an offer moves it a little more
-        reach = reach + np.abs(params) * (reach @ reach) / 2
-    return spread / max(1.0, float((reach / room).max()) * (1 + 1e-9))
+def _within_reach(state: AutoState, basis: Basis, old: Array, new: Array, limits: Limits) -> Array:
+    """The point `new`, or as far towards it from the `old` as a step may go."""
+    if limits.max_step is None:
+        return new
+    length = score_changes(state["scales"], (new - old)[:, None])[0]
+    if length <= limits.max_step:
+        return new
+    start, end = basis.coordinates(np.array([old, new]))
+    return basis.point(start + (end - start) * limits.max_step / length)
 
 
-def interval(
-    policy: Policy, state: State, surface: Surface, curvature: Curvature, spread: Array
-) -> State:
-    """95% intervals for the best rule, all parameters at once: the delta method with a cautious
-    curvature, and Bonferroni's correction."""
-    frame, centre, params = state["frame"], state["centre"], state["params"]
-    # Only what the experiment has shown counts, and not the hope that an axis is quiet.
-    surface, direct = Surface(vars(surface)), state["direct"]
-    surface.correct(
-        direct["quiet"] * (direct["rest"] @ frame["axes"]), direct["quiet"] * direct["doubt"]
-    )
-    values, vectors = curvature.bends(caution=1.0, least=0.7)
-    inverse = frame["axes"] @ (vectors / values) @ vectors.T
-    there = surface.shift(offset(policy, frame, centre, params))[1 : 1 + surface.d]
-    errors = inverse @ there
-    half = ndtri(1 - 0.025 / surface.d) * np.sqrt(np.abs(np.vecdot(errors @ surface.cov, errors)))
-    # Perturbing finds the top of a smoothed hill, which lies within their reach of the real one.
-    half += np.sqrt(np.vecdot(spread, spread))
-    top = params + inverse @ (there @ surface.mean)
-    low, high = policy.feasible.low, policy.feasible.high
-    top = _in_box(policy, top, frame, values, vectors)
-    if policy.feasible.is_curved:
-        half += np.abs(params) * (half @ half) / 8
-        top, low, high = policy.project(top), np.array(-1.0), np.array(1.0)
-    dual = frame["dual"].T
-    return {
-        "low": (np.minimum(top, params) - half).clip(low, high),
-        "high": (np.maximum(top, params) + half).clip(low, high),
-        "gradient": dual @ surface.gradient,
-        "gradient_se": np.sqrt(np.abs(np.vecdot(dual @ surface.gradient_cov, dual))),
-    }
+def _has_drifted(state: AutoState, found: Estimate) -> bool:
+    """Whether the slopes in the latest third of the time disagree with the fit, by a score test."""
+    surface, ends = found.surface, state["levels"]["end"]
+    recent = state["contrasts"]["end"] > ends[-1] - (ends[-1] - ends[0]) / 3
+    if len(ends) < 6 or not recent.any():
+        return False
+    directions = (surface.half_steps / np.maximum(surface.widths, 1e-300)[:, None])[recent]
+    scores = found.cautious.residuals[: len(recent)][recent] @ directions
+    counts = np.maximum((directions**2).sum(axis=0), 1)
+    return bool((scores**2 / counts).sum() > chdtri(len(counts), 1e-3))
+
+
+def _roughness(old: float, found: Estimate) -> float:
+    """Raised if the rows whose error is mostly the quadratic's own fit badly, and lowered if not.
+
+    Where the objective changes by its standard deviation within a length of one, so may its
+    curvature. At a kink it changes within the arms' width, and it can be no rougher than that.
+    """
+    fit, widths = found.working, found.surface.widths
+    misfit = (fit.misfit_shares @ fit.residuals**2 + 1) / (fit.misfit_shares.sum() + 1)
+    least = ROUGHNESS * max(1, found.curvature / math.sqrt(found.noise)) ** 0.5
+    most = 1 / widths[-found.surface.terms.size :].max(initial=WIDEST / 100)
+    return max(least, min(old * float(np.clip(misfit, 1 / 4, 16)) ** 0.25, most))
+
+
+def _epoch_length(state: AutoState) -> int:
+    """Long enough for the later half to have settled, unless the run is still young."""
+    settling = min(2 * memory.settling_time(state["memory"]), max(state["periods"] / 4, SETTLING))
+    calm = PATIENCE * (state["periods"] - state["calm_since"])
+    return math.ceil(min(max(calm, settling, 1), LONGEST))

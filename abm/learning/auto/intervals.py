@@ -1,0 +1,121 @@
+"""Intervals for the best rule, and for the gain over the start.
+
+They rest on the cautious fit, so they allow for every effect that the experiments have not ruled
+out, whether or not there is a sign of it.
+"""
+
+import math
+
+import numpy as np
+from scipy.special import ndtri
+
+from abm._numerics.arrays import Array
+from abm.learning.auto import memory
+from abm.learning.auto.constants import CONFIDENCE
+from abm.learning.auto.estimate import MEASURES, NET, Estimate
+from abm.learning.auto.geometry import Basis
+from abm.learning.auto.state import AutoState
+from abm.learning.auto.step import Bends, Step
+
+
+def report(state: AutoState, found: Estimate, basis: Basis, step: Step) -> None:
+    """Put the gradient and the intervals in `state`. By Bonferroni's correction they are to hold all
+    at once."""
+    fit, free = found.cautious, found.free
+    errors = float(ndtri(1 - (1 - CONFIDENCE) / 2 / (free.shape[1] + 1)))
+    per_parameter = basis.dual[basis.first_free :, : basis.policy.size].T
+    slopes = per_parameter @ free.T @ found.surface.slopes_at(fit, np.zeros(basis.size))
+    state["gradient"], state["gradient_se"] = slopes @ fit.mean[:, NET], fit.errors_of(slopes)
+    state["low"], state["high"] = _best_rule(found, basis, step, state, errors)
+    gain, error = _gain(state, found, basis, step.move)
+    state["gain"] = gain
+    state["gain_low"], state["gain_high"] = gain - errors * error, gain + errors * error
+
+
+def _best_rule(
+    found: Estimate, basis: Basis, step: Step, state: AutoState, errors: float
+) -> tuple[Array, Array]:
+    """For all parameters at once: the delta method with a low curvature, and Bonferroni's
+    correction. A limit that clearly binds holds the rule, up to its own error."""
+    surface, fit, free, policy = found.surface, found.cautious, found.free, basis.policy
+    slopes = free.T @ surface.slopes_at(fit, free @ step.move)
+    gradient, covariance = slopes @ fit.mean[:, 0], slopes @ fit.covariance @ slopes.T
+    bends = Bends.of(surface, fit, free)
+    inverse = (bends.vectors / bends.positive(caution=1.0)) @ bends.vectors.T
+    changes = (basis.axes @ free)[: policy.size]
+    half = np.zeros(policy.size)
+
+    normals = step.bounds.normals[step.multipliers > 0]
+    if len(normals):
+        pushes = np.linalg.pinv(normals @ inverse @ normals.T) @ normals @ inverse
+        spreads = np.sqrt(np.abs(np.vecdot(pushes @ covariance, pushes)))
+        binding = np.flatnonzero(step.multipliers > 0)[
+            step.multipliers[step.multipliers > 0] > errors * spreads
+        ]
+        normals = step.bounds.normals[binding]
+    if len(normals):
+        gives = inverse @ normals.T @ np.linalg.pinv(normals @ inverse @ normals.T)
+        inverse = inverse - gives @ normals @ inverse
+        value = surface.at(fit, free @ step.move)
+        for column, row in enumerate(binding[binding < len(step.bounds.statistics)]):
+            statistic = found.bounded[abs(step.bounds.statistics[row]) - 1]
+            error = math.sqrt(value @ statistic.covariance @ value)
+            half += np.abs(changes @ gives[:, column]) * error * (errors + ndtri(CONFIDENCE))
+    sensitivities = changes @ inverse
+    half += errors * np.sqrt(np.abs(np.vecdot(sensitivities @ covariance, sensitivities)))
+    # Arms find the top of a smoothed hill, which at a kink lies as far off as they are wide.
+    width = float(surface.widths[-basis.size :].max(initial=0))
+    half += np.linalg.norm(changes, axis=1) * width * min(1, state["roughness"] * width)
+    if memory.may_be_slower(state["memory"]):  # then what seems to spill over may yet wear off
+        spillover = free.T @ fit.mean[surface.terms.spillover, NET]
+        half += np.abs(sensitivities @ spillover) * found.signs.spillover
+    params = basis.point(free @ step.move)[: policy.size]
+    top = params + sensitivities @ gradient
+    low, high = policy.feasible.low, policy.feasible.high
+    if policy.feasible.is_curved:
+        half += np.abs(params) * (half @ half) / 8
+        top, low, high = policy.project(top), np.array(-1.0), np.array(1.0)
+    return (np.minimum(top, params) - half).clip(low, high), (np.maximum(top, params) + half).clip(
+        low, high
+    )
+
+
+def _gain(state: AutoState, found: Estimate, basis: Basis, move: Array) -> tuple[float, float]:
+    """What the rule at this `move` earns beyond the start, and its standard error.
+
+    Near the start, the quadratic gives the difference. Further away, what the start was seen to earn
+    is the better guide.
+    """
+    surface, fit, prices = found.surface, found.cautious, state["prices"]
+    first = len(found.net) - len(prices)
+    # The prices of constraints are no part of the gain. That of seats cancels, as they are filled.
+    weights = np.where(np.arange(len(found.net)) < first, found.net, 0.0)
+    values = fit.mean[:, NET] + fit.mean[:, MEASURES + first :] @ prices
+    start = basis.coordinates(np.append(basis.policy.start, basis.centre[basis.policy.size :]))
+    moves = np.array([move, start[basis.first_free :]])
+    here, there = surface.at(fit, moves @ found.free.T)
+    misfits = 2 * found.curvature * surface.value_error(np.linalg.norm(moves, axis=1))
+    estimates = [((here - there) @ values, math.hypot(fit.errors_of(here - there), *misfits))]
+    if "start" in state:
+        level, error = _value_of_start(state, weights, competitive=bool(basis.first_free))
+        estimates.append((here @ values - level, math.hypot(fit.errors_of(here), misfits[0], error)))
+    gain, error = min(estimates, key=lambda estimate: estimate[1])
+    return float(gain), error
+
+
+def _value_of_start(state: AutoState, weights: Array, competitive: bool) -> tuple[float, float]:
+    """Its long-run value and standard error: the level that the first periods were approaching,
+    averaged over the kinds of memory. A state that was there before them may be worth about σ."""
+    start, known = state["start"], state["memory"]
+    values, noise = np.array(start["means"]) @ weights, weights @ start["covariance"] @ weights
+    shapes = memory.inherited_shares(len(values)) * state["shared"]
+    if competitive:  # the cutoff that people expect closes most of its gap each period
+        shapes = np.maximum(shapes, (1 / 3) ** np.arange(len(values)))
+    precisions = 1 / (np.array(start["variances"]) * memory.level_noise(state))
+    mean, centre = np.average(values, weights=precisions), np.average(shapes, 1, precisions)
+    shapes = shapes - centre[:, None]
+    information = 1 + shapes**2 @ precisions
+    levels = mean - centre * ((shapes * precisions) @ (values - mean)) / information
+    variances = noise * (1 / precisions.sum() + centre**2 / information)
+    level = known["chances"] @ levels
+    return float(level), math.sqrt(known["chances"] @ (variances + (levels - level) ** 2))
