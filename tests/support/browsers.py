@@ -1,19 +1,30 @@
 """A page opened from its file in headless Chromium or Firefox, behind the same few verbs.
 
-Playwright drives Chromium. It cannot drive a stock Firefox, so Selenium does that.
+Playwright drives Chromium. It cannot drive Debian's Firefox, and Debian has no geckodriver for
+Selenium, so Firefox is sent the commands of WebDriver BiDi directly.
 """
 
 import base64
+import itertools
+import json
 import shutil
 import subprocess
+import tempfile
+import time
 from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
+from playwright.sync_api import sync_playwright
+from websockets.sync.client import connect
 
 QUIET = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]
 QUIET += ["--disable-component-update", "--disable-sync"]
 NAMES = ["chromium", "firefox"]
+KEYS = {"Tab": "\ue004", "End": "\ue010", "ArrowUp": "\ue013", "ArrowDown": "\ue015"}
+"""WebDriver's codes."""
+PATIENCE = 120
+"""In seconds. It is only ever used up by a failure."""
 
 
 class Tab:
@@ -83,70 +94,102 @@ class Chromium(Tab):
 
 
 class Firefox(Tab):
-    def __init__(self, driver):
-        self.driver, self.errors = driver, []
-        driver.script.add_javascript_error_handler(self.errors.append)
+    def __init__(self, socket):
+        self.socket, self.numbers, self.logged = socket, itertools.count(), []
+        self._send("session.new", capabilities={})
+        self._send("session.subscribe", events=["log.entryAdded"])
 
     @contextmanager
     def opened(self, path, width=1280):
-        """The page must raise no error, and fit the screen."""
-        # A window cannot be as narrow as a phone, but its viewport can.
-        self.driver.browsing_context.set_viewport(
-            context=self.driver.current_window_handle, viewport={"width": width, "height": 800}
-        )
-        self.errors.clear()
-        self.driver.get("about:blank")
-        self.driver.get(Path(path).resolve().as_uri())
+        """The page must log nothing, and fit the screen."""
+        self.tab = self._send("browsingContext.create", type="tab")["context"]
+        self.logged.clear()
+        self._on_tab("browsingContext.setViewport", viewport={"width": width, "height": 800})
+        self._on_tab("browsingContext.navigate", url=Path(path).resolve().as_uri(), wait="complete")
         yield self
         self.check(width)
-        assert self.errors == []
+        self._on_tab("browsingContext.close")
+        assert self.logged == []
 
     def run(self, function, argument=None):
-        return self.driver.execute_script(f"return ({function})(arguments[0])", argument)
+        expression = f"JSON.stringify(({function})({json.dumps(argument)}) ?? null)"
+        target = {"context": self.tab}
+        answer = self._send(
+            "script.evaluate", expression=expression, target=target, awaitPromise=False
+        )
+        assert answer["type"] == "success", answer["exceptionDetails"]["text"]
+        return json.loads(answer["result"]["value"])
 
     def click(self, selector):
-        self._in_sight(selector).click()
+        script = """css => {
+            const element = document.querySelector(css);
+            element.scrollIntoView({block: 'center', inline: 'center', behavior: 'instant'});
+            const box = element.getBoundingClientRect();
+            return {x: Math.round(box.x + box.width / 2), y: Math.round(box.y + box.height / 2)};
+        }"""
+        move = {"type": "pointerMove"} | self.run(script, selector)
+        press = [{"type": kind, "button": 0} for kind in ("pointerDown", "pointerUp")]
+        self._act("pointer", [move, *press])
 
     def select(self, selector, label):
-        from selenium.webdriver.support.select import Select
-
-        Select(self._in_sight(selector)).select_by_visible_text(label)
+        script = """([css, label]) => {
+            const menu = document.querySelector(css);
+            [...menu.options].find(option => option.label == label).selected = true;
+            for (const name of ['input', 'change'])
+                menu.dispatchEvent(new Event(name, {bubbles: true}));
+        }"""
+        self.run(script, [selector, label])
 
     def press(self, key):
-        from selenium.webdriver import ActionChains, Keys
-
-        names = {"ArrowDown": "ARROW_DOWN", "ArrowUp": "ARROW_UP"}
-        ActionChains(self.driver).send_keys(getattr(Keys, names.get(key, key.upper()))).perform()
+        self._act("key", [{"type": kind, "value": KEYS[key]} for kind in ("keyDown", "keyUp")])
 
     def pdf(self):
-        from selenium.webdriver.common.print_page_options import PrintOptions
+        a4 = {"width": 21.0, "height": 29.7}
+        printed = self._on_tab("browsingContext.print", page=a4, shrinkToFit=False)
+        return base64.b64decode(printed["data"])
 
-        options = PrintOptions()
-        options.page_width, options.page_height, options.shrink_to_fit = 21.0, 29.7, False
-        return base64.b64decode(self.driver.print_page(options))
+    def _act(self, device, actions):
+        source = {"type": device, "id": device, "actions": actions}
+        self._on_tab("input.performActions", actions=[source])
 
-    def _in_sight(self, selector):
-        centre = "css => document.querySelector(css).scrollIntoView({block: 'center'})"
-        self.run(centre, selector)
-        return self.driver.find_element("css selector", selector)
+    def _on_tab(self, method, **params):
+        return self._send(method, context=self.tab, **params)
+
+    def _send(self, method, **params):
+        self.socket.send(json.dumps({"id": next(self.numbers), "method": method, "params": params}))
+        while (message := json.loads(self.socket.recv(PATIENCE)))["type"] == "event":
+            self.logged.append(message["params"]["text"])
+        assert message["type"] == "success", message["message"]
+        return message["result"]
 
 
 @contextmanager
 def launched(name):
     """One of `NAMES`. If it is not installed, the test is skipped."""
     if name == "chromium":
-        from playwright.sync_api import sync_playwright
-
         path = _program("chromium", "chromium-browser")
         with sync_playwright() as playwright:
             yield Chromium(playwright.chromium.launch(executable_path=path, args=QUIET))
-        return
-    webdriver = pytest.importorskip("selenium.webdriver")
-    options = webdriver.FirefoxOptions()
-    options.binary_location, options.enable_bidi = _program("firefox", "firefox-esr"), True
-    options.add_argument("--headless")
-    with webdriver.Firefox(options, webdriver.FirefoxService(_program("geckodriver"))) as driver:
-        yield Firefox(driver)
+    else:
+        with _firefox() as address, connect(address, max_size=None, proxy=None) as socket:
+            yield Firefox(socket)
+
+
+@contextmanager
+def _firefox():
+    """The address of a new Firefox, which looks up no host."""
+    command = [_program("firefox-esr", "firefox"), "--headless", "--remote-debugging-port=0"]
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as profile:
+        Path(profile, "user.js").write_text('user_pref("network.dns.disabled", true);')
+        announced, deadline = Path(profile, "WebDriverBiDiServer.json"), time.monotonic() + PATIENCE
+        with subprocess.Popen([*command, "--no-remote", "--profile", profile]) as process:
+            try:
+                while not (announced.exists() and announced.stat().st_size):
+                    assert process.poll() is None and time.monotonic() < deadline, "no Firefox"
+                    time.sleep(0.1)
+                yield "ws://{ws_host}:{ws_port}/session".format(**json.loads(announced.read_text()))
+            finally:
+                process.terminate()
 
 
 def _program(*names):
