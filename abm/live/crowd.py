@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from abm._numerics.arrays import Array
+from abm.results.allocations import as_tiers
+from abm.results.moves import changed, gamed_in, least_move
 from abm.simulation.period import Period
 
-SMALL_MOVE = 0.1
-"""In standard deviations of a true feature. A smaller move is not counted as one."""
 SCORE = "score"
 
 
@@ -42,6 +42,8 @@ class Crowd:
         # In a mixture, the column is missing for the groups that cannot opt out.
         self.took_part = ~frame.reindex(columns=["opted_out"])["opted_out"].eq(True).to_numpy()
         self.treatment = frame["treatment"].to_numpy(float)
+        tiers = as_tiers(self.levels)
+        self._gamed_in = gamed_in(frame, tiers).to_numpy() if tiers else np.zeros(self.size, bool)
         self.group, groups = pd.factorize(frame["group"], sort=True)
         self.groups = [str(name) for name in groups]
         self.reports = [
@@ -64,7 +66,11 @@ class Crowd:
 
     @property
     def moved(self) -> Array:
-        return (self.moves > SMALL_MOVE).any(axis=0)
+        """Who counts as having manipulated."""
+        each = [
+            changed(abs(it.values - it.before), least_move(it.before.std())) for it in self.reports
+        ]
+        return np.any([self._gamed_in, *each], axis=0)
 
     def usual_axes(self) -> tuple[str, str]:
         """What to show across and up, until the user chooses. Without features there is one chart,

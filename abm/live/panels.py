@@ -9,9 +9,10 @@ import jinja2
 from abm._io.page import show
 from abm._numerics.arrays import Array
 from abm.live import figures, words
-from abm.live.crowd import SMALL_MOVE, Crowd
+from abm.live.crowd import Crowd
 from abm.live.optimum import Optimum
 from abm.live.session import Row, State
+from abm.results.moves import SMALL_MOVE
 
 MOST_CHARTS = 8
 """Of parameters, and of statistics. Any others are given as text."""

@@ -1,6 +1,6 @@
 """What stored results know of a run's allocation, which may differ between a sweep's cells."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -33,7 +33,12 @@ def tiers_of(run: Mapping[str, Any], period: int, has_cutoff: bool) -> tuple[flo
     agent with any but the first *got in*. Empty for any other allocation, such as a price."""
     if not (by_start := _described(run).get("levels")):  # format 1 had no other tiers than these
         return ACCEPT_OR_REJECT if has_cutoff else ()
-    levels = by_start[str(max(start for start in map(int, by_start) if start <= period))] or ()
+    return as_tiers(by_start[str(max(start for start in map(int, by_start) if start <= period))])
+
+
+def as_tiers(levels: Sequence[float] | None) -> tuple[float, ...]:
+    """An allocation's `levels` of treatment, if each is higher than the last."""
+    levels = levels or ()
     return tuple(levels) if all(low < high for low, high in pairwise(levels)) else ()
 
 

@@ -10,6 +10,7 @@ import pandas as pd
 from abm._numerics.arrays import Array
 from abm.results.allocations import tiers_of
 from abm.results.everybody import Everybody, Part, Run
+from abm.results.moves import changed, gamed_in, got_in, least_move
 
 LONGEST_SPAN = 60
 WHOLE_CYCLES = (12, 2, 1)
@@ -19,8 +20,6 @@ BUDGET = 60_000_000
 """About how many agents' periods a census goes through, unless its shortest span has more."""
 OVERHEAD = 20_000
 """What a period costs besides its agents, in agents."""
-NOTICEABLE = 0.1
-"""A smaller move of a feature, in standard deviations of its true values, is not counted."""
 DOTS = 2000
 """The size of a random sample."""
 DISTANCES = np.geomspace(1e-12, 1e12, 24 * 20 + 1)
@@ -122,7 +121,7 @@ def _least_moves(everybody: Everybody, run: Run) -> dict[str, float]:
         sizes, means, variances = np.transpose(rows)
         between = (means - np.average(means, weights=sizes)) ** 2
         spread = np.sqrt(np.average(variances + between, weights=sizes))
-        found[name.removeprefix("true_")] = float(f"{NOTICEABLE * spread:.2g}")
+        found[name.removeprefix("true_")] = least_move(spread)
     return found
 
 
@@ -169,10 +168,9 @@ class _Tally:
         for name, least in self._least_moves.items():
             truth, report = columns[f"true_{name}"], columns[f"report_{name}"]
             move = np.abs(report - truth)
-            changed = move >= least if least else move > 0
             found |= {f"true_{name}": truth, f"report_{name}": report}
-            found |= {f"move_{name}": move, f"changed_{name}": changed}
-            moved |= changed
+            found |= {f"move_{name}": move, f"changed_{name}": changed(move, least)}
+            moved |= found[f"changed_{name}"]
         if self.tiers:
             found["got_in"] = got_in(columns, self.tiers)
             found["gamed_in"] = gamed_in(columns, self.tiers)
@@ -190,17 +188,6 @@ class _Tally:
         labels = {"learner": self.run["learner"], "group": part.group, "period": part.period}
         found = {name: np.full(size, label) for name, label in labels.items()}
         return found | {name: values[rows].copy() for name, values in kept.items()}
-
-
-def got_in(agents: Any, tiers: tuple[float, ...]) -> Any:
-    """Who got any of the `tiers` but the lowest."""
-    return agents["treatment"] > tiers[0]
-
-
-def gamed_in(agents: Any, tiers: tuple[float, ...]) -> Any:
-    """Who got in with an honest score below the lowest cutoff."""
-    moved_in = got_in(agents, tiers) & (agents["manipulation"] > 0)
-    return moved_in & (agents["honest_score"] < agents["cutoff"])
 
 
 def _joined(tallies: list[_Tally], periods: range, least_moves: dict[str, float]) -> Census:

@@ -98,7 +98,8 @@ class Verdict:
             said += " One replicate cannot tell whether that is chance."
         else:
             rivals = listed([each.learner for each in self.level])
-            said += f" Its lead over {rivals} is within chance, so these runs show no clear winner."
+            said += " That gap is beyond chance, but its" if second.behind else " Its"
+            said += f" lead over {rivals} is within chance, so these runs show no clear winner."
         return said + self._bounds(show)
 
     def _bounds(self, show: Callable[[float], str]) -> str:
@@ -108,9 +109,10 @@ class Verdict:
         if not self.best.broken:
             return ""
         broken = ", and ".join(f"on {name} by {show(by)}" for name, by in self.best.broken.items())
-        said = f" But the last rule of {self.best.learner} breaks the bound {broken}."
+        said = f" But the last rule of {self.best.learner} breaks the bound {broken}"
+        said += ", on average over replicates, of which some may keep it." if self.testable else "."
         if within := [each.learner for each in self.ranking if not each.broken]:
-            said += f" The best learner whose last rule keeps every bound is {within[0]}."
+            said += f" The best learner whose last rule always keeps every bound is {within[0]}."
         return said
 
 

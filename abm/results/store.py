@@ -77,8 +77,8 @@ class Results(RunTables):
 
         Args:
             measure: "regret", "deployed_regret", "objective", "realised_objective", "optimum", or a
-                statistic's `mean_NAME` or `violation_NAME`. By default regret, or the realised
-                objective where the oracle has no answer.
+                statistic's `mean_NAME` or `violation_NAME`. By default deployed regret, or the
+                realised objective where the oracle has no answer.
             level: The confidence level of the interval, which needs two replicates or more.
 
         Returns:

@@ -234,22 +234,34 @@ def test_code_that_came_with_a_folder_is_not_run_unasked(hiring):
     assert "is run only if you name it" in words(abm.report(folder))
 
 
-def test_scattered_points_are_not_drawn_as_a_grid():
-    grid = {"ability": [0.5, 1.0, 4 / 3], "size": [1, 2, 3]}
-    full = abm.sweep(world, grid, ["naive", LEARNER], workers=0, oracle=False)
-    diagonal = full.runs[full.runs["ability"].rank(method="dense") == full.runs["size"]]
-    results = replace(full, runs=diagonal, manifest=full.manifest | {"planned": 6})
-    html = read(abm.report(results, "page.html", at={"ability": 1.33333}))
-    assert "<option selected>ability = 1.33333, size = 3" in html
+def test_scattered_points_get_ranked_effects_and_are_not_drawn_as_a_grid():
+    # Nobody's report depends on `turnover` here, since nobody carries anything over.
+    ranges = {"turnover": (0.5, 1), "ability": (0.1, 6)}
+    options = {"samples": 8, "replicates": 3, "workers": 0, "oracle": False}
+    results = abm.sweep(world, ranges=ranges, learners="naive", **options)
+    points = results.runs.groupby("ability", sort=False)["realised_objective"].mean()
+    html = read(abm.report(results, "page.html", at={"ability": f"{points.index[2]:.6g}"}))
+    assert re.search(rf"<option selected>[^<]*ability = {points.index[2]:.6g}<", html)
     assert "Each dot is a point" in html and "Darker is worse" not in html
-    assert len(table_under(html, "Every point")) == 3
+    assert len(table_under(html, "Every point")) == 8
+
+    rows, effects = table_under(html, "Which settings matter"), results.effects().loc["naive"]
+    assert [row["Setting"] for row in rows] == ["ability", "turnover"]
+    shown = np.array([numbers(row["Effect under naive"]) for row in rows])
+    assert shown == pytest.approx(effects[["effect", "low", "high"]].to_numpy(), rel=1e-3)
+    drawn = abm.plots.effects(results, ax=panel()).lines[0].get_xdata()
+    assert list(drawn) == list(effects["effect"])
+
     x, y = abm.plots.sensitivity(results, "ability", ax=panel()).lines[0].get_data()
-    naive = diagonal.query("learner == 'naive'")
-    assert np.c_[x, y].astype(float) == pytest.approx(
-        naive[["ability", "realised_objective"]].values
-    )
+    assert np.c_[x, y].astype(float) == pytest.approx(points.reset_index().to_numpy())
     with pytest.raises(abm.InputError, match="scattered"):
         abm.plots.heatmap(results)
+
+
+def test_points_that_cannot_be_ranked_say_so():
+    points = pd.DataFrame({"ability": [1, 2], "size": [1, 2]})
+    results = abm.sweep(world, points=points, learners="naive", workers=0, oracle=False)
+    assert "The settings are not ranked. The points cannot" in words(abm.report(results, "a.html"))
 
 
 def test_thousands_of_runs_and_many_features_make_a_small_page():

@@ -120,7 +120,7 @@ def test_a_worker_has_a_whole_stay_with_skill_and_outcome(browser, improvement):
         page.select("#learner", "naive")
         page.select("#period", "30")
         stays = abm.trace(results, "naive", agent=listed(page)[:10]).groupby("agent")
-        stay = stays.get_group(stays.size().idxmax())
+        stay = stays.get_group(stays.size()[stays["period"].max() < 60].idxmax())  # one who left
         open_agent(page, number := stay["agent"].iloc[0])
         rows = pd.DataFrame(page.rows("#history table")).map(lambda text: numbers(text)[0])
         assert len(rows) == len(stay) > 3
@@ -128,7 +128,6 @@ def test_a_worker_has_a_whole_stay_with_skill_and_outcome(browser, improvement):
             assert list(rows[heading]) == pytest.approx(list(stay[column]), rel=1e-3)
         assert list(rows["Outcome"]) == pytest.approx(list(stay["outcome"]), rel=1e-3)
         first, last = stay["period"].iloc[[0, -1]]
-        assert last < 60
         assert f"Arrived in period {first}, and left after period {last}." in page.text("#history")
 
         page.select("#period", "60")

@@ -1,7 +1,7 @@
 // The agent explorer. A view is one learner's period: the agents who lead each of its rankings.
 widgets.explorer = (root, data) => {
   const $ = (id) => root.querySelector(`#${id}`);
-  const state = { sort: null, descending: true, open: null };
+  const state = { group: "", sort: null, descending: true, open: null };
   const label = (name) => data.labels[name] ?? name;
 
   // A view's tiers are its possible treatments, lowest first. To get in is to get any but the first.
@@ -79,6 +79,8 @@ widgets.explorer = (root, data) => {
     const group = choose("group", groups);
     $("group").parentNode.hidden = groups.length < 2;
     const rankings = view.rankings[group];
+    if (group && group !== state.group) state.open = null; // a group opens with one of its own
+    state.group = group;
     if (!rankings[state.sort]) [state.sort, state.descending] = [data.sort, true];
     const agents = rankings[state.sort][state.descending ? 0 : 1].map((id) => agentsOf(view).get(id));
     const names = data.listed.filter((name) => name in view.columns);

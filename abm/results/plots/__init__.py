@@ -6,7 +6,7 @@ In a sweep, `at={"key": value}` picks the point of the grid; a key left out take
 from abm.results.plots.agents import admitted, distribution, features, scores
 from abm.results.plots.frontiers import frontier
 from abm.results.plots.paths import convergence, cutoff, parameter, path, regret
-from abm.results.plots.summaries import comparison, heatmap, sensitivity
+from abm.results.plots.summaries import comparison, effects, heatmap, sensitivity
 
 __all__ = [
     "admitted",
@@ -14,6 +14,7 @@ __all__ = [
     "convergence",
     "cutoff",
     "distribution",
+    "effects",
     "features",
     "frontier",
     "heatmap",

@@ -15,6 +15,7 @@ from abm._numerics.arrays import plain
 from abm.errors import InputError, unknown
 from abm.results.allocations import statistics_of, tiers_of
 from abm.results.cells import matches
+from abm.results.effects import effects
 from abm.results.metrics import chosen_measure, margin
 from abm.results.plots.drawing import colours
 from abm.results.records import sampled
@@ -74,10 +75,17 @@ class GridPoint:
 
     @cached_property
     def scattered(self) -> bool:
-        """Whether the points are no grid: at most half of the keys' combinations were run."""
-        combinations = math.prod(self.labels.nunique().tolist())
-        failed = self.results.failures[self.grid].map(label)
-        return 2 * len(pd.concat([self.labels, failed]).drop_duplicates()) <= combinations
+        """Whether the points are no grid: they were drawn or listed, and leave gaps in one."""
+        keys = self.results.manifest.get("scattered", [])
+        points = pd.concat([self.labels[keys], self.results.failures[keys].map(label)])
+        return len(keys) > 1 and len(points.drop_duplicates()) < math.prod(
+            map(int, points.nunique())
+        )
+
+    def effects(self, measure: str | None = None) -> pd.DataFrame:
+        """The table of `Results.effects`, which is over all points."""
+        scattered = self.results.manifest.get("scattered", ())
+        return effects(self.results.runs, self.grid, scattered, measure)
 
     def across(self, *keys: str) -> pd.DataFrame:
         """The runs that differ from this point only in `keys`, which become text."""

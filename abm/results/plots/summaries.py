@@ -1,5 +1,6 @@
-"""A measure of whole runs: by learner, along one key of a grid, or over two."""
+"""A measure of whole runs: by learner, along one key of a sweep, over two, or by their effects."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm, Normalize
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
-from abm._io.page import INK, PANEL, legend, literal, show, styled
+from abm._io.page import INK, MUTED, PANEL, legend, literal, show, styled
 from abm._numerics.arrays import Array
 from abm.errors import InputError, unknown
 from abm.results.metrics import is_loss
@@ -27,6 +28,9 @@ from abm.results.plots.drawing import (
     logarithmic,
     words,
 )
+
+SETTINGS = 12
+"""The most whose effects are drawn."""
 
 
 @styled()
@@ -124,6 +128,55 @@ def sensitivity(
 
 
 @styled()
+def effects(results: Source, measure: str | None = None, *, ax: Axes | None = None) -> Axes:
+    """Plot each setting's effect on a measure, largest first, with its 95% interval.
+
+    The effects are those of `Results.effects`, over all of a sweep's points.
+
+    Args:
+        results: What `abm.sweep` or `abm.load` gave.
+        measure: As for `Results.effects`. By default deployed regret, or the realised objective
+            where the oracle has no answer.
+        ax: The axes to draw on; by default those of a new pyplot figure.
+
+    Returns:
+        The axes.
+
+    Example:
+        grid = {"max_ability": [1, 3], "agents": [100, 200]}
+        results = abm.sweep("pricing", grid, "naive", periods=2, oracle=False, workers=0)
+        abm.plots.effects(results)
+    """
+    chosen = choose(results, None)
+    return draw_effects(axes_for(ax), chosen.effects(measure), chosen.palette, **legend_place(ax))
+
+
+@styled()
+def draw_effects(axes: Axes, table: pd.DataFrame, palette: Mapping[str, str], **place: Any) -> Axes:
+    """A `table` of `Results.effects`. `place` is that of the legend."""
+    settings, learners = ranked_settings(table)[:SETTINGS], table.index.unique("learner")
+    lines = {}
+    for number, learner in enumerate(learners):
+        own = table.loc[learner].reindex(settings)
+        rows = np.arange(len(settings)) + 0.6 * ((number + 0.5) / len(learners) - 0.5)
+        axes.hlines(rows, own["low"], own["high"], color=palette[learner], linewidth=1)
+        (lines[learner],) = axes.plot(own["effect"], rows, "o", color=palette[learner], ms=4)
+    axes.set_yticks(range(len(settings)), [literal(name, 20) for name in settings])
+    title = literal(f"Effect on the {words(table['measure'].iloc[0]).lower()}")
+    axes.set(title=title, xlabel="standard deviation", ylim=(len(settings) - 0.5, -0.5))
+    axes.axvline(0, color=MUTED, linewidth=0.8)
+    axes.locator_params(axis="x", nbins=5)
+    legend(axes, lines, **place)
+    return axes
+
+
+def ranked_settings(table: pd.DataFrame) -> list[str]:
+    """The settings of a `table` of effects, by their largest effect on any learner."""
+    largest = table["effect"].groupby("setting", sort=False).max()
+    return list(largest.sort_values(ascending=False, kind="stable").index)
+
+
+@styled()
 def heatmap(
     results: Source,
     x: str | None = None,
@@ -159,7 +212,7 @@ def heatmap(
     chosen = choose(results, at)
     measure, keys = chosen.measure(measure), varied(chosen)
     if chosen.scattered:
-        raise InputError("These points are scattered, and fill no grid: draw `sensitivity`.")
+        raise InputError("These points are scattered, and fill no grid: draw `effects` instead.")
     x = x or next((key for key in keys if key != y), keys[0])
     y = y or next((key for key in keys if key != x), None)
     if x == y:

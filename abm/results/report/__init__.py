@@ -92,7 +92,7 @@ def write_report(
 def _lead(chosen: GridPoint, found: list[standings.Verdict]) -> str:
     if chosen.grid:
         keys = standings.listed(chosen.grid)
-        said = f"The sweep tried other values of {keys}, and each choice is called a point."
+        said = f"The sweep varied {keys}, and each choice of values is called a point."
         said = f"{said} {standings.tally(found)}".strip()
     else:
         rivals = len(found[0].ranking)

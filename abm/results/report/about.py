@@ -63,7 +63,8 @@ def simulated(page: Page, subject: Subject) -> None:
     if bare := [name for name in features if name not in terms]:
         several = "Features that agents report. The scenario says no more about them."
         meanings[listed(bare, 3)] = usual if len(bare) == 1 else several
-    page.terms(meanings)
+    others = [*scenario.policy.names, *scenario.bounds] if scenario else []
+    page.terms(meanings | {name: terms[name] for name in others[:MOST_TERMS] if name in terms})
 
     page.text(LEARNERS)
     own = dict(scenario.learners) if scenario else {}

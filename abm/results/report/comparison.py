@@ -1,13 +1,11 @@
 """The section that ranks the learners at one point."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from abm._io.page import Cell, Page, show
-from abm._numerics.arrays import Array
 from abm.results import metrics
 from abm.results.metrics import FINAL
 from abm.results.plots.choice import has
@@ -47,11 +45,6 @@ def comparison(page: Page, subject: Subject) -> None:
             values = groups[measure]
             means, halves = values.mean(), metrics.margin(values.sem(), values.count())
             columns[heading] = list(map(estimate, means[order], halves[order]))
-    names = subject.scenario.policy.names if subject.scenario else _names(subject)
-    rules = {name: np.mean(own["params"].tolist(), axis=0) for name, own in groups}
-    swinging = swings(chosen.periods)
-    columns["Last rule"] = [_rule(subject, rules[n], names, n in swinging) for n in order]
-    meanings["Last rule"] = "The parameters that the learner ended with, averaged over replicates."
 
     replicates = runs["replicate"].nunique()
     caption = f"Best first, over all {runs['periods'].iloc[0]:,} periods."
@@ -66,6 +59,7 @@ def comparison(page: Page, subject: Subject) -> None:
             elif not subject.individuals:  # it may quote the scenario's own error
                 text = "the oracle gives no regret."
             page.text(f"Under {', '.join(own['learner'])}: {text}", warning=True)
+    _last_rules(page, subject, order)
 
 
 def ranked(subject: Subject, verdict: Verdict) -> dict[str, list[Any]]:
@@ -134,10 +128,19 @@ def _names(subject: Subject) -> list[str]:
     return [c.removeprefix("param_") for c in periods if c.startswith("param_") and has(periods, c)]
 
 
-def _rule(subject: Subject, values: Array, names: Sequence[str], swinging: bool) -> Cell:
-    values[np.abs(values) < 1e-12 * np.abs(values).max()] = 0  # a solver's rounding
-    pairs = zip(names[:PARAMETERS], values, strict=False)
-    shown = "; ".join(f"{subject.parameter(name)}:\xa0{show(value, 3)}" for name, value in pairs)
-    notes = [f"and {len(values) - PARAMETERS} more"] * (len(values) > PARAMETERS)
-    notes += ["it swings to and fro, and this is one phase"] * swinging
-    return Cell(shown, "; ".join(notes))
+def _last_rules(page: Page, subject: Subject, learners: list[str]) -> None:
+    chosen = subject.chosen
+    names = subject.scenario.policy.names if subject.scenario else _names(subject)
+    swinging, rows = swings(chosen.periods), []
+    for learner in learners:
+        rules = np.array(chosen.runs.loc[chosen.runs["learner"] == learner, "params"].tolist())
+        rules[np.abs(rules) < 1e-12 * np.abs(rules).max()] = 0  # a solver's rounding
+        shown = pd.DataFrame(rules[:, :PARAMETERS])
+        note = "it swings to and fro, and this is one phase" * (learner in swinging)
+        cells = map(estimate, shown.mean(), metrics.margin(shown.sem(), shown.count()))
+        rows.append([subject.named(learner, note), *cells])
+    headings = [f"Last {subject.parameter(name)}" for name in names[:PARAMETERS]]
+    caption = "The rule that each learner ended with, averaged over replicates."
+    if len(names) > PARAMETERS:
+        caption += f" These are the first {PARAMETERS} of its {len(names)} parameters."
+    page.table(pd.DataFrame(rows, columns=["Learner", *headings]), caption)

@@ -4,6 +4,9 @@ import inspect
 
 from abm.learning import LEARNERS
 from abm.learning.learner import Learner
+from abm.results.moves import SMALL_MOVE
+
+LEAST_MOVE = f"{SMALL_MOVE:.0%} of its standard deviation or more"
 
 BUILT_IN = {
     "oracle": "A benchmark that no real planner could follow: it knows everybody's private type,"
@@ -29,6 +32,10 @@ BUILT_IN = {
     " earlier rules.",
     "plug-in": "Gives agents random rules for a while, fits a model of their response, and keeps"
     " the rule that is best in that model.",
+    "epochs": "Holds a randomly changed rule for several periods, so that its effects can show,"
+    " then holds the opposite change, and steps towards the one that did better.",
+    "wager-xu": "Offers each agent slightly more or less pay, sees how that changes who works, and"
+    " steps towards more profit, counting that more workers leave less work for each.",
 }
 
 MEASURES = {
@@ -44,6 +51,12 @@ MEASURES = {
 VIOLATION = "How far {} lay outside its bound, on average over all periods. Luck adds to it."
 FINAL_VIOLATION = "How far {} would lie outside its bound in the long run, under the last rule."
 
+EFFECT = (
+    "The standard deviation of the {} when that setting varies over its values and the others stay"
+    " put, without the replicates' noise. A wider range of values usually has a larger effect. If"
+    " its interval starts at 0, the sweep has not shown that the setting matters."
+)
+
 PEOPLE = {
     "got_in": ("Got in", "The share who got any treatment above the lowest."),
     "gamed_in": (
@@ -51,7 +64,7 @@ PEOPLE = {
         "The share who got in, though their true features would have scored below the cutoff.",
     ),
     "opted_out": ("Stayed away", "The share who chose not to take part."),
-    "moved": ("Manipulated", "The share who moved a feature by a tenth of its standard deviation"),
+    "moved": ("Manipulated", f"The share who moved a feature by {LEAST_MOVE}"),
     "manipulation": ("Distance moved", "From the true features to the reported ones."),
     "honest_score": ("Honest score", "The score that the true features would have got."),
     "score": ("Score", "What the rule made of the report, with any noise."),

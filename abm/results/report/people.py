@@ -113,7 +113,7 @@ def _manipulation(page: Page, subject: Subject, census: Census) -> None:
     for side, heading in (("true", "Mean truth"), ("report", "Mean report")):
         table[f"{heading} under {best}"] = [overall[f"{side}_{name}"] for name in features]
     caption = (
-        "The share who changed each feature by a tenth of its standard deviation or more, over"
+        f"The share who changed each feature by {glossary.LEAST_MOVE}, over"
         f" {subject.over}. The most gamed come first."
     )
     page.table(*capped(table, caption))
@@ -209,13 +209,15 @@ def _explained(name: str, subject: Subject, census: Census) -> tuple[str, str]:
     heading, meaning = glossary.PEOPLE[name]
     if name == "moved":
         moves = [f"{feature} by {show(by)}" for feature, by in census.least_moves.items()]
-        meaning += f" or more ({listed(moves, FEATURES)})"
+        meaning += f" ({listed(moves, FEATURES)})"
         meaning += ", or who got in by a smaller move." if census.tiers else "."
+        meaning += " A real improvement counts too."
     elif name == "got_in" and subject.scenario:
         seats = subject.scenario.at(census.periods[-1]).allocation.capacity
         meaning += f" There are seats for {show(100 * seats, 3)}% of all agents." if seats else ""
     elif name in ("treatment", "outcome"):
         meaning = terms.get(name, meaning)
+        meaning += " The mean includes those who stayed away." * ("opted_out" in census.totals)
     return heading, meaning
 
 

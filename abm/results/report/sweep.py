@@ -9,13 +9,14 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from abm._io.page import Cell, Page, literal, panel, styled
+from abm.errors import InputError
 from abm.results import plots
 from abm.results.metrics import is_loss
 from abm.results.plots.choice import GridPoint, short
 from abm.results.plots.drawing import words
-from abm.results.plots.summaries import coordinates, key_axis, varied
+from abm.results.plots.summaries import coordinates, draw_effects, key_axis, ranked_settings, varied
 from abm.results.report import glossary
-from abm.results.report.cells import ROWS, estimate
+from abm.results.report.cells import ROWS, estimate, interval
 from abm.results.report.paths import PANELS
 from abm.results.report.subject import Subject
 from abm.results.standings import Verdict, listed
@@ -36,6 +37,9 @@ def overview(page: Page, subject: Subject, found: list[Verdict], opened: list[in
         )
     page.terms(meanings, small=True)
 
+    if len(keys) > 1 or chosen.results.manifest.get("scattered"):
+        ranked = _effects(page, subject)
+        keys = list(dict.fromkeys([*ranked, *keys])) if chosen.scattered else keys
     if chosen.scattered:
         held = " Each dot is a point, so the other settings vary too."
     else:
@@ -73,6 +77,39 @@ def _learners(subject: Subject, found: list[Verdict]) -> pd.DataFrame:
     for name, column in (("Mean", "mean"), ("Lowest", "min"), ("Highest", "max")):
         columns[f"{name} {words(measure).lower()}"] = table[column].tolist()
     return pd.DataFrame(columns)
+
+
+def _effects(page: Page, subject: Subject) -> list[str]:
+    """Show how much each setting matters. Returns the settings, those that matter most first."""
+    chosen = subject.chosen
+    page.section("Which settings matter")
+    try:
+        table = chosen.effects()
+    except InputError as error:
+        page.text(f"The settings are not ranked. {error}")
+        return []
+    if is_loss(chosen.measure()) and len(table.index.unique("learner")) > 1:
+        table = table.drop(index="oracle", level="learner", errors="ignore")
+    settings, measure = ranked_settings(table), words(chosen.measure()).lower()
+    palette = {name: chosen.palette[name] for name in table.index.unique("learner")}
+    page.figures(_without_legend(draw_effects(panel(), table, palette)), key=palette)
+
+    terms = subject.description.terms
+    columns = {"Setting": [Cell(name, terms.get(name, "")) for name in settings]}
+    for learner in palette:
+        own = {row.Index: _effect(row) for row in table.loc[learner].itertuples()}
+        columns[f"Effect under {learner}"] = [own.get(name, Cell("")) for name in settings]
+    if table["se"].notna().any():
+        caption = "Largest first, over all points. Under each effect is its 95% interval."
+    else:
+        caption = "Largest first, over all points. One replicate cannot tell an effect from noise."
+    page.table(pd.DataFrame(columns), caption)
+    page.terms({"Effect": glossary.EFFECT.format(measure)}, small=True)
+    return settings
+
+
+def _effect(row: Any) -> Cell:
+    return Cell(row.effect, interval(row.low, row.high) if row.low < row.high else "")
 
 
 def _point(subject: Subject, verdict: Verdict, part: int) -> dict[str, Any]:
@@ -136,8 +173,11 @@ def _heatmaps(page: Page, chosen: GridPoint, keys: list[str], held: str) -> None
 
 
 def _bare(plot: Callable[..., Axes], *arguments: Any, **options: Any) -> Axes:
-    """A panel whose legend gives way to the key above the panels."""
-    axes = plot(*arguments, **options, ax=panel())
+    return _without_legend(plot(*arguments, **options, ax=panel()))
+
+
+def _without_legend(axes: Axes) -> Axes:
+    """A panel's legend gives way to the key above the panels."""
     if own := axes.get_legend():
         own.remove()
     return axes
