@@ -80,8 +80,8 @@ def test_people_move_up_to_a_mark_that_is_set_by_hand():
     session = opened("hard_threshold", 20_000, learner="hand")
     session.move_rule((1.0,))
     crowd = session.state.crowd
-    # A unit costs 2 and acceptance is worth 1, so those within a half of the mark go to it. Even the
-    # smallest of their moves counts, since it gets them in.
+    # A unit costs 2 and acceptance is worth 1, so those within a half of the mark go to it. Even
+    # the smallest of their moves counts, since it gets them in.
     share = stats.norm.cdf(1) - stats.norm.cdf(0.5)
     assert crowd.moved.mean() == pytest.approx(share, abs=4 * np.sqrt(share / crowd.size))
     chart = moves_of(crowd)

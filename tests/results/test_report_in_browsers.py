@@ -215,7 +215,7 @@ def test_print_has_every_column_and_row_of_a_folded_table(browser, columns):
     with browser.opened(page.write("wide.html")) as opened:
         assert opened.run("() => document.querySelector('table').offsetHeight") == 0
         printed = opened.printed()
-    assert all(name in printed for name in [*names, "learner49"])
+    assert [name for name in [*names, *table["Learner"]] if name not in printed] == []
     assert {round(value, 4) for row in values for value in row} <= set(numbers(printed))
 
 

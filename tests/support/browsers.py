@@ -20,6 +20,9 @@ from websockets.sync.client import connect
 
 QUIET = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]
 QUIET += ["--disable-component-update", "--disable-sync"]
+OFFLINE = {"network.dns.disabled": True, "network.proxy.type": 0}
+OFFLINE |= {"app.shield.optoutstudies.enabled": False, "nimbus.rollouts.enabled": False}
+"""Firefox's preferences, so that it calls nobody."""
 NAMES = ["chromium", "firefox"]
 KEYS = {"Tab": "\ue004", "End": "\ue010", "ArrowUp": "\ue013", "ArrowDown": "\ue015"}
 """WebDriver's codes."""
@@ -180,7 +183,8 @@ def _firefox():
     """The address of a new Firefox, which looks up no host."""
     command = [_program("firefox-esr", "firefox"), "--headless", "--remote-debugging-port=0"]
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as profile:
-        Path(profile, "user.js").write_text('user_pref("network.dns.disabled", true);')
+        lines = [f'user_pref("{name}", {json.dumps(value)});' for name, value in OFFLINE.items()]
+        Path(profile, "user.js").write_text("\n".join(lines))
         announced, deadline = Path(profile, "WebDriverBiDiServer.json"), time.monotonic() + PATIENCE
         with subprocess.Popen([*command, "--no-remote", "--profile", profile]) as process:
             try:

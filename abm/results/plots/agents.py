@@ -11,6 +11,7 @@ from abm._io.page import INK, MUTED, PANEL, legend, literal, styled
 from abm.errors import InputError, require_count, unknown
 from abm.results import census
 from abm.results.everybody import Everybody
+from abm.results.moves import gamed_in, got_in
 from abm.results.plots.choice import GridPoint, GridValues, Source, choose, has
 from abm.results.plots.drawing import axes_for, group_colours, line_style, note
 
@@ -172,9 +173,9 @@ def admitted(
 def _stored_shares(chosen: GridPoint, period: int | None) -> tuple[pd.DataFrame, str]:
     agents = chosen.pooled(period)
     _require_tiers(tiers := chosen.tiers(agents))
-    groups = agents.assign(
-        got_in=census.got_in(agents, tiers), gamed_in=census.gamed_in(agents, tiers)
-    ).groupby(["learner", "group"], sort=False)
+    groups = agents.assign(got_in=got_in(agents, tiers), gamed_in=gamed_in(agents, tiers)).groupby(
+        ["learner", "group"], sort=False
+    )
     means = groups[["got_in", "gamed_in"]].mean().assign(agents=groups.size())
     return means, f"the stored agents of period {agents['period'].iloc[0]:,}"
 

@@ -78,9 +78,8 @@ class GridPoint:
         """Whether the points are no grid: they were drawn or listed, and leave gaps in one."""
         keys = self.results.manifest.get("scattered", [])
         points = pd.concat([self.labels[keys], self.results.failures[keys].map(label)])
-        return len(keys) > 1 and len(points.drop_duplicates()) < math.prod(
-            map(int, points.nunique())
-        )
+        combinations = math.prod(points.nunique().tolist())
+        return len(keys) > 1 and len(points.drop_duplicates()) < combinations
 
     def effects(self, measure: str | None = None) -> pd.DataFrame:
         """The table of `Results.effects`, which is over all points."""

@@ -181,9 +181,10 @@ def most_varied(periods: pd.DataFrame, names: list[str], most: int | None) -> li
     """The `most` parameters that vary most over periods and learners, in the rule's order."""
     columns = periods.columns[periods.columns.str.startswith("param_")]
     # Settings can change the rule, so a point of a grid may have other parameters than `names`.
-    found = dict.fromkeys([*names, *columns.str.removeprefix("param_")])
-    names = [name for name in found if has(periods, f"param_{name}")]
-    chosen = sorted(names, key=lambda name: -np.ptp(periods[f"param_{name}"].dropna()))[:most]
+    rules = periods[columns].astype(float)
+    spans = (rules.max() - rules.min()).set_axis(columns.str.removeprefix("param_")).dropna()
+    names = [name for name in dict.fromkeys([*names, *spans.index]) if name in spans]
+    chosen = sorted(names, key=lambda name: -spans[name])[:most]
     return [name for name in names if name in chosen]
 
 
