@@ -203,7 +203,7 @@ class Page:
             all(isinstance(c.value, Real | None) or not str(c.value) for c in cs)
             for cs in zip(*rows, strict=True)
         ]
-        found = {"headers": list(table.columns), "rows": rows, "numeric": numeric}
+        found: dict[str, Any] = {"headers": list(table.columns), "rows": rows, "numeric": numeric}
         found["wide"] = len(table.columns) > PRINTED_COLUMNS
         self.blocks.append({"kind": "table", "caption": caption, "folded": folded} | found)
 

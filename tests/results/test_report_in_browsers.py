@@ -36,8 +36,8 @@ def improvement(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def sweep(tmp_path_factory):
-    """Its names look like markup, and some of its runs fail."""
-    grid, out = {"kind": ["broken", "$<b>$"], "ability": [0.1, 2]}, tmp_path_factory.mktemp("sweep")
+    """Its names look like markup, some of its runs fail, and at 0.6 its learners are level."""
+    grid, out = {"kind": ["broken", "$<b>$"], "ability": [0.6, 2]}, tmp_path_factory.mktemp("sweep")
     options = {"settings": {"turnover": 0.5}, "replicates": 3, "oracle": False, "workers": 0}
     with pytest.warns(UserWarning, match="failed"):
         results = abm.sweep(world, grid, ["naive", LEARNER], out=out, **options)
@@ -180,7 +180,7 @@ def test_a_sweep_says_who_leads_at_each_point_and_opens_any(browser, sweep):
         assert page.text(".warning").startswith("Of 24 runs, 6 failed.")
         page.click("summary")
         assert "<b>no such world</b>" in page.text(".folded")
-        assert page.text("#chosen :checked") == "kind = $<b>$, ability = 0.1"
+        assert page.text("#chosen :checked") == "kind = $<b>$, ability = 0.6"
         rows = page.rows(tables_of(page, "Every point"))
         points = results.runs.groupby(["kind", "ability"], sort=False)
         for place, ((kind, ability), runs) in reversed(list(enumerate(points))):

@@ -155,7 +155,14 @@ def _leaders(chosen: GridPoint, found: list[Verdict], x: str, y: str) -> Axes:
         edge if found[p].clear else "none" for edge, p in zip(edges, points.index, strict=True)
     ]
     size = float(np.clip(4000 / len(points), 4, 90))
-    axes.scatter(*places, s=size, facecolors=faces, edgecolors=edges, rasterized=len(points) > 500)
+    axes.scatter(
+        places[0],
+        places[1],
+        s=size,
+        facecolors=faces,
+        edgecolors=edges,
+        rasterized=len(points) > 500,
+    )
     axes.margins(0.08)
     key_axis(axes, "x", chosen.values(x))
     key_axis(axes, "y", chosen.values(y))
