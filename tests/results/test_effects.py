@@ -22,7 +22,7 @@ def grid(**values):
 
 def runs_of(points, measure, replicates, learner="one"):
     """`measure` is called for each replicate, and gives its figure at every point."""
-    each = (points.assign(replicate=k, regret=measure(points)) for k in range(replicates))
+    each = (points.assign(replicate=k, deployed_regret=measure(points)) for k in range(replicates))
     return pd.concat(each, ignore_index=True).assign(learner=learner)
 
 

@@ -132,7 +132,7 @@ def test_plots_leave_a_notebooks_settings_alone():
 
 @pytest.mark.parametrize("name", sorted(set(plots.__all__) - {"convergence", "frontier", "path"}))
 def test_a_plot_without_axes_is_one_that_pyplot_shows(name, admissions, grid):
-    results = grid if name in ("heatmap", "sensitivity") else admissions
+    results = grid if name in ("effects", "heatmap", "sensitivity") else admissions
     before = dict(plt.rcParams)
     axes = getattr(plots, name)(results)
     assert axes.figure is plt.gcf()

@@ -148,7 +148,8 @@ def effects(results: Source, measure: str | None = None, *, ax: Axes | None = No
         abm.plots.effects(results)
     """
     chosen = choose(results, None)
-    return draw_effects(axes_for(ax), chosen.effects(measure), chosen.palette, **legend_place(ax))
+    table = chosen.effects(measure)  # first, so that a refusal leaves no empty figure
+    return draw_effects(axes_for(ax), table, chosen.palette, **legend_place(ax))
 
 
 @styled()
