@@ -160,7 +160,7 @@ def test_scattered_results_can_be_summarised_drawn_traced_and_reported():
     last = results.runs.iloc[-1]
     cell = {"ability": float(f"{last.ability:.6g}")}  # as it is printed
     assert list(abm.trace("out", cell=cell, agent=SMALL["agents"] - 1).learner) == ["iterative"]
-    for plot in (abm.plots.sensitivity, abm.plots.heatmap, abm.plots.comparison):
+    for plot in (abm.plots.sensitivity, abm.plots.effects, abm.plots.comparison):
         assert plot(results).has_data()
     plt.close("all")
     assert "iterative.step" in abm.report("out", at=cell).read_text(encoding="utf-8")

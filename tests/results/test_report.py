@@ -112,6 +112,12 @@ def test_who_got_in_is_counted_over_everybody_and_both_phases_of_a_cycle():
     assert naturals["Manipulated"] == naturals["Got in by manipulating"]
 
 
+def test_the_last_rule_of_a_short_cycle_is_said_to_be_one_phase():
+    results = abm.run("admissions", ["naive", "retrain"], agents=500, periods=6, oracle=False)
+    said = words(abm.report(results, "page.html"))
+    assert "retrain it swings to and fro" in said and said.count("swings to and fro") == 1
+
+
 def test_who_got_in_and_who_pays_are_about_the_same_people():
     results = abm.run("credit", "retrain", agents=400, periods=8, replicates=3, oracle=False)
     html = read(abm.report(results))

@@ -263,9 +263,10 @@ def swings(periods: pd.DataFrame) -> set[str]:
 
 
 def _swings(values: Array) -> bool:
-    """Whether a path crosses much of its range at most steps."""
-    rounding = 1e-9 * np.abs(values).max()
-    return len(values) > 20 and np.abs(np.diff(values)).mean() > 0.4 * np.ptp(values) > rounding
+    """Whether a path crosses much of its range at most steps. A short one may do so by chance, and
+    so has to cross nearly all of it."""
+    rounding, share = 1e-9 * np.abs(values).max(), 0.4 if len(values) > 20 else 0.8
+    return len(values) > 3 and np.abs(np.diff(values)).mean() > share * np.ptp(values) > rounding
 
 
 def _ignore_diverging(axes: Axes, means: dict[str, Array]) -> None:
