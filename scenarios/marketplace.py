@@ -34,6 +34,7 @@ def scenario(demand: float = 0.4, fare: float = 100.0, wage: float = 20.0) -> ab
             return rides(statistics["working"], demand)
 
     def profit(pay, rides):
+        """What the platform keeps of the fares."""
         return (fare - pay) * rides
 
     # What the paper's platform knows of its market. The outside options are no part of it.
