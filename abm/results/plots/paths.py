@@ -51,7 +51,7 @@ def path(results: Source, column: str, *, at: GridValues = None, ax: Axes | None
     known = list(periods.select_dtypes(["number", "bool"]))
     if column not in known:
         raise unknown("column", column, known)
-    axes, palette = axes_for(ax), colours(chosen.results.runs["learner"])
+    axes, palette = axes_for(ax), chosen.palette
     draw(axes, periods, column, palette, chosen.statistics)
     legend(axes, _handles(periods, palette), **legend_place(ax))
     return axes
@@ -181,9 +181,10 @@ def most_varied(periods: pd.DataFrame, names: list[str], most: int | None) -> li
     """The `most` parameters that vary most over periods and learners, in the rule's order."""
     columns = periods.columns[periods.columns.str.startswith("param_")]
     # Settings can change the rule, so a point of a grid may have other parameters than `names`.
-    found = dict.fromkeys([*names, *columns.str.removeprefix("param_")])
-    names = [name for name in found if has(periods, f"param_{name}")]
-    chosen = sorted(names, key=lambda name: -np.ptp(periods[f"param_{name}"].dropna()))[:most]
+    rules = periods[columns].astype(float)
+    spans = (rules.max() - rules.min()).set_axis(columns.str.removeprefix("param_")).dropna()
+    names = [name for name in dict.fromkeys([*names, *spans.index]) if name in spans]
+    chosen = sorted(names, key=lambda name: -spans[name])[:most]
     return [name for name in names if name in chosen]
 
 
@@ -225,7 +226,8 @@ def draw(
     if not means:
         note(axes, "no values")
     elif column in ("regret", "deployed_regret"):
-        logarithmic(axes, "y", list(means.values()))
+        # The oracle's own is noise about zero, which would take up most of a logarithmic axis.
+        logarithmic(axes, "y", [own for learner, own in means.items() if learner != "oracle"])
     else:
         _ignore_diverging(axes, means)
     return swinging
@@ -247,10 +249,24 @@ def _title(column: str, statistics: list[str]) -> str:
     return words(column) if name == column else f"Parameter: {name}"
 
 
+def swings(periods: pd.DataFrame) -> set[str]:
+    """The learners whose rule goes back and forth, in the parameter that varies most."""
+    name = f"param_{most_varied(periods, [], 1)[0]}"
+    means = periods.groupby(["learner", "period"])[name].mean()
+    # Half of the range of all learners' rules tells a cycle from the jitter of sampling.
+    wide = (
+        (learner, own)
+        for learner, own in means.groupby("learner")
+        if np.ptp(own) > np.ptp(means) / 2
+    )
+    return {learner for learner, own in wide if _swings(own.to_numpy())}
+
+
 def _swings(values: Array) -> bool:
-    """Whether a path crosses much of its range at most steps."""
-    rounding = 1e-9 * np.abs(values).max()
-    return len(values) > 20 and np.abs(np.diff(values)).mean() > 0.4 * np.ptp(values) > rounding
+    """Whether a path crosses much of its range at most steps. A short one may do so by chance, and
+    so has to cross nearly all of it."""
+    rounding, share = 1e-9 * np.abs(values).max(), 0.4 if len(values) > 20 else 0.8
+    return len(values) > 3 and np.abs(np.diff(values)).mean() > share * np.ptp(values) > rounding
 
 
 def _ignore_diverging(axes: Axes, means: dict[str, Array]) -> None:

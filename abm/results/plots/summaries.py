@@ -1,5 +1,6 @@
-"""A measure of whole runs: by learner, along one key of a grid, or over two."""
+"""A measure of whole runs: by learner, along one key of a sweep, over two, or by their effects."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -8,26 +9,28 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm, Normalize
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
-from abm._io.page import INK, PANEL, legend, literal, show, styled
+from abm._io.page import INK, MUTED, PANEL, legend, literal, show, styled
 from abm._numerics.arrays import Array
 from abm.errors import InputError, unknown
+from abm.results.metrics import is_loss
 from abm.results.plots.choice import (
     GridPoint,
     GridValues,
     Source,
     choose,
     intervals,
-    is_loss,
     numeric,
 )
 from abm.results.plots.drawing import (
     axes_for,
-    colours,
     legend_place,
     line_style,
     logarithmic,
     words,
 )
+
+SETTINGS = 12
+"""The most whose effects are drawn."""
 
 
 @styled()
@@ -39,7 +42,7 @@ def comparison(
     Args:
         results: What `abm.run`, `abm.sweep` or `abm.load` gave.
         measure: "regret", "deployed_regret", "objective" or "realised_objective". By default
-            regret, or the realised objective where the oracle has no answer.
+            deployed regret, or the realised objective where the oracle has no answer.
         at: The point of a sweep's grid. A key that is left out takes its first value.
         ax: The axes to draw on; by default those of a new pyplot figure.
 
@@ -51,7 +54,7 @@ def comparison(
         abm.plots.comparison(results, "deployed_regret")
     """
     chosen = choose(results, at)
-    measure, palette = chosen.measure(measure), colours(chosen.results.runs["learner"])
+    measure, palette = chosen.measure(measure), chosen.palette
     means = intervals(chosen.runs, ["learner"], measure)
     axes = axes_for(ax)
     for place, (learner, (mean, half)) in enumerate(means.iterrows()):
@@ -78,11 +81,13 @@ def sensitivity(
 ) -> Axes:
     """Plot each learner's mean and 95% interval along one key of a sweep's grid.
 
+    Where the points are scattered, and no grid, each gets a dot and no other key is held.
+
     Args:
         results: What `abm.run`, `abm.sweep` or `abm.load` gave.
         key: The key to vary; by default the first with several values.
         measure: "regret", "deployed_regret", "objective" or "realised_objective". By default
-            regret, or the realised objective where the oracle has no answer.
+            deployed regret, or the realised objective where the oracle has no answer.
         at: The values at which to hold the other keys; by default their first.
         ax: The axes to draw on; by default those of a new pyplot figure.
 
@@ -96,35 +101,80 @@ def sensitivity(
     """
     chosen = choose(results, at)
     key, measure = key or varied(chosen)[0], chosen.measure(measure)
-    means = intervals(chosen.across(key), ["learner", key], measure)
-    values, palette = chosen.values(key), colours(chosen.results.runs["learner"])
+    runs = chosen.across(key, *(chosen.grid if chosen.scattered else ()))
+    others = [other for other in chosen.grid if other != key and chosen.scattered]
+    means = intervals(runs, ["learner", key, *others], measure)
+    values, palette = chosen.values(key), chosen.palette
     axes, lines, series = axes_for(ax), {}, []
     numbers = numeric(values)
-    x = np.array(values, dtype=float) if numbers else np.arange(len(values))
+    x = coordinates(values)
     learners = means.index.unique("learner")
     for place, learner in enumerate(learners):
-        mean, half = means.loc[learner].reindex(values).to_numpy().T
-        style: dict[str, Any] = line_style(learner, palette) | (
-            {} if numbers else {"linestyle": ""}
-        )
+        own = means.loc[learner].droplevel(others) if others else means.loc[learner].reindex(values)
+        mean, half = own.to_numpy().T
+        across = x[pd.Index(values).get_indexer(own.index)]
+        style: dict[str, Any] = line_style(learner, palette)
+        style |= {} if numbers and not others else {"linestyle": ""}
         aside = 0 if numbers else 0.5 * ((place + 0.5) / len(learners) - 0.5)
         style |= {"marker": "o", "markersize": 4 if len(values) < 25 else 2, "elinewidth": 0.9}
-        lines[learner] = axes.errorbar(x + aside, mean, _bars(mean, half, measure), **style)[0]
+        lines[learner] = axes.errorbar(across + aside, mean, _bars(mean, half, measure), **style)[0]
         series.append(mean)
-    if numbers and x[0] > 0 and x[-1] >= 30 * x[0] and np.median(x) < x[-1] / 4:
-        axes.set_xscale("log")
-        axes.xaxis.set_minor_formatter(NullFormatter())
-        axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: show(value)))
-    if not numbers:
-        _ticks(axes, "x", values)
-        axes.set_xlim(-0.5, len(values) - 0.5)
-    elif len(values) <= 4:
-        axes.set_xticks(x, [show(value) for value in x])
+    key_axis(axes, "x", values)
     axes.set(title=literal(f"{words(measure)} by {key}"), xlabel=literal(key))
     if is_loss(measure):
         logarithmic(axes, "y", series)
     legend(axes, lines, **legend_place(ax))
     return axes
+
+
+@styled()
+def effects(results: Source, measure: str | None = None, *, ax: Axes | None = None) -> Axes:
+    """Plot each setting's effect on a measure, largest first, with its 95% interval.
+
+    The effects are those of `Results.effects`, over all of a sweep's points.
+
+    Args:
+        results: What `abm.sweep` or `abm.load` gave.
+        measure: As for `Results.effects`. By default deployed regret, or the realised objective
+            where the oracle has no answer.
+        ax: The axes to draw on; by default those of a new pyplot figure.
+
+    Returns:
+        The axes.
+
+    Example:
+        grid = {"max_ability": [1, 3], "agents": [100, 200]}
+        results = abm.sweep("pricing", grid, "naive", periods=2, oracle=False, workers=0)
+        abm.plots.effects(results)
+    """
+    chosen = choose(results, None)
+    table = chosen.effects(measure)  # first, so that a refusal leaves no empty figure
+    return draw_effects(axes_for(ax), table, chosen.palette, **legend_place(ax))
+
+
+@styled()
+def draw_effects(axes: Axes, table: pd.DataFrame, palette: Mapping[str, str], **place: Any) -> Axes:
+    """A `table` of `Results.effects`. `place` is that of the legend."""
+    settings, learners = ranked_settings(table)[:SETTINGS], table.index.unique("learner")
+    lines = {}
+    for number, learner in enumerate(learners):
+        own = table.loc[learner].reindex(settings)
+        rows = np.arange(len(settings)) + 0.6 * ((number + 0.5) / len(learners) - 0.5)
+        axes.hlines(rows, own["low"], own["high"], color=palette[learner], linewidth=1)
+        (lines[learner],) = axes.plot(own["effect"], rows, "o", color=palette[learner], ms=4)
+    axes.set_yticks(range(len(settings)), [literal(name, 20) for name in settings])
+    title = literal(f"Effect on the {words(table['measure'].iloc[0]).lower()}")
+    axes.set(title=title, xlabel="standard deviation", ylim=(len(settings) - 0.5, -0.5))
+    axes.axvline(0, color=MUTED, linewidth=0.8)
+    axes.locator_params(axis="x", nbins=5)
+    legend(axes, lines, **place)
+    return axes
+
+
+def ranked_settings(table: pd.DataFrame) -> list[str]:
+    """The settings of a `table` of effects, by their largest effect on any learner."""
+    largest = table["effect"].groupby("setting", sort=False).max()
+    return list(largest.sort_values(ascending=False, kind="stable").index)
 
 
 @styled()
@@ -147,7 +197,7 @@ def heatmap(
         x: The key across; by default the first with several values.
         y: The key up the side; by default the next.
         measure: "regret", "deployed_regret", "objective" or "realised_objective". By default
-            regret, or the realised objective where the oracle has no answer.
+            deployed regret, or the realised objective where the oracle has no answer.
         learner: Whose means to show. With two keys, by default the best learner's.
         at: The values at which to hold the other keys; by default their first.
         ax: The axes to draw on; by default those of a new pyplot figure.
@@ -162,6 +212,8 @@ def heatmap(
     """
     chosen = choose(results, at)
     measure, keys = chosen.measure(measure), varied(chosen)
+    if chosen.scattered:
+        raise InputError("These points are scattered, and fill no grid: draw `effects` instead.")
     x = x or next((key for key in keys if key != y), keys[0])
     y = y or next((key for key in keys if key != x), None)
     if x == y:
@@ -206,9 +258,30 @@ def varied(chosen: GridPoint) -> list[str]:
     return sorted(chosen.grid, key=lambda key: len(chosen.values(key)) == 1)
 
 
+def coordinates(values: list[str]) -> Array:
+    """Where each of a key's `values` lies on its axis."""
+    return np.array(values, dtype=float) if numeric(values) else np.arange(len(values))
+
+
+def key_axis(axes: Axes, which: str, values: list[str]) -> None:
+    """Give an axis the scale and the ticks that suit a key's `values`."""
+    axis, at = getattr(axes, f"{which}axis"), coordinates(values)
+    if not numeric(values):
+        _ticks(axes, which, values)
+        axes.set(**{f"{which}lim": (-0.5, len(values) - 0.5)})
+        return
+    if at[0] > 0 and at[-1] >= 30 * at[0] and np.median(at) < at[-1] / 4:
+        axes.set(**{f"{which}scale": "log"})
+        axis.set_minor_formatter(NullFormatter())
+        axis.set_major_formatter(FuncFormatter(lambda value, _: show(value)))
+    if len(values) <= 4:
+        axis.set_ticks(at, [show(value) for value in at])
+
+
 def _bars(mean: Array, half: Array, measure: str) -> Array:
-    """How far intervals reach down and up. A regret's stops at zero, as regrets do."""
-    return np.array([np.minimum(half, mean.clip(0)) if is_loss(measure) else half, half])
+    """How far intervals reach down and up. That of a loss above zero stops there."""
+    down = np.where(mean >= 0, np.minimum(half, mean), half) if is_loss(measure) else half
+    return np.array([down, half])
 
 
 def _scale(means: pd.Series, measure: str) -> Normalize:
