@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from abm._numerics.blocks import available_cores, computing
+from abm._numerics.blocks import BLOCK, available_cores, computing
+from abm._numerics.forks import done_elsewhere
 from abm.errors import InputError, require_count
 from abm.experiments.runner import Job, Learners, Runner, split_learners
 from abm.results.locks import claim_folder
@@ -23,6 +24,8 @@ type Progress = Callable[[str, int, int], None]
 """Is told a label, the work done, and the work in all."""
 
 MAX_RUNS = 1_000_000
+WORTH_FORKING, AROUND_A_RUN = 0.15, 0.01
+"""In seconds: the work from which other processes pay, and what scoring and storing a run add."""
 
 
 @dataclass(frozen=True)
@@ -89,7 +92,8 @@ def run(
         periods: How many to play; by default the scenario's number.
         seed: The same seed gives the same people.
         replicates: How many times to run each learner, on different people.
-        threads: How many to use for large batches; by default one a core. It changes no result.
+        threads: How many cores to use; by default all. It changes no result. A large batch is shared
+            among threads, and on Linux small runs of a scenario file among processes.
         trace: How many agents to store in the first, middle and last periods; or "all", for
             everybody in every period, which needs `out`.
         oracle: Whether to work out the optimum and regret. If not, they are NaN.
@@ -136,30 +140,50 @@ def run_and_save(
     if options.trace == "all":
         require_room(folder, planned * size.agents * size.periods)
     records: list[Record] = []
+    elsewhere: dict[int, Record] = {}
     results = None
 
+    def record(number: int, *watchers: Callable[[Period], None]) -> Record:
+        replicate, place = divmod(number, len(names))
+        job = replace(size, learner=names[place], replicate=replicate)
+        return runner.record(number, job, options.sample, options.threads, watchers)
+
     def report_progress(period: Period) -> None:
-        if progress:
-            done = len(records) * size.periods + period.number
-            progress(names[len(records) % len(names)], done, planned * size.periods)
+        assert progress
+        done = min(len(records) + len(elsewhere), planned - 1) * size.periods + period.number
+        progress(names[len(records) % len(names)], done, planned * size.periods)
 
     def so_far() -> Results:
         state = "complete" if len(records) == planned else "partial"
         return Results.from_records(manifest | {"state": state}, records, lambda _: runner.setup)
 
     try:
-        for number in range(planned):
-            replicate, place = divmod(number, len(names))
-            job = replace(size, learner=names[place], replicate=replicate)
-            records.append(
-                runner.record(number, job, options.sample, options.threads, [report_progress])
-            )
+        watchers = [report_progress] if progress else []
+        records.append(record(0, *watchers))
+        left, copies = range(1, planned), 0
+        worth_it = (records[0].row["seconds"] + AROUND_A_RUN) * len(left) > WORTH_FORKING
+        if worth_it and size.agents <= BLOCK and not own and _self_contained(runner.setup):
+            copies = min(options.threads, len(left)) - 1
+        with done_elsewhere(record, left, copies) as elsewhere:
+            for number in left:
+                records.append(elsewhere.pop(number, None) or record(number, *watchers))
         results = so_far()
         return results, try_to_write(results, folder, options.trace == "all") if folder else ""
     except BaseException as error:  # Ctrl-C too, even if it was the writing that it cut short
+        if isinstance(error, KeyboardInterrupt):
+            records += [it for number, it in sorted(elsewhere.items()) if number >= len(records)]
         if folder and records:
             results = results or so_far()
             unsaved = "" if results.folder else try_to_write(results, folder)
             kept = f"The {len(records)} run(s) that finished are in {folder}."
             error.add_note(kept if results.folder else f"{unsaved}\n{results}")
         raise
+
+
+def _self_contained(setup: Setup) -> bool:
+    """Whether the runs use no object of the caller's, whose changes another process would keep to
+    itself."""
+    values = setup.settings.values()
+    return bool(setup.file) and all(
+        isinstance(it, str | int | float | list | None) for it in values
+    )
