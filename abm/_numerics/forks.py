@@ -26,7 +26,7 @@ def done_elsewhere[T](
     if not copies or sys.platform != "linux" or multiprocessing.current_process().daemon:
         yield done
         return
-    context, receivers = multiprocessing.get_context("fork"), []
+    context, receivers = multiprocessing.get_context("fork"), list[Connection]()
     with ExitStack() as stack:
         # Python warns that a copy may hang, and there may be no memory for one more.
         with warnings.catch_warnings(action="ignore"), suppress(OSError):

@@ -92,8 +92,8 @@ def run(
         periods: How many to play; by default the scenario's number.
         seed: The same seed gives the same people.
         replicates: How many times to run each learner, on different people.
-        threads: How many cores to use; by default all. It changes no result. A large batch is shared
-            among threads, and on Linux small runs of a scenario file among processes.
+        threads: How many cores to use; by default all. It changes no result. A large batch is
+            shared among threads, and on Linux small runs of a scenario file among processes.
         trace: How many agents to store in the first, middle and last periods; or "all", for
             everybody in every period, which needs `out`.
         oracle: Whether to work out the optimum and regret. If not, they are NaN.
@@ -166,7 +166,8 @@ def run_and_save(
             copies = min(options.threads, len(left)) - 1
         with done_elsewhere(record, left, copies) as elsewhere:
             for number in left:
-                records.append(elsewhere.pop(number, None) or record(number, *watchers))
+                ready = number in elsewhere
+                records.append(elsewhere.pop(number) if ready else record(number, *watchers))
         results = so_far()
         return results, try_to_write(results, folder, options.trace == "all") if folder else ""
     except BaseException as error:  # Ctrl-C too, even if it was the writing that it cut short

@@ -4,10 +4,12 @@ means of what comes of them. These are a `Period`'s steps, with weights in place
 import math
 from collections.abc import Mapping
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
 from abm._numerics.arrays import Array, same_for_all
+from abm.agents.population import Part
 from abm.core.allocation import chance
 from abm.core.clearing import Clearing, WeightedScores
 from abm.core.statistics import Mean
@@ -24,6 +26,15 @@ type Weighted = list[tuple[Responses, Array]]
 """Each group's responses, with the weights of its agents."""
 type Treatments = list[tuple[People, Array]]
 """The same, once more for each treatment that they may get."""
+
+
+def in_pairs(context: PeriodContext, part: Part, weights: Any) -> Weighted:
+    """Each way in which agents with these `weights` may respond. Perturbations come in opposite
+    pairs, so that their first-order effects cancel."""
+    draws = context.offer.draw(part.source)
+    sides = (draws,) if context.offer.spread is None else (draws, -draws)
+    ways = (way for side in sides for way in context.respond_every_way(part, side))
+    return [(responses, weights * (share / len(sides))) for responses, share in ways]
 
 
 def clear(world: Scenario, weighted: Weighted) -> Clearing:

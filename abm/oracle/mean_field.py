@@ -23,6 +23,7 @@ from abm.oracle.expectations import (
     Weighted,
     add_up,
     clear,
+    in_pairs,
     mean_objective,
     spreads,
     treat,
@@ -130,9 +131,7 @@ class MeanField:
         return self.responses_in(PeriodContext.of(self.world, offer, expected))
 
     def responses_in(self, context: PeriodContext, agents: int = 0, own: bool = False) -> Weighted:
-        """Perturbations come in opposite pairs, so that their first-order effects cancel.
-
-        On a network of so many `agents`, each takes a place at random. Weights are shares of
+        """On a network of so many `agents`, each takes a place at random. Weights are shares of
         everybody or, with `own`, the chances of each agent's own ways of responding.
         """
         found = []
@@ -143,11 +142,7 @@ class MeanField:
             if agents and self.world.has_network:
                 places = part.source.uniforms("position", 1, 0, agents)[0]
                 part = part._replace(who=places.astype(np.intp))
-            draws = context.offer.draw(part.source)
-            sides = (draws,) if context.offer.spread is None else (draws, -draws)
-            for side in sides:
-                for responses, share in context.respond_every_way(part, side):
-                    found.append((responses, weights * (share / len(sides))))
+            found += in_pairs(context, part, weights)
         return found
 
     def tally(

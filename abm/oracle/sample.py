@@ -252,8 +252,9 @@ class Sample:
 def _unmet(pilot: MeanField, worths: Array, met: Array) -> float:
     """How much is added to the mean, or taken from it, by the pilot's agents whose worth lies
     outside the range that a sample `met`."""
-    ranked, few = np.sort(met), min(FEW, len(met) // 256)
-    return float(pilot.weights @ np.abs(worths - worths.clip(ranked[few], ranked[-1 - few])))
+    few = min(FEW, len(met) // 256)
+    low, high = (np.partition(met, rank)[rank] for rank in (few, -1 - few))
+    return float(pilot.weights @ np.abs(worths - worths.clip(low, high)))
 
 
 def _densities(pilot: MeanField, squares: Array) -> list[Densities]:

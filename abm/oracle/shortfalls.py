@@ -8,8 +8,10 @@ import numpy as np
 
 from abm._numerics.arrays import Array
 from abm.core.offer import Offer
+from abm.oracle import many_offers
 from abm.oracle.cycles import LONG_RUN, PathFollower, has_a_past
 from abm.oracle.deployed import Run, contexts
+from abm.oracle.mean_field import MeanField
 from abm.oracle.oracle import Oracle
 from abm.oracle.sample import REPLICATES, RESOLVED, Sample
 from abm.scenario.scenario import Scenario
@@ -93,6 +95,8 @@ class Stretch:
 
         Where agents have a past, a period is not a mean field's to judge, and stands as its rule.
         """
+        if self._stand_alone(sample):
+            return self._side_by_side(sample.small(), self.indices)
         final, final_gain = Offer(self.last), self.oracle.outlook(self.last).cycle.gain
         offers = [self.run.history[index].offer for index in self.indices]
         # Cycles are followed for one long run in all, which the rules share.
@@ -130,6 +134,20 @@ class Stretch:
             found.append((kept[name], *played[same]))
         return np.array(found)
 
+    def _stand_alone(self, sample: Sample) -> bool:
+        return not self.scenario.shocks and many_offers.applies_to(sample.small())
+
+    def _side_by_side(self, field: MeanField, indices: Sequence[int]) -> Array:
+        """As `_shortfalls`, for the periods at `indices`, all at once."""
+        offers = [self.run.history[index].offer for index in indices]
+        listed = [Offer(self.last), *(Offer(offer.params) for offer in offers), *offers]
+        names = list(map(_identity, listed))
+        distinct = dict(zip(names, listed, strict=True))
+        places = dict(zip(distinct, range(len(distinct)), strict=True))
+        less, variances = many_offers.shortfalls(field, list(distinct.values()))
+        kept, played = np.reshape([places[name] for name in names[1:]], (2, -1))
+        return np.column_stack([less[kept], less[played], variances[played]])
+
     def _varied(self, record: PublicRecord) -> bool:
         """Whether like agents were told different things, so that a table's rows need copies."""
         return record.offer.spread is not None or self.scenario.has_network
@@ -137,6 +155,10 @@ class Stretch:
     def _path_error(self, sample: Sample, spots: Sequence[int]) -> Array:
         """The standard errors of the mean shortfalls on one small field, judged at a few
         periods."""
+        if self._stand_alone(sample):
+            fields = (sample.small(False, scramble) for scramble in range(SPOT_CHECKS))
+            means = [self._side_by_side(field, spots)[:, :2].mean(axis=0) for field in fields]
+            return np.std(means, axis=0, ddof=1)
         periods = list(self._periods(spots))
 
         def shortfalls(scramble: int) -> tuple[float, float]:
@@ -191,6 +213,8 @@ def missed_peak(oracle: Oracle, params: Array) -> str:
 
 
 def _identity(offer: Offer) -> tuple[object, ...]:
+    if offer.spread is None:
+        return (offer.params.tobytes(),)
     arrays = (offer.params, offer.spread, offer.cutoff_spread)
     design = offer.levels, offer.one_at_a_time
     return (*(None if array is None else array.tobytes() for array in arrays), *design)

@@ -27,6 +27,8 @@ class Sobol:
         """The uniforms of each draw so far, and their importance weights."""
 
     def uniforms(self, name: str, rows: int, low: float = 0.0, span: float = 1.0) -> Array:
+        if name == "direction":  # an offer's draws keep their order, whichever learner asks first
+            return self.uniforms("offer", 2, low, span)[1:]
         unit = np.array([self._uniforms((name, row)) for row in range(rows)])
         return unit if (low, span) == (0, 1) else low + span * unit
 

@@ -4,7 +4,7 @@ import io
 import json
 import math
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import batched
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from abm._numerics.arrays import Array
 from abm._numerics.blocks import blocks
 from abm.core.clearing import ROUNDING, Boundary, Clearing
 from abm.core.offer import Offer
@@ -85,14 +86,14 @@ def keyed(table: pa.Table, row: dict[str, Any]) -> pa.Table:
     return table
 
 
-def arrow(frame: pd.DataFrame) -> pa.Table:
+def arrow(table: pd.DataFrame | Mapping[str, Array]) -> pa.Table:
     """NaN becomes null, and objects that no column can hold become text."""
     columns = {}
-    for name, values in frame.items():
+    for name, values in table.items():
         try:
-            columns[str(name)] = pa.array(values.values, from_pandas=True)
+            columns[str(name)] = pa.array(getattr(values, "values", values), from_pandas=True)
         except pa.ArrowException:
-            columns[str(name)] = pa.array(values.map(str))
+            columns[str(name)] = pa.array(list(map(str, values)))
     return pa.table(columns)
 
 
@@ -109,10 +110,10 @@ def agent_rows(
     for block in blocks(period.agents) if among is None else among:
         if most is not None and block.start >= most:
             return
-        frame = period.frame(block)
-        if most is not None and block.stop > most:
-            frame = frame.iloc[: most - block.start].copy()  # a view would pin the whole block
-        table = arrow(frame)
+        columns = period.columns(block)
+        if most is not None and block.stop > most:  # a view would pin the whole block
+            columns = {name: it[: most - block.start].copy() for name, it in columns.items()}
+        table = arrow(columns)
         yield table.add_column(0, "period", pa.repeat(period.number, len(table)))
 
 

@@ -57,12 +57,25 @@ class PeriodCollector(mesa.DataCollector):
         require_free_names(scenario, model_reporters or ())
         own = [name for name in scenario.statistic_names if name != "cutoff"]
         self._bounds = scenario.bounds
+        self._rows: list[dict[str, Any]] = []
         tables = {"periods": [*BUILT_IN, *own, *self._extra, *ESTIMATES, *GAIN_COLUMNS.values()]}
         super().__init__(model_reporters, agent_reporters, tables=tables)
         self._labels = dict.fromkeys(("param", *ESTIMATES), policy.names)
         self._labels["score"] = tuple(f"q{quantile}" for quantile in QUANTILES)
         self._shape = (policy.size,)
         self._row: dict[str, Any] = {}
+
+    @property
+    def tables(self) -> dict[str, dict[str, list[Any]]]:
+        """Mesa's, by column. Rows join them only when they are read, which is far quicker."""
+        rows, self._rows = self._rows, []
+        for name, column in self._tables.get("periods", {}).items():
+            column.extend([row.get(name) for row in rows])
+        return self._tables
+
+    @tables.setter
+    def tables(self, tables: dict[str, dict[str, list[Any]]]) -> None:
+        self._tables = tables
 
     def observe(self, period: Period) -> None:
         """Begin the period's row, before the learner is told."""
@@ -90,9 +103,7 @@ class PeriodCollector(mesa.DataCollector):
                     raise InputError(f"A learner's '{name}' must hold a number for each parameter.")
         if GAIN[0] in state:
             self._row.update((title, state.get(name)) for name, title in GAIN_COLUMNS.items())
-        # As `add_table_row` does, but without its checks.
-        for name, column in self.tables["periods"].items():
-            column.append(self._row.get(name))
+        self._rows.append(self._row)
         if self.model_reporters or self.agent_reporters:
             super().collect(model)
 
@@ -109,9 +120,11 @@ class PeriodCollector(mesa.DataCollector):
                 columns |= {f"{name}_{label}": wide[label].to_numpy() for label in wide}
             elif np.ndim(example):
                 gap = np.full(np.shape(example), np.nan)
-                if any(value is not None and np.shape(value) != gap.shape for value in values):
-                    raise InputError(f"The collector '{name}' must give as many numbers each time.")
-                rows = np.array([gap if value is None else value for value in values])
+                try:
+                    rows = np.array([gap if value is None else value for value in values])
+                except ValueError:
+                    advice = f"The collector '{name}' must give as many numbers each time."
+                    raise InputError(advice) from None
                 rows = rows.reshape(len(values), -1)
                 labels = self._labels.get(name, range(1, rows.shape[1] + 1))
                 columns |= {f"{name}_{label}": rows[:, j] for j, label in enumerate(labels)}

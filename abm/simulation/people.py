@@ -236,8 +236,12 @@ class People(Treated):
 
     def frame(self) -> pd.DataFrame:
         """A row for each agent."""
+        return pd.DataFrame(self.columns(), index=pd.Index(self.positions, name="position"))
+
+    def columns(self) -> dict[str, Array]:
+        """All that can be said of each agent, by name."""
         responses, policy = self.responses, self.context.world.policy
-        found: dict[str, Any] = {"agent": self.ids, "group": self.group}
+        found: dict[str, Any] = {"agent": self.ids, "group": np.full(self.size, self.group, object)}
         for name, values in fields_of(self.agents).items():
             found |= _named(f"type_{name}", values)
         reacts = np.broadcast_to(responses.belief.reacts, self.size)
@@ -258,7 +262,7 @@ class People(Treated):
             found |= _named(name, getattr(self, name))
         found |= {"value": self.value, "cost": self.cost}
         found |= {"utility": self.utility, "gain": self.gain}
-        return pd.DataFrame(found, index=pd.Index(self.positions, name="position"))
+        return found
 
     @cached_property
     def _treatment_if_in(self) -> Array:

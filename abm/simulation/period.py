@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from abm._numerics.arrays import Array, same_for_all
+from abm._numerics.arrays import Array, positions, same_for_all
 from abm._numerics.blocks import BLOCK, blocks, each_block
 from abm._numerics.sums import over_agents, select
 from abm.agents.population import Part
@@ -166,7 +166,23 @@ class Period:
 
     def frame(self, block: slice | None = None) -> pd.DataFrame:
         """A row for each agent of one `block` or of all, private type included, by position."""
-        return pd.concat([people.frame() for people in self.people(block)]).sort_index()
+        who = block or slice(0, self.agents)
+        index = pd.Index(positions(who), name="position")
+        return pd.DataFrame(self.columns(block), index=index)
+
+    def columns(self, block: slice | None = None) -> dict[str, Array]:
+        """Those of `frame`. One that a group lacks is NaN there."""
+        everyone = list(self.people(block))
+        if len(everyone) == 1:
+            return everyone[0].columns()
+        order = np.argsort(np.concatenate([people.positions for people in everyone]))
+        parts, found = [people.columns() for people in everyone], {}
+        for name in dict.fromkeys(name for part in parts for name in part):
+            pieces = [part.get(name, np.full(len(part["agent"]), np.nan)) for part in parts]
+            kinds = {piece.dtype.kind for piece in pieces}
+            alike = len(kinds) == 1 or kinds <= set("iuf")
+            found[name] = np.concatenate(pieces, dtype=None if alike else object)[order]
+        return found
 
     def __repr__(self) -> str:
         return f"<Period {self.number} of {self.agents:,} agents>"
