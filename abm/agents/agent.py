@@ -157,7 +157,7 @@ class Agent:
                 f"{type(self).__name__}.effort must return a cost, such as"
                 " abm.Quadratic(self.cost), or a function of the move."
             )
-        cost = effort(report - np.asarray(truth))
+        cost = effort(belief.policy.move(report, np.asarray(truth)))
         return belief.expect(self.benefit, belief.score(report)) - cost
 
     def report(self, belief: Belief) -> Array:

@@ -155,6 +155,12 @@ class Information:
         """Whether each position in the batch has a memory of its own."""
         return False
 
+    @property
+    def lag(self) -> int | None:
+        """Where a learner publishes new models: how many periods old is the one that agents know.
+        None if they blend several periods' rules, as cannot be done with models."""
+        return None
+
     def remember(self, memory: Any, published: Array, agents: int) -> Any:
         """The group's memory after one more period.
 
@@ -185,6 +191,10 @@ class Myopic(Information):
     Example:
         belief = abm.Myopic()  # for a Group or a Table
     """
+
+    @property
+    def lag(self) -> int:
+        return 0
 
     def believe(self, memory: Any, signal: Signal) -> Belief:
         return signal.offered

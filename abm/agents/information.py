@@ -18,6 +18,10 @@ class Honest(Information):
         belief = abm.Honest()  # for a Group or a Table
     """
 
+    @property
+    def lag(self) -> int:
+        return 0
+
     def believe(self, memory: Any, signal: Signal) -> Belief:
         return replace(signal.offered, reacts=False)
 
@@ -40,6 +44,10 @@ class Lagged(Information):
 
     def __post_init__(self) -> None:
         require_count("A lag", self.periods, least=0)
+
+    @property
+    def lag(self) -> int:
+        return self.periods
 
     def remember(self, memory: Any, published: Array, agents: int) -> Any:
         return (*(memory or ()), published)[-self.periods - 1 :]
@@ -81,6 +89,10 @@ class _Flawed(Information):
     @property
     def by_position(self) -> bool:
         return self.base.by_position
+
+    @property
+    def lag(self) -> int | None:
+        return self.base.lag
 
     def remember(self, memory: Any, published: Array, agents: int) -> Any:
         return self.base.remember(memory, published, agents)

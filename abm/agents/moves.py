@@ -28,7 +28,8 @@ class Moves:
             with one of those for each feature, or a dict from some features to theirs.
         high: The most, likewise.
         fixed: Features that cannot change, by name or position.
-        discrete: A dict from some features to the values that they can take.
+        discrete: A dict from some features to the values that they can take. A `Fitted` policy's
+            categories can take any of theirs, unless they are listed here.
         budget: The most that Σ prices · (report − truth) may come to: a number, or a column.
         prices: Of each feature, given as `low` is.
         grid: Into how many equal parts a numerical search cuts a feature that has both bounds.
@@ -40,7 +41,7 @@ class Moves:
     low: Any = -math.inf
     high: Any = math.inf
     fixed: Feature | Sequence[Feature] = ()
-    discrete: Mapping[Feature, Collection[float]] = field(default_factory=dict)
+    discrete: Mapping[Feature, Collection[Any]] = field(default_factory=dict)
     budget: Any = None
     prices: Any = 1.0
     grid: int = 16
@@ -87,10 +88,22 @@ class Moves:
         fixed = [self.fixed] if isinstance(self.fixed, str | int | np.integer) else self.fixed
         return [_position(feature, names) for feature in fixed]
 
-    def options(self, names: Sequence[str]) -> dict[int, Array]:
-        """The values of each discrete feature that can change, by its position in `names`."""
-        found = {_position(f, names): np.fromiter(v, float) for f, v in self.discrete.items()}
-        return {j: values for j, values in found.items() if j not in self.frozen(names)}
+    def options(
+        self, names: Sequence[str], categories: Mapping[str, Sequence[Any]] | None = None
+    ) -> dict[int, Array]:
+        """The values of each discrete feature that can change, by its position in `names`. Those of
+        a feature that has `categories` are positions among these."""
+        categories, frozen = categories or {}, self.frozen(names)
+        found = {names.index(f): np.arange(len(v), dtype=float) for f, v in categories.items()}
+        for feature, values in self.discrete.items():
+            j = _position(feature, names)
+            if known := categories.get(names[j]):
+                places = {str(value): place for place, value in enumerate(known)}
+                for stray in (it for it in values if it not in known and str(it) not in places):
+                    raise unknown(f"value of '{names[j]}':", str(stray), list(places)[:50])
+                values = [known.index(it) if it in known else places[str(it)] for it in values]
+            found[j] = np.fromiter(values, float)
+        return {j: values for j, values in found.items() if j not in frozen}
 
 
 def _spread_over(

@@ -74,7 +74,7 @@ class Population:
         """Whether types are the same whoever is drawn alongside. Ranks, say, are not."""
         many, few = Keyed(0, 0, 61), Keyed(0, 30, 23)
         return all(
-            np.array_equal(among[..., 30:53], alone)
+            np.array_equal(among[..., 30:53], alone, equal_nan=alone.dtype.kind == "f")
             for group in self.groups
             for among, alone in zip(*(fields_of(group.draw(s)).values() for s in (many, few)))  # noqa: B905
         )

@@ -62,6 +62,7 @@ class Table(Population):
         weight: A column that makes rows likelier. With True it is the column `weight`, if there is
             one, and with False rows are equally likely. A table with such a column must say which.
         belief: One way of knowing the rule for all, or a dict from groups to theirs.
+        missing: Whether a blank cell is allowed, and becomes NaN, as for a `Fitted` policy.
 
     Example:
         class Borrower(abm.Agent):
@@ -81,6 +82,7 @@ class Table(Population):
         group: str | Callable[[Any], Any] | Literal[False] | None = None,
         weight: str | bool | None = None,
         belief: Information | Mapping[str, Information] | None = None,
+        missing: bool = False,
     ) -> None:
         if not (isinstance(kind, type) and issubclass(kind, Agent)):
             raise InputError(f"A table needs a subclass of abm.Agent first; got {kind!r}.")
@@ -105,7 +107,7 @@ class Table(Population):
         for name in wanted.keys() - given.keys():
             if is_vector(kind, name):
                 _require_one_source(table, name)
-        read = {name: _field(table, how) for name, how in wanted.items()}
+        read = {name: _field(table, how, missing) for name, how in wanted.items()}
         weights = _weights(table, _weight_column(table, weight, "weight" in expect))
         labels = _labels(table, group, read)
 
@@ -163,7 +165,7 @@ class Rows(Group):
     def _alike_together(self) -> Array:
         """Rows in the order of a k-d tree, in which evenly spaced ones are a stratified sample."""
         cells = pd.DataFrame(np.vstack([self.weights, *self.read.values()]).T)
-        ranks = cells.rank(method="dense")
+        ranks = cells.rank(method="dense", na_option="top")
         return KDTree((ranks - 1) / (ranks.max() - 1).clip(lower=1), 2, balanced_tree=False).indices
 
     def _agents(self, rows: Array, source: Source) -> Agent:
@@ -186,11 +188,11 @@ def _listed(how: Any) -> Any:
     return how
 
 
-def _field(table: pd.DataFrame, how: Any) -> Array:
+def _field(table: pd.DataFrame, how: Any, missing: bool) -> Array:
     if isinstance(how, Real | np.bool_):
         return np.full(len(table), float(how))
     if isinstance(how, list | tuple):
-        return np.array([_field(table, each) for each in how])
+        return np.array([_field(table, each, missing) for each in how])
     if not isinstance(how, str):
         raise InputError(
             "A field comes from a column's name, a list of names, a number, or a function of"
@@ -199,14 +201,14 @@ def _field(table: pd.DataFrame, how: Any) -> Array:
     name = tables.header(how)
     numbered = _numbered(table, name)
     if name in table or not numbered:
-        return _column(table, name)
+        return _column(table, name, missing)
     headers = [numbered.get(j + 1, f"{name}_{j + 1}") for j in range(len(numbered))]
-    return np.array([tables.numbers(table, header) for header in headers])
+    return np.array([tables.numbers(table, header, missing=missing) for header in headers])
 
 
-def _column(table: pd.DataFrame, name: str) -> Array:
+def _column(table: pd.DataFrame, name: str, missing: bool) -> Array:
     """Floats, unless they would round the column's integers, as they do long ids."""
-    values = tables.numbers(table, name)
+    values = tables.numbers(table, name, missing=missing)
     if table[name].dtype.kind in "iu" and np.abs(values).max() >= exact_below(float):
         return np.array(table[name].tolist(), f"{table[name].dtype.kind}8")
     return values

@@ -9,7 +9,7 @@ class it has.
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
 from numbers import Real
 from typing import Any, ClassVar
@@ -17,12 +17,15 @@ from typing import Any, ClassVar
 import numpy as np
 
 from abm._numerics.arrays import Array, same_for_all
+from abm._numerics.kinks import find_kinks
 from abm.core.clearing import Clearing, Scores, WeightedScores, places
 from abm.core.noise import Gaussian, Noise, expectation
 from abm.errors import InputError, RunError
 
 _DISTANCES = np.geomspace(1e-9, 1e12, 64)
 """From a cutoff, at which to look whether the treatment stays the same."""
+_SCORES = np.sinh(np.linspace(-24.1, 24, 4001))
+"""Between which to look for kinks: 1.2% apart, up to about ten billion on both sides."""
 
 
 class Allocation:
@@ -66,13 +69,14 @@ class Allocation:
     def kinks(self, *statistics: Any) -> Sequence[Any]:
         """The scores at which the treatment's slope changes, given the `statistics`.
 
-        Name them, or best responses under noise are only approximate.
+        Expectations over noise need them. By default they are those that are found at a fixed score,
+        or at a fixed distance from a statistic. A scenario with noise and any other is refused.
 
         Example:
             def kinks(self):
                 return [0.0]  # for the treatment np.maximum(score, 0)
         """
-        return ()
+        return [at if place is None else statistics[place] + at for place, at in self._found_kinks]
 
     def check_size(self, agents: int) -> None:
         """Refuse, before a run, a number of `agents` with which this allocation cannot work.
@@ -220,6 +224,25 @@ class Allocation:
 
         return [int(k) for k in np.argsort(statistics, kind="stable") if jumps(statistics[k])]
 
+    @cached_property
+    def _found_kinks(self) -> list[tuple[int | None, float]]:
+        """For each kink, the place of the statistic that it moves with, if any, and its distance
+        from that or from zero."""
+        if self.levels is not None:
+            return []
+        one, other = self._examples[0], self._examples[-1]
+        kinks, others = (
+            find_kinks(partial(self.assign, statistics=s), _SCORES) for s in (one, other)
+        )
+        found: list[tuple[int | None, float]] = []
+        for kink in kinks.tolist():
+            anchors = [(None, 0.0, 0.0), *zip(range(len(one)), one, other, strict=True)]
+            for place, here, there in anchors:
+                if np.isclose(others - there, kink - here, rtol=1e-7, atol=1e-7).any():
+                    found.append((place, kink - here))
+                    break
+        return found
+
     def _levels_at(self, statistics: tuple[float, ...]) -> tuple[float, ...] | None:
         if not (cutoffs := list(self.cutoffs(*statistics))):
             return None
@@ -263,6 +286,8 @@ class Direct(Allocation):
         return score if unbounded else score.clip(self.low, self.high)
 
     def kinks(self, *statistics: Any) -> Sequence[float]:
+        if self.identity_range is None:
+            return super().kinks()
         return [edge for edge in (self.low, self.high) if math.isfinite(edge)]
 
     @property

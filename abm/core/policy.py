@@ -1,7 +1,7 @@
 """Policies: a score w(x; β) of reports x, and the set in which β may lie."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from numbers import Integral
 from typing import Any
 
@@ -40,6 +40,13 @@ class Policy:
         policy = abm.Policy(lambda report, params: params[0] * np.tanh(report[0]), [1.0], low=0)
         policy.project(np.array([-2.0]))  # array([0.])
     """
+
+    categories: Mapping[str, tuple[Any, ...]] = {}
+    """The values of each feature that is a category. A report holds a position among them."""
+    takes_missing = False
+    """Whether a feature may be NaN, for a value that is missing."""
+    fitted_on: tuple[int, ...] = ()
+    """The periods to whose batches a learner has fitted this policy's model, if any."""
 
     def __init__(
         self,
@@ -91,6 +98,10 @@ class Policy:
     def project(self, params: Array) -> Array:
         """The feasible parameters nearest to `params`: one rule, or a column for each rule."""
         return self.feasible.project(params)
+
+    def move(self, report: Array, truth: Array) -> Array:
+        """How far each feature of a `report` is from the `truth`. Costs are functions of this."""
+        return report - truth
 
     def jacobian(self, report: Array, params: Array) -> Array:
         """How each score moves with each of `params` while the `report` (features, agents) stands

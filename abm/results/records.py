@@ -42,6 +42,7 @@ _REPLAY = pa.schema(
         "boundaries": _VECTOR,
         "lottery": pa.int64(),
         "declared": _VECTOR,
+        "fitted_on": pa.list_(pa.int64()),
     }
 )
 
@@ -154,8 +155,11 @@ class Recorder:
                 [number for boundary in clearing.boundaries for number in boundary],
                 clearing.lottery,
                 declared,
+                fitted_on,
             )
-            for period, (offer, expected, clearing, declared) in enumerate(self._history, start=1)
+            for period, (offer, expected, clearing, declared, fitted_on) in enumerate(
+                self._history, 1
+            )
         ]
         nobody = pa.schema({"period": pa.int64(), "agent": pa.int64()}).empty_table()
         return {
@@ -181,9 +185,8 @@ def history(replay: pa.Table, noisy: bool) -> list[PublicRecord]:
         )
         boundaries = (Boundary(*each) for each in batched(row["boundaries"], len(Boundary._fields)))
         clearing = Clearing(tuple(row["statistics"]), tuple(boundaries), row["lottery"])
-        found.append(
-            PublicRecord(offer, tuple(row["expected"]), clearing, row.get("declared") or ())
-        )
+        declared, fitted_on = row.get("declared") or (), tuple(row.get("fitted_on") or ())
+        found.append(PublicRecord(offer, tuple(row["expected"]), clearing, declared, fitted_on))
     return found
 
 

@@ -14,6 +14,7 @@ from abm.results.records import Record, agent_rows, history, keyed, stack
 from abm.scenario.scenario import Scenario
 from abm.simulation.period import Period
 from abm.simulation.timeline import revisit
+from abm.simulation.trial import public_problem
 
 SEARCH_ACCURACY = 1e-5
 """How far two machines' best responses may differ, as a share of their standard deviation."""
@@ -32,14 +33,24 @@ def rebuild(
     differently, then so would the rest.
     """
     row, wanted = record.row, set(periods)
+    public = history(
+        record.tables["replay"].slice(0, max(wanted)), scenario.policy.noise is not None
+    )
+    refitted = any(each.fitted_on for each in public)
+    checked = {1}
+    if refitted:  # period 1 says nothing of whether the models come out the same
+        stored_periods = record.tables["agents"]["period"].unique().to_pylist()
+        checked.add(min((n for n in stored_periods if n >= max(wanted)), default=1))
+        public = history(record.tables["replay"], scenario.policy.noise is not None)
     past = revisit(
         scenario,
-        history(record.tables["replay"].slice(0, max(wanted)), scenario.policy.noise is not None),
+        public,
         agents=row["agents"],
         seed=row["seed"],
         replicate=row["replicate"],
-        periods=wanted | {1},
+        periods=wanted | checked,
         only=_blocks_needed(record, agents, most),
+        problem=public_problem(scenario) if refitted else None,
     )
     sample = record.tables["agents"]
     samples = {

@@ -1,14 +1,17 @@
 """Mistakes in a scenario, and sizes that make no sense or will not fit, refused before any run."""
 
 from collections.abc import Mapping
+from functools import partial
 
 import numpy as np
 import psutil
 
 from abm._io.signatures import require_takes, require_takes_and_names
 from abm._numerics.arrays import Array
+from abm._numerics.kinks import find_kinks
 from abm.agents.population import Group
 from abm.core.allocation import Allocation
+from abm.core.noise import Noise
 from abm.errors import InputError, require_count
 from abm.scenario.scenario import Scenario
 
@@ -31,8 +34,9 @@ def check_functions(scenario: Scenario) -> None:
             require_takes(what, group.kind.draw, "random", **group.settings)
 
 
-def check_allocation(allocation: Allocation, scores: Array) -> None:
-    """Refuse a jump of the treatment, near these `scores`, that best responses would not aim at."""
+def check_allocation(allocation: Allocation, scores: Array, noise: Noise | None = None) -> None:
+    """Refuse a jump of the treatment, near these `scores`, that best responses would not aim at;
+    and a kink that their expectations over `noise` would not allow for."""
     name, statistics = type(allocation).__name__, allocation.placeholders
     cutoffs = np.array(allocation.cutoffs(*statistics), dtype=float)
     if (np.diff(cutoffs) < 0).any():
@@ -42,7 +46,7 @@ def check_allocation(allocation: Allocation, scores: Array) -> None:
     landmarks = np.concatenate([scores, cutoffs, statistics])
     margin = 3 * (np.ptp(landmarks) or 1.0)
     grid = np.linspace(landmarks.min() - margin, landmarks.max() + margin, 1024)
-    grid = np.sort(np.concatenate([grid, cutoffs, np.nextafter(cutoffs, -np.inf)]))
+    even, grid = grid, np.sort(np.concatenate([grid, cutoffs, np.nextafter(cutoffs, -np.inf)]))
     low, high = grid[:-1], grid[1:]
     for _ in range(50):  # each stretch is halved towards its larger change, which a jump survives
         middle = (low + high) / 2
@@ -62,6 +66,22 @@ def check_allocation(allocation: Allocation, scores: Array) -> None:
             f"{name}.treat jumps at a score of {score:.6g}. So that agents can aim there, return"
             " every such score from a method cutoffs(self, *statistics)."
         )
+    if noise is not None and allocation.levels is None:
+        _check_kinks(allocation, even, noise)
+
+
+def _check_kinks(allocation: Allocation, grid: Array, noise: Noise) -> None:
+    statistics = allocation.placeholders
+    known = np.array([*allocation.cutoffs(*statistics), *allocation.kinks(*statistics)], float)
+    low, high = noise.ppf(np.array([1e-4, 1 - 1e-4]))
+    grid = np.linspace(grid[0] + low, grid[-1] + high, 4 * len(grid))
+    for kink in find_kinks(partial(allocation.assign, statistics=statistics), grid):
+        if not (np.abs(known - kink) <= 1e-3 * (grid[1] - grid[0])).any():
+            raise InputError(
+                f"{type(allocation).__name__}.treat changes its slope at a score of {kink:.6g}. So"
+                " that agents can work out what to expect under noise, return every such score from"
+                " a method kinks(self, *statistics)."
+            )
 
 
 def fewest_agents(scenario: Scenario) -> int:

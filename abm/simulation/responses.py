@@ -19,7 +19,7 @@ from abm.core.batch import Outcome
 from abm.core.clearing import Clearing
 from abm.core.distributions import Random
 from abm.core.offer import Offer
-from abm.core.policy import Linear
+from abm.core.policy import Linear, Policy
 from abm.errors import InputError
 from abm.scenario.scenario import Scenario
 from abm.simulation.checks import columns, require_finite, with_feature_axis
@@ -91,6 +91,8 @@ class PeriodContext:
     """Whether the lowest and highest treatments are given at random, as in a trial."""
     local: Mapping[str, Array] = field(default_factory=dict)
     """The statistics over neighbours as they were last seen, with a value for each position."""
+    policies: tuple[Policy, ...] = ()
+    """Once a learner has published a model of its own: those of the latest periods, today's last."""
 
     @classmethod
     def of(
@@ -121,7 +123,8 @@ class PeriodContext:
             cutoff = before.cutoff
         else:
             cutoff = allocation.lowest_cutoff(expected[:cleared]) or 0.0
-        if before and before.published is None and before.world is world:
+        refitted = offer.policy or (before and before.policies)
+        if before and before.published is None and before.world is world and not refitted:
             return cls(world, offer, expected, cutoff, statistics, before.belief_states)
 
         published = np.array([*offer.params.tolist(), *statistics.values(), cutoff])[:, None]
@@ -134,9 +137,14 @@ class PeriodContext:
         for name, (way, memory) in states.items():
             states[name] = way, way.remember(memory, published, agents)
         myopic = all(type(way) is Myopic for way, _ in states.values())
-        return cls(
+        context = cls(
             world, offer, expected, cutoff, statistics, states, None if myopic else published
         )
+        if refitted:
+            earlier = (before.policies if before else ()) or (world.policy,)
+            longest = max(_lag(way) for way, _ in states.values())
+            context.policies = (*earlier, offer.policy or world.policy)[-longest - 1 :]
+        return context
 
     def respond(self, part: Part, draws: Array | None = None) -> Responses:
         """The agents of `part` get their offers, form beliefs, report or opt out, and are scored.
@@ -180,7 +188,7 @@ class PeriodContext:
 
     def _choose(self, part: Part, draws: Array | None) -> _Choice:
         world, statistics = self.world, self.statistics
-        policy, allocation = world.policy, world.allocation
+        policy, allocation = self.offer.policy or world.policy, world.allocation
         draws = self.offer.draw(part.source) if draws is None else draws
         shift = self.offer.shifts(draws) if allocation.competitive else 0.0
         rules = self.offer.rules(draws, policy)
@@ -200,6 +208,8 @@ class PeriodContext:
         if self.published is None:
             return offered
         way, memory = self.belief_states[part.group.name]
+        if self.policies:
+            offered = replace(offered, policy=self.policies[-_lag(way) - 1 :][0])
         signal = Signal(offered, self.published, part.who, Random(part.source, "belief"))
         return way.believe(memory, signal)
 
@@ -216,6 +226,15 @@ def outcome_of(agents: Agent, treatment: Array, more: Mapping[str, Any]) -> Outc
         if named[name].ndim != 1:
             raise InputError(f"The outcome '{name}' must be one number for each agent.")
     return named
+
+
+def _lag(way: Information) -> int:
+    if way.lag is None:
+        raise InputError(
+            f"The learner publishes new models, and agents who are {type(way).__name__} do not say"
+            " which of them they know. Use abm.Lagged, or give your Information a `lag`."
+        )
+    return way.lag
 
 
 def _report(agents: Agent, belief: Belief) -> Array:
@@ -252,8 +271,9 @@ def _scored(choice: _Choice, opted_out: Array | None) -> Responses:
 
 def _score(report: Array, part: Part, offered: Belief) -> Array:
     policy = offered.policy
+    given = np.where(np.isnan(report), 0, report) if policy.takes_missing else report
     if not isinstance(policy, Linear):
-        require_finite(report, "report", part, offered)
+        require_finite(given, "report", part, offered)
     score = columns(policy.score(report, offered.params), part.source.agents, "The policy's score")
     if score.ndim != 1:
         raise InputError(
@@ -261,7 +281,7 @@ def _score(report: Array, part: Part, offered: Belief) -> Array:
             " `report[j]`, even if there is only one."
         )
     if not finite(score):  # which a linear score is only if every report is
-        require_finite(report, "report", part, offered)
+        require_finite(given, "report", part, offered)
         # An infinite score has a treatment, unless it has to be cleared with the others.
         alone = np.isinf(score) & (not offered.allocation.competitive)
         require_finite(np.where(alone, 0, score), "score", part, offered)

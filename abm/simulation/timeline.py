@@ -14,7 +14,9 @@ from abm._numerics.streams import Keyed, run_key
 from abm.agents.population import Part
 from abm.core.batch import Batch, Problem
 from abm.core.clearing import Clearing
+from abm.core.fitted import Fitted
 from abm.core.offer import Offer
+from abm.core.policy import Policy
 from abm.errors import RunError
 from abm.scenario.scenario import Scenario
 from abm.scenario.validation import fewest_agents
@@ -144,13 +146,17 @@ class PublicRecord(NamedTuple):
     clearing: Clearing = Clearing()
     declared: Sequence[float] = ()
     """The scenario's own statistics, as they were taken."""
+    fitted_on: tuple[int, ...] = ()
+    """If the offer had a model of the learner's own, the periods that it was fitted on. A stored
+    record has only these, and no model."""
 
     @classmethod
     def of(cls, period: Period) -> "PublicRecord":
         context, today = period.context, period.today
         names = context.world.declared.names
         declared = tuple([today.declared[name] for name in names]) if names else ()
-        return cls(context.offer, context.expected, today.clearing, declared)
+        fitted_on = context.offer.policy.fitted_on if context.offer.policy else ()
+        return cls(context.offer, context.expected, today.clearing, declared, fitted_on)
 
     def reopen(self, timeline: Timeline) -> Period:
         """The next period of `timeline`, with this offer and with the statistics as they were
@@ -173,23 +179,63 @@ def revisit(
     replicate: int,
     periods: Iterable[int],
     only: Collection[slice] | None = None,
+    problem: Problem | None = None,
 ) -> Iterator[Period]:
     """The wanted `periods` of a past run, in order, ready for `people()` and `frame()` in all
     blocks or `only` in some.
 
     Other periods cost next to nothing, unless agents return and so must be played through them.
-    Where statistics are taken over neighbours, everybody must be.
+    Where statistics are taken over neighbours, everybody must be; and so must everybody whom a model
+    was fitted on, since it is fitted again. That needs the `problem` as the learner knew it.
     """
     wanted, networked = set(periods), bool(scenario.declared.networks)
+    history = history[: max(wanted, default=0)]
+    models = _Models(history, problem)
     with computing():
-        timeline = Timeline(scenario, agents, run_key(seed, replicate), None if networked else only)
+        everybody = networked or bool(models.last_needed)
+        timeline = Timeline(scenario, agents, run_key(seed, replicate), None if everybody else only)
+        if 0 in models.last_needed:
+            models.batches[0] = timeline.baseline(models.problem)
         period = None
-        for record in history[: max(wanted, default=0)]:
+        for number, record in enumerate(history, start=1):
             if period:
                 timeline.close_period(period)
-            period = record.reopen(timeline)
+            period = models.restored(record, number).reopen(timeline)
             period.today.clearing = record.clearing
-            if networked:
+            if number in models.last_needed:
+                models.batches[number] = period.play(models.problem)
+            elif networked:
                 period.play(timeline.problem, keep=())
             if period.number in wanted:
                 yield period
+
+
+class _Models:
+    """Fits again the models that a stored `history` names, from the `batches` that they need."""
+
+    def __init__(self, history: Sequence[PublicRecord], problem: Problem | None) -> None:
+        self._problem = problem
+        self.last_needed = {
+            needed: number
+            for number, record in enumerate(history, start=1)
+            for needed in (() if record.offer.policy else record.fitted_on)
+        }
+        """For each period that a model was fitted on, the last one in which such a model applied."""
+        self.batches: dict[int, Batch] = {}
+        self._latest: Policy | None = None
+
+    @property
+    def problem(self) -> Problem:
+        assert self._problem is not None
+        return self._problem
+
+    def restored(self, record: PublicRecord, number: int) -> PublicRecord:
+        """The `record` of the period `number`, with its model."""
+        if record.offer.policy or not record.fitted_on:
+            return record
+        if not self._latest or self._latest.fitted_on != record.fitted_on:
+            if not isinstance(policy := self.problem.policy, Fitted):
+                raise RunError("The run fitted models, and this scenario's policy has none.")
+            self._latest = policy.refitted([self.batches[each] for each in record.fitted_on])
+        self.batches = {n: it for n, it in self.batches.items() if self.last_needed[n] > number}
+        return record._replace(offer=replace(record.offer, policy=self._latest))

@@ -78,7 +78,7 @@ def _findings(scenario: Scenario) -> _Findings:
                     " what it remembers in fields too, and change them in `carry`."
                 )
             if not people.agents.defines("report"):
-                check_allocation(allocation, people.responses.score)
+                check_allocation(allocation, people.responses.score, scenario.policy.noise)
             placeholders = allocation.placeholders
             treatments = allocation.levels or allocation.assign(_SCORES, placeholders).tolist()
             usual = people.outcome_at(people.treatment)

@@ -28,7 +28,23 @@ class Rates(NamedTuple):
 
     @classmethod
     def of(cls, decision: Decision) -> "Rates | None":
-        """None for any other cost, and for a matrix together with bounds or other rates."""
+        """None for any other cost, for a fee on each feature, and for a matrix together with bounds
+        or other rates."""
+        rates = cls.parts(decision)
+        if rates is None:
+            return None
+        if rates.fee is not None and rates.fee.ndim == 2 and len(decision.truth) > 1:
+            return None
+        if rates.matrix is not None:
+            alone = rates.square is None and rates.linear is None
+            plain = decision.bounds is None and decision.start is decision.truth
+            return rates if alone and plain and len(rates.matrix) == len(decision.truth) else None
+        return rates
+
+    @classmethod
+    def parts(cls, decision: Decision) -> "Rates | None":
+        """The terms of the agents' cost, whether or not a formula can use them. A `fee` with a row
+        for each feature is charged for each. None for a cost that is not built in."""
         if not decision.agents.defines("effort"):
             return None
         found: dict[str, Array] = {}
@@ -40,15 +56,10 @@ class Rates(NamedTuple):
             rate = term.rates(decision.truth.shape)
             if isinstance(term, Quadratic) and term.matrix is not None:
                 name, rate = "matrix", term.matrix
+            if name == "fee" and name in found and (found[name].ndim == 2) != (rate.ndim == 2):
+                return None
             found[name] = found[name] + rate if name in found else rate
-        rates = cls(**found)
-        if rates.fee is not None and rates.fee.ndim == 2 and len(decision.truth) > 1:
-            return None
-        if rates.matrix is not None:
-            alone = found.keys() <= {"matrix", "fee"} and len(rates.matrix) == len(decision.truth)
-            plain = decision.bounds is None and decision.start is decision.truth
-            return rates if alone and plain else None
-        return rates
+        return cls(**found)
 
     def straight(self, decision: Decision) -> bool:
         """Whether the cheapest moves lie along `direction`: at a quadratic cost, with nothing free

@@ -126,8 +126,8 @@ class Decision:
     @cached_property
     def scale(self) -> Array:
         """The size of move with which a search begins."""
-        scale = np.maximum(np.abs(self.truth), 1.0)
-        return scale if self.bounds is None else np.minimum(scale, self.box[1] - self.box[0])
+        scale = np.fmax(np.abs(self.truth), 1.0)
+        return scale if self.bounds is None else np.fmin(scale, self.box[1] - self.box[0])
 
     @cached_property
     def prizes(self) -> list[Any]:
@@ -161,12 +161,14 @@ class Decision:
         if self.budget_rows is None:
             return np.full(len(self), np.inf)
         prices, budget = self.budget_rows[:-1], self.budget_rows[-1]
-        return (budget - dot(prices, report - self.truth)) / dot(np.abs(prices), self.scale)
+        move = self.belief.policy.move(report, self.truth)
+        return (budget - dot(prices, move)) / dot(np.abs(prices), self.scale)
 
     def effort(self, report: Array) -> Array:
         """For agents with only a utility: what they would lose by it, were they accepted anyway."""
         if self.agents.defines("effort"):
-            return self._column(self.agents.effort()(self.shown(report - self.truth)), "effort")
+            move = self.belief.policy.move(report, self.truth)
+            return self._column(self.agents.effort()(self.shown(move)), "effort")
         sure, staying = self._accepted
         return staying - sure.utility(report)
 

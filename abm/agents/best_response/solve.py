@@ -12,6 +12,7 @@ from abm.agents.beliefs import Belief
 from abm.agents.best_response.boundary import cheapest_crossing
 from abm.agents.best_response.closed_forms import closed_form
 from abm.agents.best_response.decision import Decision, Responder, block_of_one
+from abm.agents.best_response.models import solve as models
 from abm.agents.best_response.search import search
 
 
@@ -19,6 +20,8 @@ from abm.agents.best_response.search import search
 def best_response(agents: Responder, belief: Belief) -> Array:
     """The reports that maximise a block's utility."""
     decision = Decision.of(agents, belief)
+    if models.applies(decision):
+        return decision.shown(models.best_reports(decision).report)
     report = closed_form(decision)
     if report is None:
         report = _over_options(decision, search)[0]
@@ -43,7 +46,10 @@ def cost_of_acceptance(agents: Responder, belief: Belief) -> Array:
     rows = np.flatnonzero(decision.score(decision.truth) < belief.cutoff)
     if len(rows):
         with np.errstate(all="ignore"):
-            cost[rows] = -_over_options(decision[rows], _accepted)[1]
+            if models.applies(decision):
+                cost[rows] = models.least_cost(decision[rows])
+            else:
+                cost[rows] = -_over_options(decision[rows], _accepted)[1]
     return cost
 
 

@@ -1,0 +1,259 @@
+"""Each agent's best report to a fitted model, from menus of the reports that may be best."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from abm._numerics.arrays import Array
+from abm.agents.best_response.boundary import gradient
+from abm.agents.best_response.closed_forms import Rates
+from abm.agents.best_response.decision import Decision
+from abm.agents.best_response.models.links import agree
+from abm.agents.best_response.models.planes import plane_menu
+from abm.agents.best_response.models.sampling import TRIES, sampled_menus
+from abm.agents.best_response.models.stakes import (
+    Menu,
+    Stakes,
+    benefit,
+    cost,
+    model_of,
+    score_of,
+    stakes_of,
+)
+from abm.agents.best_response.models.trees import ensemble_of, tree_menu
+from abm.agents.best_response.search import search
+from abm.agents.moves import MAX_COMBINATIONS
+from abm.core.fitted import Fitted
+from abm.errors import InputError
+
+MAX_NUMBERS = 1 << 23
+"""Agents are taken in lots, so that a batch of reports has about so many numbers at most."""
+WIDER = 30.0
+"""Where the cost of acceptance is searched for, the range grows by this factor until it is found."""
+
+
+class Found(NamedTuple):
+    report: Array
+    worth: Array
+    exact: Array
+    """For whom no better report can exist."""
+
+
+type Worth = Callable[[Decision, Array, Array], Array]
+"""What is maximised, from (agents, their reports' predictions, their reports' cost)."""
+
+
+def applies(decision: Decision) -> bool:
+    return isinstance(decision.belief.policy, Fitted) and decision.agents.defines("truth")
+
+
+@np.errstate(all="ignore")
+def best_reports(decision: Decision, effort: int = 1) -> Found:
+    """The reports with the highest utility. A search tries `effort` times the usual number of
+    them; with 0 there is no search, which shows for whom none is needed."""
+    if not decision.agents.defines("utility") and not callable(decision.agents.effort()):
+        decision.utility(decision.truth)  # which names the mistake
+    ensemble = ensemble_of(model_of(decision))
+    stakes = stakes_of(decision, ensemble.span if ensemble else None)
+    smooth = np.zeros(len(decision), bool) if ensemble else _has_smooth_utility(decision)
+    if not smooth.any():
+        return _best(decision, stakes, _utility, effort)
+    found = Found(decision.truth.copy(), np.empty(len(decision)), np.zeros(len(decision), bool))
+    rows = np.flatnonzero(smooth)
+    if effort:
+        found.report[:, rows], found.worth[rows] = search(decision[rows])
+    if len(rows := np.flatnonzero(~smooth)):
+        _put(found, rows, _best(decision[rows], stakes.among(rows), _utility, effort))
+    return found
+
+
+def least_cost(decision: Decision) -> Array:
+    """Of a report that reaches the lowest cutoff, for agents who are below it."""
+
+    def saving(some: Decision, prediction: Array, paid: Array) -> Array:
+        return np.where(score_of(some, prediction) >= some.belief.cutoff, -paid, -np.inf)
+
+    size, usual = len(decision), stakes_of(decision, None).most
+    cutoffs = np.broadcast_to(decision.belief.cutoff, (1, size))
+    way = np.broadcast_to(np.sign(decision.belief.params[1]), size)
+    stakes = Stakes(way, np.full(size, np.inf), cutoffs, True)
+    found = _best(decision, stakes, saving, effort=0)
+    budget = np.where((usual > 0) & (usual < np.inf), usual, 1.0)
+    for times in WIDER ** np.arange(4):
+        if len(rows := np.flatnonzero(~found.exact & (-found.worth > budget * times / WIDER))):
+            wider = stakes._replace(most=budget * times).among(rows)
+            other = _best(decision[rows], wider, saving, effort=1)
+            found.worth[rows] = np.maximum(found.worth[rows], other.worth)
+            found.exact[rows] = other.worth > -np.inf
+    return -found.worth
+
+
+def _utility(decision: Decision, prediction: Array, paid: Array) -> Array:
+    return benefit(decision, score_of(decision, prediction)) - paid
+
+
+def _has_smooth_utility(decision: Decision) -> Array:
+    """Whose utility has slopes and no jumps, which the usual search climbs in few calls."""
+    policy = decision.belief.policy
+    if len(decision.belief.cutoffs) or decision.moves.options(policy.features, policy.categories):
+        return np.zeros(len(decision), bool)
+    return gradient(decision, decision.truth).any(axis=0) & ~np.isnan(decision.truth).any(axis=0)
+
+
+def _options(decision: Decision) -> dict[int, Array]:
+    """The values of each discrete feature, but for categories that nobody can change."""
+    policy, truth = decision.belief.policy, decision.truth
+    found = decision.moves.options(policy.features, policy.categories)
+    for j in [j for j in found if policy.features[j] in policy.categories]:
+        other = truth.copy()
+        other[j] = (truth[j] + 1) % max(len(policy.categories[policy.features[j]]), 1)
+        if not (np.isfinite(cost(decision, other)) & ~np.isnan(truth[j])).any():
+            del found[j]
+    if (count := math.prod(map(len, found.values()))) > MAX_COMBINATIONS:
+        names = ", ".join(policy.features[j] for j in found)
+        raise InputError(
+            f"The discrete features {names} have {count:,} combinations, and at most"
+            f" {MAX_COMBINATIONS:,} are tried. Name those that cannot change in abm.Moves(fixed=...)."
+        )
+    return found
+
+
+def _best(decision: Decision, stakes: Stakes, worth: Worth, effort: int) -> Found:
+    """With an `effort` of 0, agents for whom no exact method works are left as they are."""
+    options, size = _options(decision), len(decision)
+    combinations = math.prod(len(values) + 1 for values in options.values())
+    lot = max(MAX_NUMBERS // (combinations * len(decision.truth)), 1)
+    if size <= lot:
+        return _best_in_lot(decision, stakes, options, worth, effort)
+    found = Found(decision.truth.copy(), np.empty(size), np.empty(size, bool))
+    for rows in np.array_split(np.arange(size), math.ceil(size / lot)):
+        _put(found, rows, _best_in_lot(decision[rows], stakes.among(rows), options, worth, effort))
+    return found
+
+
+def _put(found: Found, rows: Array, some: Found) -> None:
+    found.report[:, rows], found.worth[rows], found.exact[rows] = some
+
+
+def _best_in_lot(
+    decision: Decision, stakes: Stakes, options: dict[int, Array], worth: Worth, effort: int
+) -> Found:
+    agent, variants = _variants(decision, options, stakes.most)
+    stakes, size = stakes.among(agent), len(decision)
+    menus, exact = [], np.zeros(size, bool)
+    plain = not decision.agents.defines("utility") and decision.budget_rows is None
+    if plain and (rates := Rates.parts(variants)):
+        if read := tree_menu(variants, stakes, rates) or plane_menu(variants, stakes, rates):
+            menus, exact = [read[0]], np.bincount(agent, ~read[1], size) == 0
+    found = Found(decision.truth.copy(), np.full(size, -np.inf), exact)
+    if menus:
+        found = _choose(decision, variants, agent, menus, worth)
+        exact = exact & found.exact
+    if exact.all():
+        return found._replace(exact=exact)
+
+    content = np.zeros(size, bool)  # who have all that they could want, and need no search
+    if stakes.steps:
+        score, cutoffs = decision.score(decision.truth), stakes.cutoffs[:, :size]
+        wish = stakes.way[:size] * np.sign(decision.belief.params[1])
+        content = np.where(wish > 0, score >= cutoffs[-1], (wish < 0) & (score < cutoffs[0]))
+    if not effort:
+        return found._replace(exact=exact | content)
+    truth, policy = decision.truth, model_of(decision)
+    menus.append(
+        Menu(np.arange(size), [], truth[:0], cost(decision, truth), policy.prediction(truth))
+    )
+    searched = np.flatnonzero(~(exact | content)[agent])
+    lots = math.ceil(len(searched) * len(truth) * TRIES * effort / MAX_NUMBERS)
+    for rows in np.array_split(searched, lots) if lots else ():
+        for menu in sampled_menus(variants[rows], stakes.among(rows), effort):
+            menus.append(menu._replace(owner=rows[menu.owner]))
+    found = _choose(decision, variants, agent, menus, worth)
+    return found._replace(exact=exact | content | (not variants.free))
+
+
+def _variants(decision: Decision, options: dict[int, Array], most: Array) -> tuple[Array, Decision]:
+    """The agents as they are, and then again for each combination of discrete values that they can
+    afford; with the row in `decision` of each."""
+    policy = decision.belief.policy
+    discrete = decision.moves.options(policy.features, policy.categories)
+    held = replace(decision, frozen=tuple({*decision.frozen, *discrete}))
+    agent, start = np.arange(len(decision)), decision.truth
+    if not options:
+        return agent, held
+    for j, values in options.items():
+        rows = np.tile(np.arange(len(agent)), len(values))
+        some, other = decision[agent[rows]], start[:, rows]
+        other[j] = np.repeat(values, len(agent))
+        allowed = (np.abs(other[j] - some.truth[j]) > 0) & (cost(some, other) < most[agent[rows]])
+        if some.bounds:
+            allowed &= (some.bounds[0][j] <= other[j]) & (other[j] <= some.bounds[1][j])
+        agent = np.concatenate([agent, agent[rows[allowed]]])
+        start = np.hstack([start, other[:, allowed]])
+    return agent, replace(held[agent], start=start)
+
+
+def _choose(
+    decision: Decision, variants: Decision, agent: Array, menus: list[Menu], worth: Worth
+) -> Found:
+    """The best on the `menus`, and of equals the cheapest. The model is asked about each choice, and
+    one that it thinks less of than the menu did is made again."""
+    features = sorted({j for menu in menus for j in menu.features})
+    menu = menus[0] if len(menus) == 1 else _joined(variants, menus, features)
+    owner, size = agent[menu.owner], len(decision)
+    if decision.agents.defines("utility") and worth is _utility:
+        worths = decision[owner].utility(menu.reports(variants, np.arange(len(owner))))
+    else:
+        worths = worth(_without_features(decision)[owner], menu.prediction, menu.cost)
+    decision.fail(
+        owner[np.isnan(worths) & (menu.cost == 0)], "its utility is NaN even without a move"
+    )
+    worths, claimed = np.where(np.isnan(worths), -np.inf, worths), menu.prediction.copy()
+    understood = np.ones(size, bool)
+    while True:
+        chosen = _first_best(owner, size, worths, -menu.cost)
+        report = menu.reports(variants, chosen)
+        real = model_of(decision).prediction(report)
+        understood &= agree(claimed[chosen], real)
+        paid = menu.cost[chosen]
+        loss = worth(decision, claimed[chosen], paid) - worth(decision, real, paid)
+        wrong = loss > 1e-8 * (np.abs(worths[chosen]) + paid)
+        if not wrong.any():
+            return Found(report, worths[chosen], understood)
+        worths[chosen[wrong]] -= loss[wrong]
+        claimed[chosen[wrong]] = real[wrong]
+
+
+def _without_features(decision: Decision) -> Decision:
+    """Enough to value a score, and quicker to repeat for each report on a menu."""
+    if decision.agents.defines("utility"):
+        return decision
+    nothing = decision.truth[:0]
+    return replace(decision, truth=nothing, start=nothing, bounds=None)
+
+
+def _joined(variants: Decision, menus: list[Menu], features: list[int]) -> Menu:
+    values = []
+    for menu in menus:
+        values.append(variants.start[features][:, menu.owner])
+        values[-1][np.searchsorted(features, menu.features).astype(int)] = menu.values
+    owner, paid, prediction = (
+        np.concatenate([getattr(menu, name) for menu in menus])
+        for name in ("owner", "cost", "prediction")
+    )
+    return Menu(owner, features, np.hstack(values), paid, prediction)
+
+
+def _first_best(owner: Array, size: int, *keys: Array) -> Array:
+    """For each owner, the first entry that is highest by each of the `keys` in turn."""
+    entries = np.arange(len(owner))
+    for key in (*keys, -entries.astype(float)):
+        best = np.full(size, -np.inf)
+        np.fmax.at(best, owner[entries], key[entries])
+        entries = entries[~(key[entries] < best[owner[entries]])]
+    chosen = np.empty(size, np.intp)
+    chosen[owner[entries]] = entries
+    return chosen
