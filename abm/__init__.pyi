@@ -35,6 +35,10 @@ from .core.statistics import Mean as Mean
 from .errors import Error as Error
 from .errors import InputError as InputError
 from .errors import RunError as RunError
+from .experiments.audit import Audit as Audit
+from .experiments.audit import Movable as Movable
+from .experiments.audit import audit as audit
+from .experiments.audit import example_loans as example_loans
 from .experiments.frontier import frontier as frontier
 from .experiments.power import plan as plan
 from .experiments.reproduction import reproduce as reproduce
@@ -51,6 +55,7 @@ from .learning.model_only import ModelOnly as ModelOnly
 from .learning.perfgd import PerfGD as PerfGD
 from .learning.plug_in import PlugIn as PlugIn
 from .learning.retrain import Naive as Naive
+from .learning.retrain import Refit as Refit
 from .learning.retrain import Retrain as Retrain
 from .oracle.cutoffs import cutoff_path as cutoff_path
 from .oracle.cutoffs import sample_size_bound as sample_size_bound

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 import abm
-from abm.cli import frontier, report, reproduce, run, scenarios, solve, study, sweep, trace
+from abm.cli import audit, frontier, report, reproduce, run, scenarios, solve, study, sweep, trace
 
 app = typer.Typer(
     help="Simulate and learn policies when people game them.",
@@ -38,6 +38,7 @@ app.command("list")(scenarios.list_all)
 app.command("new")(scenarios.new)
 app.command("run")(run.run)
 app.command("solve")(solve.solve)
+app.command("audit")(audit.audit)
 app.command("frontier")(frontier.frontier)
 app.command("sweep")(sweep.sweep)
 app.command("trace")(trace.trace)

@@ -22,6 +22,13 @@ def print_results(results: Results, as_json: bool) -> None:
             _print_burden(results)
     for column in ("unresolved", "unsettled"):
         _warn(results, column)
+    if "plan" not in results.manifest and "missed_moves_share" in results.periods:
+        share, high = results.periods[["missed_moves_share", "missed_moves_high"]].mean()
+        print(
+            f"Best responses to the model were searched for. About {share:.1%} of those who would"
+            f" game were missed, and at most {high:.1%} with 95% confidence.",
+            file=sys.stderr,
+        )
 
 
 def _every_run(results: Results) -> list[dict[str, Any]]:

@@ -29,6 +29,8 @@ class Offer:
         cutoff: Under competition, a cutoff to announce in place of the last one seen.
         one_at_a_time: Whether each agent is moved along only one direction, chosen at random. The
             levels −1, 0 and 1 then make two rules for each direction, beside the published one.
+        policy: A policy with a newly fitted model, from `Fitted.refitted`, to publish in place of
+            the scenario's.
 
     Example:
         abm.Offer(np.array([5.0, 0.4]), spread=np.diag([0.2, 0.01]))
@@ -40,6 +42,7 @@ class Offer:
     levels: tuple[int, ...] = (-1, 1)
     cutoff: float | None = None
     one_at_a_time: bool = False
+    policy: Policy | None = None
 
     @property
     def directions(self) -> int:
@@ -51,6 +54,8 @@ class Offer:
         for array in (self.params, self.spread, self.cutoff_spread):
             if not (array is None or isinstance(array, np.ndarray)):
                 raise InputError(f"An offer is made of NumPy arrays; got {array!r}.")
+        if self.policy is not None and not getattr(self.policy, "fitted_on", ()):
+            raise InputError("An offer's policy must come from `problem.policy.refitted(batches)`.")
         if self.params.shape != (policy.size,):
             raise InputError(f"An offer's params must be an array of {policy.size} numbers.")
         if self.spread is not None and self.spread.shape[:-1] != (policy.size,):

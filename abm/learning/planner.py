@@ -53,11 +53,12 @@ class Planner(mesa.Agent):
         design = _fingerprint(offer.spread), _fingerprint(offer.cutoff_spread), tuple(offer.levels)
         if design != self._design:
             self._spreads, self._design = self._copy_spreads(offer), design
-        if offer.params is not params or params.tobytes() != feasible:
+        if offer.policy or offer.params is not params or params.tobytes() != feasible:
             offer.check(self.problem.policy)
             feasible = self._feasible(offer.params).tobytes()
         params = np.frombuffer(feasible)
-        return Offer(params, *self._spreads, offer.levels, offer.cutoff, offer.one_at_a_time)
+        rest = offer.levels, offer.cutoff, offer.one_at_a_time, offer.policy
+        return Offer(params, *self._spreads, *rest)
 
     def _copy_spreads(self, offer: Offer) -> tuple[Array | None, Array | None]:
         offer.check(self.problem.policy)

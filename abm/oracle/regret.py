@@ -16,6 +16,12 @@ from abm.oracle.deployed import Run, check_mean_field, check_replay, replay
 from abm.oracle.oracle import Oracle
 from abm.oracle.shortfalls import Stretch, Unresolved, missed_peak
 from abm.scenario.scenario import Scenario
+from abm.simulation.trial import samples_a_model
+
+TOO_DEAR = (
+    "Regret is left out: best responses to this model are searched for, and the oracle would show it"
+    " hundreds of millions of rows. `abm solve` still finds the best offset, slowly."
+)
 
 
 class Scores(NamedTuple):
@@ -56,6 +62,8 @@ class RegretEvaluator:
 
     def objection(self, periods: int) -> str:
         """Why some world of a run of so many `periods` has no best rule, or nothing if all have."""
+        if samples_a_model(self.scenario):
+            return TOO_DEAR
         return next(filter(None, map(self._objection, map(self.at, self._starts(periods)))), "")
 
     def learner(self, periods: int) -> Learner:
@@ -86,6 +94,11 @@ class RegretEvaluator:
 
     def score(self, run: Run) -> Scores:
         """A long run is scored on a stratified sample of periods; the rest are left missing."""
+        if any(record.offer.policy for record in run.history):
+            why = "This run published models of its own, and the oracle knows only the scenario's."
+            return Scores.blank(len(run.history), unresolved=why, trusted=False)
+        if samples_a_model(self.scenario):
+            return Scores.blank(len(run.history), unresolved=TOO_DEAR, trusted=False)
         reasons = [self.objection(len(run.history))]
         if not reasons[0]:
             with self._unless_past_has_no_end(reasons):

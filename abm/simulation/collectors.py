@@ -14,13 +14,14 @@ from abm.errors import InputError
 from abm.learning.learner import ESTIMATES, GAIN, State
 from abm.scenario.scenario import Scenario
 from abm.scenario.statistics import VIOLATION
+from abm.simulation.missed import missed_in
 from abm.simulation.period import Period
 
 QUANTILES = (10, 25, 50, 75, 90)
 BUILT_IN = ("period", "agents", "param", "realised_objective", "cutoff", "expected_cutoff", "score")
 GAIN_COLUMNS = {name: f"estimated_{name}" for name in GAIN}
 RESERVED = {*BUILT_IN, *ESTIMATES, *GAIN_COLUMNS.values(), "objective", "regret", "deployed_regret"}
-RESERVED |= {"run", "learner", "seed", "replicate"}
+RESERVED |= {"missed_moves", "run", "learner", "seed", "replicate"}
 
 
 def require_free_names(scenario: Scenario, reporters: Iterable[str] = ()) -> None:
@@ -58,6 +59,7 @@ class PeriodCollector(mesa.DataCollector):
         own = [name for name in scenario.statistic_names if name != "cutoff"]
         self._bounds = scenario.bounds
         tables = {"periods": [*BUILT_IN, *own, *self._extra, *ESTIMATES, *GAIN_COLUMNS.values()]}
+        tables["periods"].append("missed_moves")
         super().__init__(model_reporters, agent_reporters, tables=tables)
         self._labels = dict.fromkeys(("param", *ESTIMATES), policy.names)
         self._labels["score"] = tuple(f"q{quantile}" for quantile in QUANTILES)
@@ -75,6 +77,7 @@ class PeriodCollector(mesa.DataCollector):
             "cutoff": seen.cutoff,
             "expected_cutoff": seen.expected_cutoff,
             "score": _score_quantiles(period),
+            "missed_moves": missed_in(period),
         }
         self._row.update(seen.statistics)
         for name, collect in self._extra.items():

@@ -175,7 +175,7 @@ class People(Treated):
 
     @cached_property
     def move(self) -> Array:
-        return self.responses.report - self.truth
+        return self.responses.offered.policy.move(self.responses.report, self.truth)
 
     @cached_property
     def manipulation(self) -> Array:
@@ -211,7 +211,7 @@ class People(Treated):
         accepted anyway, which has a meaning only where treatments come in levels."""
         agents, offered = self.agents, self.responses.offered
         if agents.defines("effort"):
-            paid = agents.effort()(self._shown - self._truth)
+            paid = agents.effort()(offered.policy.move(self._shown, self._truth))
         elif agents.defines("utility") and offered.allocation.levels:
             sure = replace(self.applied, cutoff=-np.inf)
             paid = agents.utility(self._truth, sure) - agents.utility(self._shown, sure)

@@ -9,9 +9,12 @@ import numpy as np
 from abm._numerics.arrays import Array, read_only, same_for_all
 from abm._numerics.blocks import computing
 from abm._numerics.streams import Keyed, key
+from abm.agents.best_response.decision import Decision
+from abm.agents.best_response.models.solve import is_sampled
 from abm.agents.fields import fields_of
 from abm.agents.population import Group
 from abm.core.batch import OutcomeModel, Problem, as_rows, unaffected
+from abm.core.fitted import Fitted
 from abm.core.offer import Offer
 from abm.errors import InputError, RunError
 from abm.scenario.scenario import Scenario
@@ -31,11 +34,12 @@ class _Findings(NamedTuple):
     """Whether the outcome depends on the treatment."""
     needed: frozenset[str]
     """The named outcomes that the objective reads."""
+    sampled: bool
 
 
 def public_problem(scenario: Scenario, agents: int = 1, seed: int = 0) -> Problem:
     """The scenario as a learner may know it."""
-    names, affected, _ = _findings(scenario)
+    names, affected, *_ = _findings(scenario)
     objective: Any = scenario.objective
     model: OutcomeModel | None = scenario.outcome_model
     if names:
@@ -54,6 +58,11 @@ def objective_outcomes(scenario: Scenario) -> frozenset[str]:
     return _findings(scenario).needed
 
 
+def samples_a_model(scenario: Scenario) -> bool:
+    """Whether agents find their best responses by showing a fitted model hundreds of reports each."""
+    return _findings(scenario).sampled
+
+
 def _of_named_outcomes(function: Callable[..., Any], names: tuple[str, ...], *given: Array) -> Any:
     """Call a user's `function`, whose last argument is a dict where a batch has rows."""
     return function(*given[:-1], dict(zip(names, given[-1], strict=True)))
@@ -66,7 +75,7 @@ def _model_of_named_outcomes(model: OutcomeModel, names: tuple[str, ...], *given
 @functools.lru_cache(maxsize=4)
 def _findings(scenario: Scenario) -> _Findings:
     context = PeriodContext.of(scenario, Offer(scenario.policy.start))
-    allocation, affected = scenario.allocation, False
+    allocation, affected, sampled = scenario.allocation, False, False
     names, needed = set(), set[str]()
     with computing():
         for group in scenario.population.groups:
@@ -79,6 +88,7 @@ def _findings(scenario: Scenario) -> _Findings:
                 )
             if not people.agents.defines("report"):
                 check_allocation(allocation, people.responses.score, scenario.policy.noise)
+                sampled |= _is_sampled(people)
             placeholders = allocation.placeholders
             treatments = allocation.levels or allocation.assign(_SCORES, placeholders).tolist()
             usual = people.outcome_at(people.treatment)
@@ -94,7 +104,7 @@ def _findings(scenario: Scenario) -> _Findings:
             raise InputError(f"Every group's outcomes must have the same names; got {names}.")
         for world in {scenario, *(scenario.at(shock.period) for shock in scenario.shocks)}:
             require_independent(world, [shock.change for shock in scenario.shocks if shock.change])
-    return _Findings(names.pop(), affected, frozenset(needed))
+    return _Findings(names.pop(), affected, frozenset(needed), sampled)
 
 
 def _try(context: PeriodContext, group: Group) -> People:
@@ -109,6 +119,13 @@ def _try(context: PeriodContext, group: Group) -> People:
         treatment, outcome = read_only(people.treatment), people.outcome
         model(treatment, treatment, outcome if isinstance(outcome, dict) else read_only(outcome))  # type: ignore[arg-type]
     return people
+
+
+def _is_sampled(people: People) -> bool:
+    belief = people.responses.belief
+    if not (isinstance(belief.policy, Fitted) and people.agents.defines("truth")):
+        return False
+    return belief.reacts is not False and is_sampled(Decision.of(people.agents, belief))
 
 
 def _seen(people: People) -> list[Array]:

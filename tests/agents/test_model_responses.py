@@ -190,6 +190,19 @@ def test_a_logistic_pipeline_is_gamed_exactly_and_a_search_agrees(kind):
     assert ((best > 0) & (best < 1)).sum() > 20
 
 
+@pytest.mark.parametrize(("allocation", "noise"), [(abm.Direct(), 0), (abm.Threshold(0.7), 0.03)])
+def test_a_logistic_pipeline_where_every_bit_of_score_counts(allocation, noise):
+    policy = fit(LogisticRegression(), noise=noise)
+    agents, belief = clients(policy, TABLE[:8]), facing(policy, allocation)
+    found = best_reports(Decision.of(agents, belief))
+    assert found.exact.all()
+    for i, utility in enumerate(agents.utility(found.report, belief)):
+        savings, debt = agents.record[:2, i]
+        grid = {0: savings + np.linspace(0, 1500, 60), 1: debt - np.linspace(0, 1.5, 60)}
+        best = best_by_brute_force(agents[np.array([i])], belief, grid | {3: [0, 1, 2]})[0]
+        assert best - 1e-12 <= utility < best + 2e-3
+
+
 class OwnUtility(Client):
     def utility(self, report, belief):
         return abm.Agent.utility(self, report, belief)
@@ -254,7 +267,9 @@ def test_the_cost_of_acceptance_is_exact_however_high():
     least = np.where(best > 0, 1e6 - best, np.inf)
     assert_allclose(cost_of_acceptance(agents, belief), least, rtol=1e-4, atol=1e-6)
     hidden = facing(abm.Fitted(Opaque(policy.model), FEATURES, data=TABLE), abm.Threshold(0.8))
-    assert_allclose(cost_of_acceptance(agents, hidden), least, rtol=0.1)
+    searched = cost_of_acceptance(agents, hidden)
+    assert (searched >= 0.999 * least - 1e-6).all()  # a search can overlook a small cell
+    assert np.isclose(searched, least, rtol=1e-3, atol=1e-6).mean() >= 0.8
 
 
 def test_categories_can_be_limited_by_name():
@@ -270,3 +285,23 @@ def test_categories_can_be_limited_by_name():
         switched = policy.move(report, agents.record)[3] > 0
         assert set(policy.decode(report[:, switched])["home"]) <= {expected}
         assert switched.any() or expected == "rent"
+
+
+@pytest.mark.parametrize("allocation", [abm.Threshold(0.5), abm.Direct()])
+@pytest.mark.parametrize("unit", [1e-3, 1e5])
+def test_a_search_from_zero_goes_as_far_as_the_cost_allows(allocation, unit):
+    class Steps:
+        def predict(self, rows):
+            return 1.0 * (rows[:, 0] >= 0.6 * unit)
+
+    class Payer(abm.Agent):
+        payment: float
+
+        def truth(self):
+            return self.payment
+
+        def effort(self):
+            return abm.Quadratic(unit**-2)
+
+    report = Payer(np.zeros(3)).report(facing(abm.Fitted(Steps(), 1), allocation))
+    assert_allclose(report, 0.6 * unit, rtol=1e-3)

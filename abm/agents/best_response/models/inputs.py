@@ -44,6 +44,12 @@ def inputs_of(policy: Fitted, report: Array) -> Array:
     return np.asarray(table.toarray() if sparse.issparse(table) else table, dtype=float)
 
 
+def complete_first(reports: Array) -> Array:
+    """Some of `reports`, beginning with those that have the fewest values missing."""
+    some = reports[:, :256]
+    return some[:, np.argsort(np.isnan(some).sum(axis=0), kind="stable")]
+
+
 def along(policy: Fitted, example: Array, feature: int, values: Array) -> Array:
     """The inputs for one agent's `example` report, with each of `values` for the `feature`."""
     report = np.repeat(example[:, None], len(values), axis=1)
@@ -54,7 +60,7 @@ def along(policy: Fitted, example: Array, feature: int, values: Array) -> Array:
 def path_of(policy: Fitted, reports: Array, feature: int) -> Path | None:
     """None if the transformers mix the `feature` with others, or shuffle its values. `reports` are
     some that the model takes."""
-    examples = reports[:, :EXAMPLES]
+    examples = complete_first(reports)[:, :EXAMPLES]
     met = reports[feature, :256]
     values = np.union1d(LADDER, met[~np.isnan(met)])
     try:

@@ -1,7 +1,14 @@
-"""Exact menus against a linear model, such as a logistic regression behind a scaler."""
+"""Exact menus against a linear model, such as a logistic regression behind a scaler.
+
+The cheapest way to add a given amount to the model's sum has a formula. That leaves only the amount
+to choose: just enough to reach a cutoff or, where every bit of score counts, the best of all.
+"""
 
 import itertools
 from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -10,7 +17,8 @@ from abm.agents.best_response.closed_forms import Rates, cheapest
 from abm.agents.best_response.decision import Decision
 from abm.agents.best_response.models.inputs import inputs_of, path_of
 from abm.agents.best_response.models.links import IDENTITY, LOGISTIC, Link, agree
-from abm.agents.best_response.models.stakes import Menu, Stakes, cost, model_of
+from abm.agents.best_response.models.stakes import Menu, Stakes, benefit, cost, model_of, score_of
+from abm.agents.best_response.peaks import highest
 from abm.core.estimators import ancestry, steps_of
 from abm.core.fitted import Fitted, workspace
 
@@ -18,25 +26,54 @@ MAX_FEES = 6
 """With a fee on each of up to so many features, every set of them is tried."""
 MARGIN = 1e-12
 """Agents aim past a cutoff by this share of the sizes in a sum, whose rounding varies by batch."""
+_GAINS = np.outer([-1, 1], 4.0 ** np.arange(-5, 3)).ravel()
+_CHANCES = np.array([0.07, 0.3, 0.85, 0.98])
+"""The best gain is probed at those multiples of the sum's size, and at these chances of a cutoff."""
+
+
+class _Linear(NamedTuple):
+    coefficients: Array
+    intercept: float
+    link: Link
+
+
+@dataclass(frozen=True)
+class _Path:
+    """Each agent's utility as a function of what it adds to the sum, which is `total` at first."""
+
+    decision: Decision
+    weights: Array
+    total: Array
+    link: Link
+
+    def __getitem__(self, rows: Array) -> Self:
+        return type(self)(self.decision[rows], self.weights[:, rows], self.total[rows], self.link)
+
+    def __call__(self, gain: Array) -> Array:
+        decision, report = self.decision, self.report(gain)
+        total = self.total + np.nansum(self.weights * (report - decision.start), axis=0)
+        score = score_of(decision, self.link.prediction(total))
+        return benefit(decision, score) - cost(decision, report)
+
+    def report(self, gain: Array) -> Array:
+        return cheapest(self.decision, self._rates, self.weights, gain)
+
+    @cached_property
+    def _rates(self) -> Rates:
+        rates = Rates.parts(self.decision)
+        assert rates is not None
+        return rates
 
 
 def plane_menu(decision: Decision, stakes: Stakes, rates: Rates) -> tuple[Menu, Array] | None:
-    """The cheapest report at each cutoff, and for whom those are certain to be all that matter.
-    None if the model is not linear in the features that can move."""
+    """Every report that may be an agent's best, and for whom that is certain. None if the model is
+    not linear in the features that can move."""
     policy, start = model_of(decision), decision.start
-    reading = _read(policy)
-    if reading is None or not stakes.steps or (rates.matrix is not None and not Rates.of(decision)):
+    model = _read(policy)
+    if model is None or (rates.matrix is not None and not Rates.of(decision)):
         return None
-    coefficients, intercept, link = reading
-    prices = sum(
-        np.broadcast_to(x, start.shape) for x in (0.0, rates.square, rates.linear) if x is not None
-    )
-    weights = np.zeros(start.shape)
-    for j in decision.free:
-        if np.isfinite(prices[j]).any():
-            if (slope := _slope(policy, coefficients, start, j)) is None:
-                return None
-            weights[j] = np.where(np.isnan(start[j]), 0.0, slope)
+    if (weights := _weights(decision, rates, model)) is None:
+        return None
     features = np.flatnonzero(weights.any(axis=1)).tolist()
     charged = []
     if rates.fee is not None and rates.fee.ndim == 2:
@@ -45,30 +82,51 @@ def plane_menu(decision: Decision, stakes: Stakes, rates: Rates) -> tuple[Menu, 
         return None
 
     inputs, real = inputs_of(policy, start), policy.prediction(start)
-    total, size = inputs @ coefficients + intercept, np.abs(inputs) @ np.abs(coefficients)
-    size += np.nansum(np.abs(weights * start), axis=0) + abs(intercept) + 1
+    total = (inputs * model.coefficients).sum(axis=1) + model.intercept
+    size = np.abs(inputs * model.coefficients).sum(axis=1) + abs(model.intercept) + 1
+    size += np.nansum(np.abs(weights * start), axis=0)
     owners, reports = [np.arange(len(decision))], [start]
-    for target in link.total(stakes.targets(decision)):
-        gain = target - total + stakes.way * MARGIN * (size + np.abs(target))
-        rows = np.flatnonzero((stakes.way * gain > 0) & np.isfinite(gain))
-        if not (len(rows) and features):
-            continue
-        some = decision[rows]
-        own_rates = Rates.parts(some)
-        assert own_rates is not None
-        for used in _without_some(weights[:, rows], charged):
-            report = cheapest(some, own_rates, used, gain[rows])
-            worthwhile = cost(some, report) <= stakes.most[rows]
-            owners.append(rows[worthwhile])
-            reports.append(report[:, worthwhile])
+    for used in _without_some(weights, charged) if features else ():
+        path = _Path(decision, used, total, model.link)
+        for gain in _gains(path, stakes, MARGIN * size):
+            if len(rows := np.flatnonzero(np.isfinite(gain))):
+                some = path[rows]
+                report = some.report(gain[rows])
+                worthwhile = cost(some.decision, report) <= stakes.most[rows]
+                owners.append(rows[worthwhile])
+                reports.append(report[:, worthwhile])
     owner, report = np.concatenate(owners), np.hstack(reports)
     prediction = np.concatenate([real, policy.prediction(report[:, len(real) :])])
     menu = Menu(owner, features, report[features], cost(decision[owner], report), prediction)
-    return menu, agree(link.prediction(total), real) & (stakes.way != 0)
+    certain = (stakes.way != 0) | (not stakes.steps)
+    return menu, agree(model.link.prediction(total), real) & certain
 
 
-def _read(policy: Fitted) -> tuple[Array, float, Link] | None:
-    """The last step's coefficients, intercept and link, if it is linear."""
+def _gains(path: _Path, stakes: Stakes, margin: Array) -> Iterator[Array]:
+    """What each agent might want to add to its sum; NaN for nothing."""
+    decision, total, link = path.decision, path.total, path.link
+    targets = link.total(stakes.targets(decision))
+    side = np.where(stakes.way == 0, np.sign(targets - total), stakes.way)
+    crossings = targets - total + side * (margin + MARGIN * np.abs(targets))
+    if stakes.steps:
+        yield from np.where(stakes.way * crossings > 0, crossings, np.nan)
+        return
+    unit, noise = np.maximum(np.abs(total), 1), decision.belief.policy.noise
+    probes = [0 * unit, *np.outer(_GAINS, unit), *crossings]
+    for luck in () if noise is None else noise.ppf(1 - _CHANCES):
+        shifted = stakes._replace(cutoffs=stakes.cutoffs - luck)
+        probes += list(link.total(shifted.targets(decision)) - total)
+    probes = [np.where(np.isfinite(probe), probe, 0) for probe in probes]
+    peak = highest(path, probes, np.full(len(unit), -np.inf), np.full(len(unit), np.inf), unit)
+    decision.fail(
+        peak.height == np.inf,
+        "its utility rises without end. Make large moves costly, or bound them with abm.Moves",
+    )
+    yield peak.at
+
+
+def _read(policy: Fitted) -> _Linear | None:
+    """The last step, if it is linear."""
     model = steps_of(policy.model)[-1]
     if not ancestry(model) & {"LinearModel", "LinearClassifierMixin"}:
         return None
@@ -77,24 +135,36 @@ def _read(policy: Fitted) -> tuple[Array, float, Link] | None:
         return None
     if policy.method == "predict_proba":
         sign = -1 if policy.column == 0 else 1
-        return sign * coefficients, sign * intercept[0], LOGISTIC
+        return _Linear(sign * coefficients, sign * intercept[0], LOGISTIC)
     is_sum = policy.method == "decision_function" or not hasattr(model, "classes_")
-    return (coefficients, intercept[0], IDENTITY) if is_sum else None
+    return _Linear(coefficients, intercept[0], IDENTITY) if is_sum else None
 
 
-def _slope(policy: Fitted, coefficients: Array, reports: Array, feature: int) -> float | None:
-    """Of the model's sum in a `feature`, if it is the same everywhere."""
-    known = workspace(policy).setdefault("slopes", {})
-    if feature not in known:
-        slope, path = None, path_of(policy, reports, feature)
-        if path is not None:
-            sums = path.inputs @ coefficients[path.columns]
-            overall = (sums[-1] - sums[0]) / (path.values[-1] - path.values[0])
-            middle = np.abs(path.values).argmin()
-            line = sums[middle] + overall * (path.values - path.values[middle])
-            slope = overall if agree(line, sums).all() else None
-        known[feature] = slope
-    return known[feature]
+def _weights(decision: Decision, rates: Rates, model: _Linear) -> Array | None:
+    """The sum's slope in each feature that an agent can move, if those are the same everywhere."""
+    policy, start = model_of(decision), decision.start
+    prices = sum(
+        np.broadcast_to(0.0 if x is None else x, start.shape) for x in (rates.square, rates.linear)
+    )
+    known, weights = workspace(policy).setdefault("slopes", {}), np.zeros(start.shape)
+    for j in (j for j in decision.free if np.isfinite(prices[j]).any()):  # type: ignore[index]
+        if j not in known:
+            known[j] = _slope(policy, model, start, j)
+        if known[j] is None:
+            return None
+        weights[j] = np.where(np.isnan(start[j]), 0.0, known[j])
+    return weights
+
+
+def _slope(policy: Fitted, model: _Linear, reports: Array, feature: int) -> float | None:
+    path = path_of(policy, reports, feature)
+    if path is None:
+        return None
+    sums = path.inputs @ model.coefficients[path.columns]
+    slope = (sums[-1] - sums[0]) / (path.values[-1] - path.values[0])
+    middle = np.abs(path.values).argmin()
+    line = sums[middle] + slope * (path.values - path.values[middle])
+    return slope if agree(line, sums).all() else None
 
 
 def _without_some(weights: Array, charged: list[int]) -> Iterator[Array]:

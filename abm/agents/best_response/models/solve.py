@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 
 from abm._numerics.arrays import Array
-from abm.agents.best_response.boundary import gradient
 from abm.agents.best_response.closed_forms import Rates
 from abm.agents.best_response.decision import Decision
 from abm.agents.best_response.models.links import agree
@@ -24,7 +23,6 @@ from abm.agents.best_response.models.stakes import (
     stakes_of,
 )
 from abm.agents.best_response.models.trees import ensemble_of, tree_menu
-from abm.agents.best_response.search import search
 from abm.agents.moves import MAX_COMBINATIONS
 from abm.core.fitted import Fitted
 from abm.errors import InputError
@@ -56,18 +54,15 @@ def best_reports(decision: Decision, effort: int = 1) -> Found:
     them; with 0 there is no search, which shows for whom none is needed."""
     if not decision.agents.defines("utility") and not callable(decision.agents.effort()):
         decision.utility(decision.truth)  # which names the mistake
-    ensemble = ensemble_of(model_of(decision))
-    stakes = stakes_of(decision, ensemble.span if ensemble else None)
-    smooth = np.zeros(len(decision), bool) if ensemble else _has_smooth_utility(decision)
-    if not smooth.any():
-        return _best(decision, stakes, _utility, effort)
-    found = Found(decision.truth.copy(), np.empty(len(decision)), np.zeros(len(decision), bool))
-    rows = np.flatnonzero(smooth)
-    if effort:
-        found.report[:, rows], found.worth[rows] = search(decision[rows])
-    if len(rows := np.flatnonzero(~smooth)):
-        _put(found, rows, _best(decision[rows], stakes.among(rows), _utility, effort))
-    return found
+    policy = model_of(decision)
+    span = (0.0, 1.0) if policy.method == "predict_proba" else None
+    stakes = stakes_of(decision, ensemble.span if (ensemble := ensemble_of(policy)) else span)
+    return _best(decision, stakes, _utility, effort)
+
+
+def is_sampled(decision: Decision) -> bool:
+    """Whether anybody's best report has to be looked for among hundreds that the model scores."""
+    return not best_reports(decision, effort=0).exact.all()
 
 
 def least_cost(decision: Decision) -> Array:
@@ -95,12 +90,10 @@ def _utility(decision: Decision, prediction: Array, paid: Array) -> Array:
     return benefit(decision, score_of(decision, prediction)) - paid
 
 
-def _has_smooth_utility(decision: Decision) -> Array:
-    """Whose utility has slopes and no jumps, which the usual search climbs in few calls."""
-    policy = decision.belief.policy
-    if len(decision.belief.cutoffs) or decision.moves.options(policy.features, policy.categories):
-        return np.zeros(len(decision), bool)
-    return gradient(decision, decision.truth).any(axis=0) & ~np.isnan(decision.truth).any(axis=0)
+def _plain_rates(decision: Decision) -> Rates | None:
+    """The agents' cost, if it is built in and their utility is just the benefit less that."""
+    plain = not decision.agents.defines("utility") and decision.budget_rows is None
+    return Rates.parts(decision) if plain else None
 
 
 def _options(decision: Decision) -> dict[int, Array]:
@@ -144,10 +137,11 @@ def _best_in_lot(
     agent, variants = _variants(decision, options, stakes.most)
     stakes, size = stakes.among(agent), len(decision)
     menus, exact = [], np.zeros(size, bool)
-    plain = not decision.agents.defines("utility") and decision.budget_rows is None
-    if plain and (rates := Rates.parts(variants)):
-        if read := tree_menu(variants, stakes, rates) or plane_menu(variants, stakes, rates):
-            menus, exact = [read[0]], np.bincount(agent, ~read[1], size) == 0
+    rates = _plain_rates(variants)
+    if rates and (
+        read := tree_menu(variants, stakes, rates) or plane_menu(variants, stakes, rates)
+    ):
+        menus, exact = [read[0]], np.bincount(agent, ~read[1], size) == 0
     found = Found(decision.truth.copy(), np.full(size, -np.inf), exact)
     if menus:
         found = _choose(decision, variants, agent, menus, worth)

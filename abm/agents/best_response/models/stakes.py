@@ -44,7 +44,7 @@ class Menu(NamedTuple):
     cost: Array
     prediction: Array
 
-    def reports(self, decision: Decision, entries: Array) -> Array:
+    def reports(self, decision: Decision, entries: Array | slice) -> Array:
         report = decision.start[:, self.owner[entries]]
         report[self.features] = self.values[:, entries]
         return report

@@ -173,9 +173,5 @@ class _Problem:
     def _splits(self, feature: int) -> Splits | None:
         known = workspace(self.policy).setdefault("splits", {})
         if feature not in known:
-            start = self.decision.start
-            complete_first = np.argsort(np.isnan(start).sum(axis=0), kind="stable")[:256]
-            known[feature] = locate_splits(
-                self.policy, self.ensemble, start[:, complete_first], feature
-            )
+            known[feature] = locate_splits(self.policy, self.ensemble, self.decision.start, feature)
         return known[feature]

@@ -1,0 +1,189 @@
+"""Other rules than the user's, and how they fare when they are gamed.
+
+The rows are split in three. Models are fitted on one part. Cutoffs, and the best of several fits,
+are chosen on the second, against people who game at the stated costs. The third scores them all.
+"""
+
+import importlib.util
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property, partial
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from abm._numerics.arrays import Array
+from abm.core.estimators import can_refit
+from abm.errors import Error
+from abm.experiments.audit import measures
+from abm.experiments.audit.applicants import Applicants, Rule
+
+TEST, TUNE = 0.3, 0.2
+"""The shares of the rows on which rules are scored, and on which cutoffs are chosen."""
+MOST_TUNED, MOST_SEARCHED = 6000, 1500
+"""No more rows than this choose a cutoff: the second where responses have to be searched for."""
+FEWEST = 25
+"""Alternatives need so many qualified rows, and as many others."""
+ROUNDS = 3
+"""The times that a linear rule is fitted to the response that its predecessor would meet."""
+GIVEN, REFITTED = "as given", "refitted"
+
+
+class Tuned(NamedTuple):
+    rule: Rule
+    objective: float
+    """On the rows that chose its cutoff."""
+
+
+class Alternatives:
+    """To the `rule`, for the `everyone` whose outcome is known. `gamed` names the movable features,
+    the most used first. `notes` says why any alternative is missing."""
+
+    def __init__(
+        self, rule: Rule, everyone: Applicants, gamed: Sequence[str], seed: int, searched: bool
+    ) -> None:
+        self.given, self.gamed, self.notes = rule, list(gamed), list[str]()
+        self.enough = min(np.sum(everyone.qualified == side) for side in (0, 1)) >= FEWEST
+        order = np.random.default_rng(seed).permutation(np.flatnonzero(everyone.qualified >= 0))
+        tested = round(TEST * len(order))
+        tuned = min(round(TUNE * len(order)), MOST_SEARCHED if searched else MOST_TUNED)
+        parts = np.split(order, [tested, tested + tuned])
+        self.test, self.tune, self.fit = (everyone[np.sort(rows)] for rows in parts)
+
+    def makers(self) -> dict[str, Callable[[], Rule]]:
+        """What makes each rule, by its name."""
+        if not self.enough:
+            self.notes.append(
+                f"There are no alternatives: they need at least {FEWEST} qualified rows, and as many"
+                " others."
+            )
+            return {}
+        found: dict[str, Callable[[], Rule]] = {GIVEN: lambda: self.given}
+        if self._refits:
+            found[REFITTED] = lambda: self._refitted
+        found["moved cutoff"] = lambda: self._moved.rule
+        if self._refits:
+            for count in sorted({1, len(self.gamed)} - {len(self.given.policy.features)}):
+                names = self.gamed[:count]
+                found[f"without {', '.join(names)}"] = partial(self._without, names)
+        if self._has_scikit_learn:
+            found["linear rule"] = lambda: self._linear.rule
+        if self._refits:
+            found["anticipating"] = self._anticipating
+        return found
+
+    def rules(self, progress: Callable[[str], None]) -> dict[str, Rule]:
+        found = {}
+        for name, make in self.makers().items():
+            progress(f"fitting: {name}")
+            try:
+                found[name] = make()
+            except Error:
+                raise
+            except (ValueError, TypeError) as error:  # an estimator's own refusal
+                self.notes.append(f"'{name}' is left out, since it could not be fitted: {error}")
+        return found
+
+    def table(
+        self, rules: dict[str, Rule], costs: Sequence[float], progress: Callable[[str], None]
+    ) -> pd.DataFrame:
+        """Each rule's `change` is from the refitted model, if there is one, at the same cost."""
+        rows, plays, central = [], {}, nearest_to_one(costs)
+        for name, rule in rules.items():
+            progress(f"scoring: {name}")
+            plays[name] = {c: self.test.play(rule, c, check=c == central) for c in (None, *costs)}
+        for name, own in plays.items():
+            for cost, play in own.items():
+                baseline = plays[REFITTED if REFITTED in plays else GIVEN][cost]
+                row = {"alternative": name, "cutoff": rules[name].cutoff} | measures.labels(cost)
+                row |= measures.measures(play, baseline, self.test.qualified)
+                rows.append(row | measures.missed(play))
+        return pd.DataFrame(rows)
+
+    @cached_property
+    def _has_scikit_learn(self) -> bool:
+        if not (found := importlib.util.find_spec("sklearn") is not None):
+            self.notes.append("To fit alternatives, install scikit-learn.")
+        return found
+
+    @cached_property
+    def _refits(self) -> bool:
+        if not (found := can_refit(self.given.policy.model)):
+            self.notes.append(
+                "The model cannot be fitted again, so only its cutoff is moved. If it was fitted on"
+                " these rows, that flatters it beside the linear rule."
+            )
+        return found and self._has_scikit_learn
+
+    @cached_property
+    def _refitted(self) -> Rule:
+        return self._refit(self.fit.agents.features)
+
+    @cached_property
+    def _moved(self) -> Tuned:
+        return self._tuned(self._refitted if self._refits else self.given)
+
+    def _without(self, names: list[str]) -> Rule:
+        return self._tuned(self._refit(self.fit.agents.features, names)).rule
+
+    @cached_property
+    def _linear(self) -> Tuned:
+        return max(map(self._tuned, self._linear_fits), key=lambda tuned: tuned.objective)
+
+    @cached_property
+    def _linear_fits(self) -> list[Rule]:
+        return list(self._fit_linear_rules())
+
+    def _fit_linear_rules(self) -> Iterator[Rule]:
+        """Somebody is approved if the best report that they can afford is. So a rule is fitted to
+        those reports, which depend on it in turn. A rule that this leaves as it is makes Levanon and
+        Rosenfeld's strategic loss stationary. The rounds are averaged, lest they swing."""
+        from abm.experiments.audit.training import linear
+
+        policy, reports = self.given.policy, self.fit.agents.features
+        if len(self.gamed) < len(policy.features):
+            yield Rule(linear(policy, self.fit, reports, without=self.gamed), 0.0)
+        yield (rule := Rule(linear(policy, self.fit, reports), 0.0))
+        rows = self.fit
+        for turn in range(ROUNDS):
+            utmost = rows.utmost(rule, _candidates(rule, rows))[1]
+            reports = np.where(np.arange(len(rows)) % (turn + 1) == 0, utmost, reports)
+            self._anticipated = reports
+            yield (rule := Rule(linear(policy, rows, reports), 0.0))
+
+    def _anticipating(self) -> Rule:
+        """The better of two fits: to everybody's best affordable report under a linear rule, and to
+        the reports that the model with a moved cutoff would meet."""
+        _ = self._linear_fits
+        met = self.fit.play(self._moved.rule, 1.0, check=False).report
+        fits = (self._tuned(self._refit(reports)) for reports in (self._anticipated, met))
+        return max(fits, key=lambda tuned: tuned.objective).rule
+
+    def _refit(self, reports: Array, without: Sequence[str] = ()) -> Rule:
+        from abm.experiments.audit.training import refit
+
+        return self.given._replace(policy=refit(self.given.policy, self.fit, reports, without))
+
+    def _tuned(self, rule: Rule) -> Tuned:
+        """The `rule` with the cutoff that earns most from people who game it (Hardt et al. 2016)."""
+        scores = _candidates(rule, self.tune)
+        reached = self.tune.utmost(rule, scores)[0]
+        worth = np.bincount(reached, self.tune.agents.worth, len(scores) + 1)
+        earned = np.cumsum(worth[::-1])[::-1][1:] / len(self.tune)
+        best = np.flatnonzero(earned == earned.max())
+        cutoff = rule.sign * float(scores[best[len(best) // 2]])
+        return Tuned(rule._replace(cutoff=cutoff), float(earned.max()))
+
+
+def _candidates(rule: Rule, rows: Applicants) -> Array:
+    """Scores that might be the cutoff: among the honest ones, and beyond them, where gaming leads."""
+    scores = rule.sign * rule.policy.prediction(rows.agents.features)
+    among = np.quantile(scores, np.linspace(0, 1, 192))
+    top = among[-2] + 3 * (among[-10] - among[9] or 1.0)
+    if rule.policy.method == "predict_proba":
+        top = 1.0 if rule.sign > 0 else 0.0
+    return np.unique(np.concatenate([among, np.linspace(among[-10], top, 63)]))
+
+
+def nearest_to_one(costs: Sequence[float]) -> float:
+    return min(costs, key=lambda cost: abs(np.log(cost)))

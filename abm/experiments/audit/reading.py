@@ -1,0 +1,57 @@
+"""The table of an audit, with the columns as the model was fitted on them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from abm import tables
+from abm.core.estimators import encoded_columns, steps_of
+from abm.errors import InputError
+
+
+def read_rows(source: tables.Source, model: Any, names: Sequence[str]) -> pd.DataFrame:
+    """A DataFrame is taken as it is. A file's columns get back the spelling of the `names` that are
+    wanted, and the types that the `model` knows them by."""
+    if isinstance(source, pd.DataFrame):
+        return source.rename(columns=str)
+    encoded = encoded_columns(model, list(getattr(model, "feature_names_in_", ())))
+    text = [name for name, known in encoded.items() if any(isinstance(it, str) for it in known)]
+    table = tables.read_table(source, text=text, expect=names)
+    native = getattr(steps_of(model)[-1], "is_categorical_", None) is not None
+    spelt = {tables.header(name): name for name in names}
+    columns = {}
+    for header in table:
+        name = spelt.get(header, header)
+        columns[name] = _typed(table, header, name in spelt.values() and name not in text)
+        if native and name in encoded:
+            columns[name] = columns[name].astype("category")
+    return pd.DataFrame(columns)
+
+
+def _typed(table: pd.DataFrame, header: str, may_be_numbers: bool) -> pd.Series:
+    """If most of a column's cells are numbers, any other is a mistake, and is refused."""
+    column = table[header]
+    if column.dtype.kind != "O":
+        return column
+    cells = column.dropna().str.lower()
+    if may_be_numbers and cells.str.fullmatch(r"[^a-z]*\d[^a-z]*|true|false").mean() > 0.5:
+        numbers = pd.Series(tables.numbers(table, header, missing=True), table.index)
+        return (
+            numbers.astype(bool) if cells.isin(["true", "false"]).sum() == len(column) else numbers
+        )
+    return column.astype(object).where(column.notna(), np.nan)
+
+
+def require_known_categories(model: Any, data: pd.DataFrame) -> None:
+    """An encoder may pass over values that it does not know, even if it knows none of a column's."""
+    for name, known in encoded_columns(
+        model, list(getattr(model, "feature_names_in_", ()))
+    ).items():
+        values = data[name].dropna().astype(object)
+        if len(known) and len(values) and not values.isin(list(known)).any():
+            raise InputError(
+                f"The model knows none of the values in the column '{name}', such as"
+                f" {values.iloc[0]!r}. It was fitted on ones like {known[0]!r}."
+            )
