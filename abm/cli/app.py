@@ -5,7 +5,19 @@ from typing import Annotated
 import typer
 
 import abm
-from abm.cli import audit, frontier, report, reproduce, run, scenarios, solve, study, sweep, trace
+from abm.cli import (
+    audit,
+    frontier,
+    report,
+    reproduce,
+    run,
+    scenarios,
+    solve,
+    study,
+    sweep,
+    trace,
+    view,
+)
 
 app = typer.Typer(
     help="Simulate and learn policies when people game them.",
@@ -43,5 +55,6 @@ app.command("frontier")(frontier.frontier)
 app.command("sweep")(sweep.sweep)
 app.command("trace")(trace.trace)
 app.command("report")(report.report)
+app.command("view")(view.view)
 app.command("reproduce")(reproduce.reproduce)
 app.add_typer(study.app, name="study")
