@@ -86,6 +86,8 @@ def audit(
         experiment.write_audit(found, folder)
     for note in found.notes:
         print(f"Note: {note}", file=sys.stderr)
+    for name, words in found.facts.get("refusals", {}).items():
+        print(f"Note: for '{name}', the model raised {words}", file=sys.stderr)
     if as_json:
         names = ("summary", "features", "groups", "alternatives")
         tables = {name: getattr(found, name).to_dict("records") for name in names}
@@ -122,7 +124,7 @@ def _moves(items: list[str]) -> "dict[str, Movable]":
 
 def _print(found: "Audit", folder: Path) -> None:
     from abm.experiments.audit.alternatives import nearest_to_one
-    from abm.experiments.audit.report import headline
+    from abm.experiments.audit.wording import headline, verdict
 
     summary = found.summary
     cost = nearest_to_one(summary["cost"].dropna().tolist())
@@ -146,6 +148,8 @@ def _print(found: "Audit", folder: Path) -> None:
         if len(table):
             print()
             _print_measures(table[table["cost"] == cost], name, title)
+    if len(found.alternatives):
+        print(f"\n{verdict(found.alternatives, cost)}")
     print(f"\nThe report and the tables are in {folder}")
 
 

@@ -85,6 +85,11 @@ def large_groups(chosen: GridPoint, others: Iterable[str] = ()) -> list[str]:
         return []
     sizes = people(chosen, chosen.pooled())
     sizes = sizes.reindex(sizes.index.union(list(others)), fill_value=0).sort_values(kind="stable")
+    return shown_apart(sizes)
+
+
+def shown_apart(sizes: pd.Series) -> list[str]:
+    """As `large_groups`, from the groups' `sizes` in rising order."""
     large, small = sizes.index[sizes >= FEWEST], sizes[sizes < FEWEST]
     return list(large[1:] if len(small) and small.sum() < FEWEST else large)
 

@@ -13,6 +13,7 @@ from lending import FEATURES, Opaque, loans, pipeline, split_values
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import GradientBoostingClassifier, HistGradientBoostingClassifier
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
@@ -172,9 +173,48 @@ def test_the_report_is_safe_to_mail(found):
     page = Path("audit/report.html").read_text()
     assert "&lt;b&gt;north" in page and "<b>north" not in page
     assert "tiny" not in page and str(Path.cwd()) not in page
+    assert "south" not in page  # or the tiny group's figures would follow from the totals
     assert "'=south" in Path("audit/groups.csv").read_text()
     with pytest.raises(abm.InputError, match="never overwritten"):
         found.save("audit")
+
+
+def test_the_report_has_no_mean_of_a_few_outcomes(boosted):
+    def page(secret):
+        data = TABLE.assign(repaid=TABLE["repaid"].where(TABLE.index < 5), profit=secret)
+        options = {"outcome": "repaid", "value": "profit", "group": "branch", "costs": [1]}
+        return abm.audit(boosted, data, MOVES, **options).report("audit.html").read_text()
+
+    assert page(123.0) == page(456.0)
+
+
+def test_rare_categories_do_not_stop_a_refit():
+    data = abm.example_loans(300)
+    data.loc[:7, "housing"] = [f"boat of Ms {letter}" for letter in "ABCDEFGH"]
+    encoder = make_column_transformer((OneHotEncoder(), ["housing"]), remainder="passthrough")
+    model = make_pipeline(encoder, DecisionTreeClassifier(max_depth=2))
+    model.fit(data[["savings", "housing"]], data["repaid"])
+    found = abm.audit(model, data, {"savings": 1}, outcome="repaid", costs=[1])
+    assert "anticipating" in found.rules and not found.notes
+
+    # People can move to a category that only rows without an outcome have, so no copy knows it.
+    data.loc[:7, "repaid"] = np.nan
+    found = abm.audit(model, data, {"housing": 0.1}, outcome="repaid", costs=[1])
+    assert set(found.rules) == set(found.alternatives["alternative"]) >= {"as given", "linear rule"}
+    assert "boat of Ms" in found.facts["refusals"]["refitted"]
+    assert "boat of Ms" not in found.report("audit.html").read_text()
+
+
+def test_a_search_chooses_the_cutoff_that_the_formula_does():
+    data = abm.example_loans(400)[["savings", "card_use", "repaid"]]
+    model = LogisticRegression().fit(data[["savings", "card_use"]], data["repaid"])
+    moves = {"savings": 0.25, "card_use": abm.Movable(0.5, per=10)}
+    exact, searched = (
+        abm.audit(each, data, moves, cutoff=0.75, outcome="repaid", costs=[1]).rules["moved cutoff"]
+        for each in (FrozenEstimator(model), Opaque(model))
+    )
+    assert searched["cutoff"] == pytest.approx(exact["cutoff"], abs=0.005)
+    assert exact["cutoff"] > 0.8
 
 
 OPTIONS = ["--move", "savings:cost=1,per=1000,direction=up", "--move", "home:cost=0.45"]

@@ -131,6 +131,7 @@ def audit(
             "loss": known.loss,
             "value": value,
             "moves": {name: asdict(how) for name, how in movable.items()},
+            "categories": list(policy.categories),
         }
         notes, rules, compared = _notes(summary, known.qualified), {}, pd.DataFrame()
         if compares:
@@ -139,7 +140,8 @@ def audit(
             rivals = Alternatives(rule, everyone, gamed, seed, searched)
             rules = rivals.rules(step)
             compared, notes = rivals.table(rules, multipliers, step), notes + rivals.notes
-            facts |= {"seed": seed, "tested": len(rivals.test)}
+            facts |= {"seed": seed, "tested": len(rivals.test), "refusals": rivals.refusals}
+            rules = {name: each for name, each in rules.items() if name not in rivals.refusals}
         found = Audit(
             summary,
             by_feature,
@@ -217,8 +219,8 @@ def _notes(summary: pd.DataFrame, qualified: np.ndarray) -> list[str]:
     if summary["missed_high"].max() > 0:
         notes.append(
             "Best responses to this model were searched for, so gaming may be understated. A more"
-            f" thorough search on a sample suggests that up to {summary['missed'].max():.1%} of those"
-            f" who would game were missed (at most {summary['missed_high'].max():.1%}, with 95%"
+            f" thorough search on a sample suggests that {summary['missed'].max():.1%} of those who"
+            f" would game were missed (at most {summary['missed_high'].max():.1%}, with 95%"
             " confidence)."
         )
     if 0 < (gaps := int(np.isnan(qualified).sum())) < len(qualified):

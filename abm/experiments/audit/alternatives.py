@@ -6,6 +6,7 @@ are chosen on the second, against people who game at the stated costs. The third
 
 import importlib.util
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -37,14 +38,17 @@ class Tuned(NamedTuple):
 
 class Alternatives:
     """To the `rule`, for the `everyone` whose outcome is known. `gamed` names the movable features,
-    the most used first. `notes` says why any alternative is missing."""
+    the most used first. `notes` says why any alternative is missing. `refusals` has the model's own
+    words on that, which are kept apart since they may quote somebody's record."""
 
     def __init__(
         self, rule: Rule, everyone: Applicants, gamed: Sequence[str], seed: int, searched: bool
     ) -> None:
         self.given, self.gamed, self.notes = rule, list(gamed), list[str]()
+        self.refusals: dict[str, str] = {}
         self.enough = min(np.sum(everyone.qualified == side) for side in (0, 1)) >= FEWEST
         order = np.random.default_rng(seed).permutation(np.flatnonzero(everyone.qualified >= 0))
+        order = _with_every_category_last(order, everyone, rule)
         tested = round(TEST * len(order))
         tuned = min(round(TUNE * len(order)), MOST_SEARCHED if searched else MOST_TUNED)
         parts = np.split(order, [tested, tested + tuned])
@@ -76,12 +80,8 @@ class Alternatives:
         found = {}
         for name, make in self.makers().items():
             progress(f"fitting: {name}")
-            try:
+            with self._unless_refused(name):
                 found[name] = make()
-            except Error:
-                raise
-            except (ValueError, TypeError) as error:  # an estimator's own refusal
-                self.notes.append(f"'{name}' is left out, since it could not be fitted: {error}")
         return found
 
     def table(
@@ -91,7 +91,8 @@ class Alternatives:
         rows, plays, central = [], {}, nearest_to_one(costs)
         for name, rule in rules.items():
             progress(f"scoring: {name}")
-            plays[name] = {c: self.test.play(rule, c, check=c == central) for c in (None, *costs)}
+            with self._unless_refused(name):
+                plays[name] = {c: self.test.play(rule, c, c == central) for c in (None, *costs)}
         for name, own in plays.items():
             for cost, play in own.items():
                 baseline = plays[REFITTED if REFITTED in plays else GIVEN][cost]
@@ -99,6 +100,18 @@ class Alternatives:
                 row |= measures.measures(play, baseline, self.test.qualified)
                 rows.append(row | measures.missed(play))
         return pd.DataFrame(rows)
+
+    @contextmanager
+    def _unless_refused(self, name: str) -> Iterator[None]:
+        """An estimator that cannot be fitted on some rows, or then score others, costs only the
+        alternatives that need it."""
+        try:
+            yield
+        except Error:
+            raise
+        except (ValueError, TypeError) as error:
+            self.refusals[name] = f"{type(error).__name__}: {error}"
+            self.notes.append(f"'{name}' is left out, since its model refused the data.")
 
     @cached_property
     def _has_scikit_learn(self) -> bool:
@@ -173,6 +186,16 @@ class Alternatives:
         best = np.flatnonzero(earned == earned.max())
         cutoff = rule.sign * float(scores[best[len(best) // 2]])
         return Tuned(rule._replace(cutoff=cutoff), float(earned.max()))
+
+
+def _with_every_category_last(order: Array, everyone: Applicants, rule: Rule) -> Array:
+    """The last rows fit the models, and an encoder refuses a category that it was not fitted on.
+    So the last row with each value of a category goes to the end."""
+    needed = np.zeros(len(order), bool)
+    for name in rule.policy.categories:
+        values = everyone.agents.features[rule.policy.features.index(name), order]
+        needed |= ~pd.Series(values).duplicated(keep="last").to_numpy()
+    return order[np.argsort(needed, kind="stable")]
 
 
 def _candidates(rule: Rule, rows: Applicants) -> Array:

@@ -12,6 +12,8 @@ from abm._numerics.blocks import blocks
 from abm._numerics.streams import Keyed
 from abm.agents.agent import Agent
 from abm.agents.beliefs import Belief
+from abm.agents.best_response.decision import Decision
+from abm.agents.best_response.models.solve import nearest_reports
 from abm.agents.costs import Absolute, Cost, FixedCost, Quadratic, Sum
 from abm.agents.moves import Moves
 from abm.agents.population import Group, Part
@@ -93,10 +95,14 @@ class Applicants:
         return Play(report, move, rule.sign * score, approved, paid * (cost or 0), value, missed)
 
     def utmost(self, rule: Rule, scores: Array) -> tuple[Array, Array]:
-        """How many of some rising `scores` each would reach if it were the cutoff, by bisection; and
-        the report with which it reaches the last of those."""
+        """How many of some rising `scores` each would reach if it were the cutoff, and a report
+        with which it reaches the last of those. Exact responses are bisected, and a search is made
+        once, for the highest score."""
         agents, params = self.agents, rule.params[:, None]
         belief = Belief(rule.policy, Threshold(), params)
+        highest = replace(belief, cutoff=np.full(len(self), scores[-1]))
+        if (reports := nearest_reports(Decision.of(agents, highest))) is not None:
+            return np.searchsorted(scores, belief.score(reports), side="right"), reports
         reports = agents.features.copy()
         low = np.searchsorted(scores, belief.score(reports), side="right")
         high = np.full(len(self), len(scores))

@@ -40,6 +40,8 @@ def measures(
         "change_se": _error(change),
         "paid": _mean(play.paid[among]),
         "paid_by_qualified": _mean(play.paid[good]),
+        "qualified": int(good.sum()),
+        "unqualified": int(bad.sum()),
     }
 
 
@@ -84,7 +86,8 @@ def by_feature(
                         "movers": int(changed.sum()),
                         "moved": _mean(changed),
                         "share_of_movers": _mean(changed[play.move.any(axis=0)]),
-                        "unqualified": _mean(1 - qualified[changed & ~np.isnan(qualified)]),
+                        "qualified": int((qualified[changed] == 1).sum()),
+                        "unqualified": int((qualified[changed] == 0).sum()),
                         "mean_move": _mean(play.move[j, changed & present]),
                         "honest_mean": _mean(truth[present]),
                         "gamed_mean": _mean(play.report[j, present]),

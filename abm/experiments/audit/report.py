@@ -4,13 +4,23 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import NullLocator, PercentFormatter
 
 from abm._io.page import COLOURS, Cell, Page, literal, panel, show, styled
 from abm.experiments.audit.alternatives import GIVEN, REFITTED, nearest_to_one
-from abm.results.disclosure import FEWEST
+from abm.experiments.audit.wording import (
+    best_of,
+    describe_alternative,
+    describe_move,
+    describe_terms,
+    headline,
+    times,
+    verdict,
+)
+from abm.results.disclosure import FEWEST, shown_apart
 
 SHARES = {
     "approved": "Approved",
@@ -19,94 +29,121 @@ SHARES = {
     "false_approval": "Unqualified who are approved",
     "false_rejection": "Qualified who are rejected",
 }
+MEANS_OVER = {
+    ("qualified",): ["false_rejection", "paid_by_qualified"],
+    ("unqualified",): ["false_approval"],
+    ("qualified", "unqualified"): ["error", "objective", "objective_se", "change", "change_se"],
+}
+"""The columns that count some people, and the measures that are means over just those."""
+CAPTION = f"± is a standard error. A mean of fewer than {FEWEST} people is not shown."
 
 
 def audit_page(
     tables: Mapping[str, pd.DataFrame], facts: Mapping[str, Any], notes: Sequence[str]
 ) -> Page:
-    summary = tables["summary"]
+    summary, groups, alternatives = (
+        _without_means_of_few(tables[name]) for name in ("summary", "groups", "alternatives")
+    )
     cost = nearest_to_one(summary["cost"].dropna().tolist())
     side = "at least" if facts["approve"] == "above" else "at most"
-    strip = {"model": facts["model"], "rows": facts["rows"]}
-    strip |= {"approves": f"{side} {show(facts['cutoff'])}", "best responses": facts["responses"]}
-    page = Page("Audit of a model under gaming", headline(summary), strip)
+    strip = {"model": facts["model"], "people": facts["rows"]}
+    strip["approves a prediction of"] = f"{side} {show(facts['cutoff'])}"
+    strip["people's best changes are"] = facts["responses"]
+    lead = f"{headline(summary)} {verdict(alternatives, cost)}".strip()
+    page = Page("Audit of a model under gaming", lead, strip)
     for note in notes:
         page.text(note, warning=True)
+    _add_assumptions(page, facts)
     _add_summary(page, summary)
     _add_features(page, tables["features"], cost)
-    if len(tables["groups"]):
-        _add_groups(page, tables["groups"], cost)
-    if len(tables["alternatives"]):
-        _add_alternatives(page, tables["alternatives"], cost, facts["tested"])
-    _add_assumptions(page, facts)
+    if len(groups):
+        _add_groups(page, groups, cost)
+    if len(alternatives):
+        _add_alternatives(page, alternatives, cost, facts["tested"])
     return page
 
 
-def headline(summary: pd.DataFrame) -> str:
-    cost = nearest_to_one(summary["cost"].dropna().tolist())
-    honest, gamed = summary.iloc[0], summary[summary["cost"] == cost].iloc[0]
-    text = (
-        f"At {_times(cost)}, {gamed.moved:.1%} of people game the model, and approvals go from"
-        f" {honest.approved:.1%} to {gamed.approved:.1%}."
+def _without_means_of_few(table: pd.DataFrame) -> pd.DataFrame:
+    table = table.copy()
+    for counts, names in MEANS_OVER.items() if len(table) else ():
+        table.loc[table[list(counts)].sum(axis="columns") < FEWEST, names] = math.nan
+    return table
+
+
+def _add_assumptions(page: Page, facts: Mapping[str, Any]) -> None:
+    page.section(
+        "What is assumed",
+        "People know the model, and can dress up the features below. Each person who would be"
+        " rejected makes the cheapest change that is approved, if that costs less than an approval"
+        " is worth to them, which counts as 1. A change makes nobody more deserving.",
+        "These stated costs are assumptions, and are not estimated from the data. So the audit is"
+        " repeated with all of them made cheaper or dearer.",
     )
-    if not math.isnan(gamed.objective):
-        text += f" The objective goes from {show(honest.objective, 3)} to {show(gamed.objective, 3)} a person."
-    return text
+    rows = [
+        (name, *describe_move(how, name in facts["categories"]))
+        for name, how in facts["moves"].items()
+    ]
+    page.table(pd.DataFrame(rows, columns=["Feature", "Can be changed", "Stated cost"]))
+    _explain(page, describe_terms(facts))
 
 
-def _times(cost: float) -> str:
-    return "the stated costs" if cost == 1 else f"{cost:g} times the stated costs"
+def _explain(page: Page, meanings: Mapping[str, str]) -> None:
+    page.table(pd.DataFrame(meanings.items(), columns=["Name", "Meaning"]))
 
 
 def _add_summary(page: Page, summary: pd.DataFrame) -> None:
     page.section(
         "Honest and gamed",
-        "Everybody in the table is played once. Each knows the model, and makes the cheapest change"
-        " that gets approved if that costs less than the approval is worth. Dashed lines show honest"
-        " play.",
+        "These figures are for everybody in the data. Dashed lines show what happens if all are"
+        " honest. If the model was fitted on these same people, it will do worse on new ones.",
     )
-    drawn = [name for name in ("approved", "error", "objective") if summary[name].notna().any()]
-    page.figures(*(_by_cost({"model": summary}, name) for name in drawn))
-    plays = ["honest" if math.isnan(cost) else f"cost × {cost:g}" for cost in summary["cost"]]
-    table = _measures(summary, {"Play": plays}, "Change from honest")
+    drawn = ("approved", "false_approval", "objective")
+    page.figures(*(_by_cost({"": summary}, name) for name in drawn if summary[name].notna().any()))
+    plays = ["honest" if math.isnan(cost) else f"{cost:g} ×" for cost in summary["cost"]]
+    table = _measures(summary, {"Costs": plays}, "Change from honest")
     if summary["missed_high"].max() > 0:
         pairs = zip(summary["missed"], summary["missed_high"], strict=True)
         table["Moves missed"] = [
             _share(share, "" if math.isnan(high) else f"up to {high:.1%}") for share, high in pairs
         ]
-    page.table(
-        table, "± is a standard error. The cost paid is in units of what an approval is worth."
-    )
+    page.table(table, CAPTION)
 
 
 def _add_features(page: Page, features: pd.DataFrame, cost: float) -> None:
-    page.section("Features", f"Which features people change. The table is for {_times(cost)}.")
+    page.section(
+        "What people change",
+        f"The share of everybody who change each feature. The table is for {times(cost)}.",
+    )
     lines = dict(tuple(features.groupby("feature", sort=False)))
     page.figures(_by_cost(lines, "moved"), key=_key(lines))
     rows = features[features["cost"] == cost]
-    many = rows["movers"] >= FEWEST
+    many, known = rows["movers"] >= FEWEST, rows["qualified"] + rows["unqualified"]
     columns = {
         "Feature": rows["feature"],
         "Changed by": rows["moved"].map(_share),
-        "Share of those who game": rows["share_of_movers"].map(_share),
-        "Of whom unqualified": rows["unqualified"].where(many).map(_share),
+        "Share of those who game": rows["share_of_movers"].where(many).map(_share),
+        "Of whom unqualified": (rows["unqualified"] / known).where(known >= FEWEST).map(_share),
         "Their mean change": rows["mean_move"].where(many),
-        "Honest mean": rows["honest_mean"].where(many),
-        "Gamed mean": rows["gamed_mean"].where(many),
+        "Everybody's mean, honest": rows["honest_mean"].where(many),
+        "Everybody's mean, gamed": rows["gamed_mean"].where(many),
     }
     page.table(pd.DataFrame(columns))
 
 
 def _add_groups(page: Page, groups: pd.DataFrame, cost: float) -> None:
     page.section(
-        "Groups",
+        "Who is affected",
         "A fixed cutoff takes nobody's approval away. Gaming hurts the qualified who pay for an"
-        " approval that they deserve, and favours groups who can game cheaply. The table is for"
-        f" {_times(cost)}.",
+        " approval that they deserve, and favours groups who can game cheaply. Dashed lines show"
+        f" honest play, and the table is for {times(cost)}.",
     )
-    if (small := groups["people"] < FEWEST).any():
-        page.text(f"Groups of fewer than {FEWEST} people are left out.")
-    if not len(groups := groups[~small]):
+    sizes = groups.groupby("group")["people"].first().sort_values(kind="stable")
+    if len(shown := shown_apart(sizes)) < len(sizes):
+        page.text(
+            f"Groups of fewer than {FEWEST} people are left out. If they are fewer than that"
+            " together, so is the next smallest, or their figures would follow from the totals."
+        )
+    if not len(groups := groups[groups["group"].isin(shown)]):
         return
     lines = dict(tuple(groups.groupby("group", sort=False)))
     if len(lines) <= len(COLOURS):
@@ -115,48 +152,25 @@ def _add_groups(page: Page, groups: pd.DataFrame, cost: float) -> None:
     rows, honest = groups[groups["cost"] == cost], groups[groups["play"] == "honest"]
     first = {"Group": rows["group"].tolist(), "People": rows["people"].tolist()}
     first["Approved if honest"] = honest["approved"].map(_share).tolist()
-    page.table(_measures(rows, first, "Change from honest"))
+    page.table(_measures(rows, first, "Change from honest"), CAPTION)
 
 
 def _add_alternatives(page: Page, alternatives: pd.DataFrame, cost: float, tested: int) -> None:
     lines = dict(tuple(alternatives.groupby("alternative", sort=False)))
     baseline = REFITTED if REFITTED in lines else GIVEN
     page.section(
-        "Alternatives",
-        f"Each is chosen for the stated costs, and scored on {tested:,} rows that were used neither"
-        " to fit it nor to choose its cutoff. The figures show how it fares if the costs are others."
-        f" The table is for {_times(cost)}.",
+        "What else could be deployed",
+        f"Each alternative is made for the stated costs, and scored on {tested:,} people who were"
+        " used neither to fit it nor to choose its cutoff. People game each rule in turn. The"
+        f" figures show how it fares at other costs, and the table is for {times(cost)}.",
     )
-    if baseline == REFITTED:
-        page.text(
-            "The model as given may have been fitted on these rows. The fair comparison is with"
-            " 'refitted': the same model and cutoff, fitted on the same rows as the alternatives."
-        )
+    _explain(page, {name: describe_alternative(name) for name in lines})
     drawn = ("objective", "approved", "paid_by_qualified")
     page.figures(*(_by_cost(lines, name, honest=False) for name in drawn), key=_key(lines))
-    rows = alternatives[alternatives["cost"] == cost]
-    best = rows["objective"].where(rows["alternative"].ne(GIVEN) | (baseline == GIVEN)).max()
-    names = [Cell(row.alternative, strong=row.objective == best) for row in rows.itertuples()]
+    rows, best = alternatives[alternatives["cost"] == cost], best_of(alternatives, cost)
+    names = [Cell(name, strong=name == best["alternative"]) for name in rows["alternative"]]
     first = {"Rule": names, "Cutoff": rows["cutoff"].tolist()}
-    page.table(_measures(rows, first, f"Less that of '{baseline}'"), "± is a standard error.")
-
-
-def _add_assumptions(page: Page, facts: Mapping[str, Any]) -> None:
-    page.section(
-        "Assumptions",
-        "The costs of gaming are assumed, and are not estimated from the table. The table is taken to"
-        " be honest, and a change of a feature changes no outcome.",
-    )
-    if facts["outcome"] is not None:
-        page.text(
-            f"An approval earns what the column '{facts['value']}' says."
-            if facts["value"]
-            else f"Approving somebody qualified earns 1, and anybody else loses {show(facts['loss'])}."
-        )
-    moves = pd.DataFrame(facts["moves"].values(), dtype=object)
-    table = moves[["cost", "per", "direction", "shape"]].rename(columns=str.capitalize)
-    table.insert(0, "Feature", list(facts["moves"]))
-    page.table(table, "An approval is worth 1 to the person.")
+    page.table(_measures(rows, first, f"Gain over '{baseline}'"), CAPTION)
 
 
 def _measures(rows: pd.DataFrame, first: Mapping[str, list[Any]], change: str) -> pd.DataFrame:
@@ -172,14 +186,14 @@ def _measures(rows: pd.DataFrame, first: Mapping[str, list[Any]], change: str) -
                 Cell(mean, f"± {show(se, 2)}" if se > 0 else "", shown=show(mean, 3))
                 for mean, se in pairs
             ]
-    for name, title in (("paid", "Cost paid"), ("paid_by_qualified", "By the qualified")):
+    for name, title in (("paid", "Cost paid"), ("paid_by_qualified", "Paid by the qualified")):
         if rows[name].notna().any():
             columns[title] = [Cell(mean, shown=show(mean, 2)) for mean in rows[name]]
     return pd.DataFrame(columns)
 
 
 def _share(share: float, note: str = "") -> Cell:
-    return Cell(share, note, shown="" if math.isnan(share) else f"{share:.1%}")
+    return Cell(share, note, shown="n/a" if math.isnan(share) else f"{share:.1%}")
 
 
 def _key(lines: Mapping[Any, pd.DataFrame]) -> dict[Any, str]:
@@ -195,11 +209,16 @@ def _by_cost(lines: Mapping[Any, pd.DataFrame], measure: str, honest: bool = Tru
         axes.plot(gamed["cost"], gamed[measure], color=colour, marker="o", markersize=3.5)
         if honest and measure != "moved":
             axes.axhline(rows[measure].iloc[0], color=colour, linestyle="--", linewidth=1)
-    titles = SHARES | {"objective": "Objective", "paid_by_qualified": "Cost paid by the qualified"}
+    titles = SHARES | {
+        "objective": "Objective, a person",
+        "paid_by_qualified": "Cost paid by the qualified",
+    }
     axes.set(xscale="log", xlabel="multiple of the stated costs", title=literal(titles[measure]))
     ticks = gamed["cost"].iloc[:: math.ceil(len(gamed) / 7)]
     axes.set_xticks(ticks, [f"{cost:.3g}" for cost in ticks])
     axes.xaxis.set_minor_locator(NullLocator())
     if measure in SHARES:
-        axes.yaxis.set_major_formatter(PercentFormatter(1))
+        axes.yaxis.set_major_formatter(
+            PercentFormatter(1, decimals=0 if np.ptp(axes.get_ylim()) > 0.2 else 1)
+        )
     return axes

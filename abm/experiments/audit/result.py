@@ -16,6 +16,7 @@ from abm.tables import write_csv
 
 FORMAT = 1
 TABLES = ("summary", "features", "groups", "alternatives", "movers")
+SHOWN = ("play", "cost", "approved", "moved", "false_approval", "false_rejection", "objective")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -62,10 +63,10 @@ class Audit:
             write_audit(self, Path(folder))
 
     def __repr__(self) -> str:
-        shown = self.summary.dropna(axis="columns", how="all").to_string(index=False, na_rep="")
-        return "\n".join(
-            [f"Audit of {self.facts['model']} on {self.facts['rows']:,} rows", shown, *self.notes]
-        )
+        table = self.summary[list(SHOWN)].dropna(axis="columns", how="all")
+        lines = [f"Audit of {self.facts['model']} on {self.facts['rows']:,} rows"]
+        lines.append(table.to_string(index=False, na_rep="", float_format="{:.3g}".format))
+        return "\n".join([*lines, *self.notes, *self.facts.get("refusals", {}).values()])
 
 
 def write_audit(audit: Audit, folder: Path) -> None:

@@ -1,8 +1,8 @@
 """Menus against any model, from a search that asks it about many reports at a time.
 
-Agents try points along each feature and all over the range that they can afford, then ever closer to
-the best so far, and follow any slope from there. All use the same fixed random numbers and stop by
-their own progress, so no agent's answer depends on the others. The model is called once a round.
+Agents try points along each feature and all over the range that they can afford, then ever closer
+to the best so far, and follow any slope from there. All use the same fixed random numbers and stop
+by their own progress, so no agent's answer depends on the others. A round is at most one call.
 """
 
 from collections.abc import Iterator
@@ -130,13 +130,17 @@ def _look_all_over(best: Best, random: _Random) -> None:
         shares[k, :, 0] = np.concatenate([ALONG, -ALONG])
         best.attempt(best.everyone, shares)
     up, down = space.up[:, None] > 0, space.down[:, None] > 0
-    for turn in range(WIDE_ROUNDS):
+
+    def scattered(turn: int) -> Array:
         normal, uniform, radius = random.round(turn, space.features)
         way = np.where(up & down, normal, np.abs(normal) * (1.0 * up - down))
         way = way * (uniform < (0.5 if turn % 4 == 3 else 1))  # at times, only some features
         length = np.linalg.norm(way, ord=(2, 1, 2, np.inf)[turn // 2 % 4], axis=0)
         radius = np.where(best.in_vain, np.minimum(2 * radius, ALONG[0]), radius)
-        best.attempt(best.everyone, np.nan_to_num(way / length) * radius)
+        return np.nan_to_num(way / length) * radius
+
+    for turn in range(0, WIDE_ROUNDS, 2):  # two to a call, since a pipeline is slow to start
+        best.attempt(best.everyone, np.hstack([scattered(turn), scattered(turn + 1)]))
 
 
 def _look_closer(best: Best, random: _Random, finest: Array) -> None:

@@ -23,13 +23,12 @@ _BLENDS, _BEYOND = np.reshape(
 
 def along_boundary(best: Best, cutoff: Array) -> None:
     """Aim again and again at the cheapest point of the `cutoff`'s tangent plane."""
-    space, rows = best.space, best.everyone
+    space = best.space
     if space.decision.agents.defines("utility"):
         return
-    axes = np.eye(len(space.features))
+    rows, axes = np.flatnonzero(_has_slope(best)), np.eye(len(space.features))
     for _ in range(STEPS):
-        some = space.decision[rows]
-        if not len(rows) or (rates := Rates.of(some)) is None:
+        if not len(rows) or (rates := Rates.of(some := space.decision[rows])) is None:
             return
         here, nudge, scores = _around(best, rows, np.hstack([axes, -axes]), Decision.score)
         slopes = np.zeros(some.start.shape)
@@ -45,13 +44,10 @@ def along_boundary(best: Best, cutoff: Array) -> None:
 
 def to_summit(best: Best) -> Array:
     """Newton's method on the utility. Returns who has a slope to follow."""
-    space, rows = best.space, best.everyone
-    axes = np.eye(len(space.features))
+    space, sloping = best.space, _has_slope(best)
+    rows, axes = np.flatnonzero(sloping), np.eye(len(space.features))
     pairs = np.triu_indices(len(axes), 1)
     stencil = np.hstack([axes, -axes, axes[:, pairs[0]] + axes[:, pairs[1]]])
-    _, _, scores = _around(best, rows, axes, Decision.score)
-    sloping = (scores[1:] != scores[0]).any(axis=0)
-    rows = rows[sloping]
     for _ in range(STEPS):
         if not len(rows):
             break
@@ -75,6 +71,15 @@ def to_summit(best: Best) -> Array:
         rows = rows[~close]
         rows = rows[best.attempt(rows, space.shares(rows, tries[..., ~close]))]
     return sloping
+
+
+def _has_slope(best: Best) -> Array:
+    """Whose score changes in both halves of a small step, which a tree's split does not do."""
+    axes = np.eye(len(best.space.features))
+    stencil = np.hstack([axes / 2, -axes / 2, axes, -axes])
+    scores = _around(best, best.everyone, stencil, Decision.score)[2]
+    halfway, whole = np.split(scores[1:], 2)
+    return ((halfway != scores[0]) & (halfway != whole)).any(axis=0)
 
 
 def _around(

@@ -86,6 +86,20 @@ def least_cost(decision: Decision) -> Array:
     return -found.worth
 
 
+def nearest_reports(decision: Decision) -> Array | None:
+    """For each agent, the report that comes nearest to the cutoff, of those that cost less than
+    passing it is worth. None if the model can be read, since exact menus leave out near misses."""
+
+    def nearness(some: Decision, prediction: Array, paid: Array) -> Array:
+        reached = np.minimum(score_of(some, prediction), some.belief.cutoff)
+        return np.where(paid < stakes_of(some, None).most, reached, -np.inf)
+
+    below = decision.score(decision.truth) < decision.belief.cutoff
+    if (below & best_reports(decision, effort=0).exact).any():
+        return None
+    return _best(decision, stakes_of(decision, None), nearness, effort=1).report
+
+
 def _utility(decision: Decision, prediction: Array, paid: Array) -> Array:
     return benefit(decision, score_of(decision, prediction)) - paid
 

@@ -1,0 +1,99 @@
+"""An audit's findings and assumptions, in words."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from abm._io.page import show
+from abm.experiments.audit.alternatives import GIVEN, REFITTED, nearest_to_one
+
+ALTERNATIVES = {
+    GIVEN: "The model and cutoff that were audited. It may have been fitted on these same people,"
+    " which would flatter it.",
+    REFITTED: "The same model and cutoff, fitted on the same people as the alternatives. It is the"
+    " fair comparison.",
+    "moved cutoff": "The same model, with the cutoff that earns most once people game it.",
+    "linear rule": "A weighted sum of the features, fitted to what people could afford to report."
+    " Its cutoff is on that sum, so it is not comparable with the others.",
+    "anticipating": "The same model, fitted on the reports that gaming would bring, with its own"
+    " best cutoff.",
+}
+WAYS = {"up": "upwards", "down": "downwards", "both": "either way"}
+GROWTH = {"quadratic": "four times", "linear": "twice"}
+
+
+def times(cost: float) -> str:
+    return "the stated costs" if cost == 1 else f"{cost:g} times the stated costs"
+
+
+def headline(summary: pd.DataFrame) -> str:
+    cost = nearest_to_one(summary["cost"].dropna().tolist())
+    honest, gamed = summary.iloc[0], summary[summary["cost"] == cost].iloc[0]
+    text = (
+        f"At {times(cost)} of gaming, {gamed.moved:.1%} of people would game the model, and"
+        f" approvals would go from {honest.approved:.1%} to {gamed.approved:.1%}."
+    )
+    if not math.isnan(gamed.objective):
+        before, after = show(honest.objective, 3), show(gamed.objective, 3)
+        text += f" What its decisions earn would go from {before} to {after} a person."
+    return text
+
+
+def best_of(alternatives: pd.DataFrame, cost: float) -> pd.Series:
+    """The row that earns most. The model as given competes only if it could not be refitted."""
+    rows = alternatives[alternatives["cost"] == cost].set_index("alternative", drop=False)
+    rows = rows.drop(GIVEN) if REFITTED in rows.index else rows
+    return rows.iloc[rows["objective"].fillna(-math.inf).argmax()]
+
+
+def verdict(alternatives: pd.DataFrame, cost: float) -> str:
+    """Which alternative did best, and whether by more than two standard errors."""
+    if not len(alternatives):
+        return ""
+    best = best_of(alternatives, cost)
+    if not best["change"] > 0:
+        return "No alternative earns more than the model."
+    doubt = "" if best["change"] > 2 * best["change_se"] else ", which may be chance"
+    return (
+        f"The best alternative, '{best['alternative']}', earns {show(best['change'], 2)} ±"
+        f" {show(best['change_se'], 2)} a person more than the model under gaming{doubt}."
+    )
+
+
+def describe_alternative(name: str) -> str:
+    without = "The same model, fitted without what is named, with its own best cutoff."
+    return ALTERNATIVES.get(name, without)
+
+
+def describe_move(how: Mapping[str, Any], is_category: bool) -> tuple[str, str]:
+    """What change is possible and what it costs, from the fields of a `Movable`."""
+    way = "to another category" if is_category else WAYS[how["direction"]]
+    for end, words in (("low", "least"), ("high", "most")):
+        if how[end] is not None and math.isfinite(how[end]):
+            way += f", to at {words} {show(how[end])}"
+    if how["values"] is not None:
+        way += ", among the values that were listed"
+    cost = how["cost"]
+    cost = f"each person's '{cost}'" if isinstance(cost, str) else show(cost)
+    if is_category or how["shape"] == "fixed":
+        return way, f"{cost} for any change"
+    growth = GROWTH[how["shape"]]
+    return way, f"{cost} for a change of {show(how['per'])}, and {growth} that for twice the change"
+
+
+def describe_terms(facts: Mapping[str, Any]) -> dict[str, str]:
+    terms = {"Gaming": "The share of people who change a feature in order to be approved."}
+    if facts["outcome"] is not None:
+        earns = f"An approval earns what the column '{facts['value']}' says"
+        if facts["value"] is None:
+            loss = show(facts["loss"])
+            earns = f"Approving somebody qualified earns 1, and anybody else loses {loss}"
+        terms["Qualified"] = (
+            f"Those who deserve approval by their real '{facts['outcome']}': a model that made no"
+            " mistakes would approve them. A wrong decision rejects one, or approves anybody else."
+        )
+        terms["Objective"] = f"What the decisions earn, a person. {earns}. A rejection earns 0."
+    paid = "What people spend on gaming, on average and counting those who spend nothing."
+    return terms | {"Cost paid": f"{paid} An approval is worth 1."}
