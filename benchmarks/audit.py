@@ -59,7 +59,7 @@ def split_values(model, numbers, name):
 
 
 def least_costs(model, table, numbers, most):
-    """Each rejected row's cheapest approval among all pairs of splits that cost less than `most`."""
+    """Each rejected row's cheapest approval among all pairs of splits that cost below `most`."""
     bills = split_values(model, numbers, "bill_amt1")[0]
     payments = split_values(model, numbers, "pay_amt1")[1]
     rejected = np.flatnonzero(model.predict_proba(table)[:, 1] > CUTOFF)
@@ -87,9 +87,8 @@ def least_costs(model, table, numbers, most):
 def timed(label, work):
     wall, cpu = time.perf_counter(), time.process_time()
     found = work()
-    print(
-        f"{label}: {time.perf_counter() - wall:.1f} s, of which CPU {time.process_time() - cpu:.1f} s"
-    )
+    wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
+    print(f"{label}: {wall:.1f} s, of which CPU {cpu:.1f} s")
     return found
 
 
@@ -131,7 +130,8 @@ def main():
             np.abs(movers["paid"] - cost * least[movers["row"]]).max(),
         )
         print(
-            f"cost {cost:g}: {len(expected)} movers by brute force, {len(differ)} differ; paid within {gap:.1g}"
+            f"cost {cost:g}: {len(expected)} movers by brute force, {len(differ)} differ;"
+            f" paid within {gap:.1g}"
         )
     if given.search:
         hidden = Hidden(model)

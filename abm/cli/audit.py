@@ -16,8 +16,8 @@ if TYPE_CHECKING:
     from abm.experiments.audit import Audit, Movable
 
 MODEL = (
-    "FILE.py:NAME, or a joblib or pickle file. Loading either runs code, so use only a file that you"
-    " trust."
+    "FILE.py:NAME, or a joblib or pickle file. Loading either runs code, so use only a file that"
+    " you trust."
 )
 MOVE = (
     "A feature that people can change, as in savings:cost=0.25,per=1000,direction=up; repeat for"

@@ -69,8 +69,8 @@ class Allocation:
     def kinks(self, *statistics: Any) -> Sequence[Any]:
         """The scores at which the treatment's slope changes, given the `statistics`.
 
-        Expectations over noise need them. By default they are those that are found at a fixed score,
-        or at a fixed distance from a statistic. A scenario with noise and any other is refused.
+        Expectations over noise need them. By default they are those found at a fixed score, or
+        at a fixed distance from a statistic. A scenario with noise and any other is refused.
 
         Example:
             def kinks(self):

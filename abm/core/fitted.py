@@ -181,7 +181,7 @@ class Fitted(Policy):
         return policy
 
     def move(self, report: Array, truth: Array) -> Array:
-        """As `report - truth`. A change of category counts as 1, and a missing value never moves."""
+        """As `report - truth`. A change of category counts as 1; a missing value never moves."""
         move = report - truth
         if not self.takes_missing:
             return move
@@ -224,8 +224,8 @@ class Fitted(Policy):
         values = batch.outcomes[self.target]
         if np.isnan(values).all() and not np.isnan(batch.outcome).all():
             raise InputError(
-                f"The outcome '{self.target}' arrives after those that the objective needs, too late"
-                " to fit the model on. Give it no longer a delay than theirs."
+                f"The outcome '{self.target}' arrives after those that the objective needs, too"
+                " late to fit the model on. Give it no longer a delay than theirs."
             )
         return values
 
@@ -235,8 +235,8 @@ class Fitted(Policy):
         matches = outcomes[:, None] == codes
         for stray in outcomes[~matches.any(axis=1)][:1]:
             raise InputError(
-                f"To fit the model again, an outcome must be one of {codes.tolist()}, for its classes"
-                f" {classes.tolist()}; got {stray:g}."
+                f"To fit the model again, an outcome must be one of {codes.tolist()}, for its"
+                f" classes {classes.tolist()}; got {stray:g}."
             )
         return classes[matches.argmax(axis=1)]
 

@@ -19,8 +19,8 @@ from abm.scenario.scenario import Scenario
 from abm.simulation.trial import samples_a_model
 
 TOO_DEAR = (
-    "Regret is left out: best responses to this model are searched for, and the oracle would show it"
-    " hundreds of millions of rows. `abm solve` still finds the best offset, slowly."
+    "Regret is left out: best responses to this model are searched for, and the oracle would show"
+    " it hundreds of millions of rows. `abm solve` still finds the best offset, slowly."
 )
 
 

@@ -25,7 +25,7 @@ def missed_among(everyone: Iterable[People]) -> Missed:
 
 
 def missed_in(period: Period) -> dict[str, float] | None:
-    """For the period table. It takes a second search, so it is done in periods 1, 2, 4, 8 and so on."""
+    """For the period table. It takes a second search, so only periods 1, 2, 4, 8... have it."""
     if not isinstance(period.context.world.policy, Fitted) or period.number.bit_count() > 1:
         return None
     found = missed_among(period.people())

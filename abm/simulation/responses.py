@@ -92,7 +92,7 @@ class PeriodContext:
     local: Mapping[str, Array] = field(default_factory=dict)
     """The statistics over neighbours as they were last seen, with a value for each position."""
     policies: tuple[Policy, ...] = ()
-    """Once a learner has published a model of its own: those of the latest periods, today's last."""
+    """Once a learner has published its own model: those of the latest periods, today's last."""
 
     @classmethod
     def of(

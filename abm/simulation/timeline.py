@@ -185,8 +185,8 @@ def revisit(
     blocks or `only` in some.
 
     Other periods cost next to nothing, unless agents return and so must be played through them.
-    Where statistics are taken over neighbours, everybody must be; and so must everybody whom a model
-    was fitted on, since it is fitted again. That needs the `problem` as the learner knew it.
+    Where statistics are taken over neighbours, everybody must be; and so must everybody whom a
+    model was fitted on, since it is fitted again. That needs the `problem` as the learner knew it.
     """
     wanted, networked = set(periods), bool(scenario.declared.networks)
     history = history[: max(wanted, default=0)]
@@ -220,7 +220,7 @@ class _Models:
             for number, record in enumerate(history, start=1)
             for needed in (() if record.offer.policy else record.fitted_on)
         }
-        """For each period that a model was fitted on, the last one in which such a model applied."""
+        """For each period that a model was fitted on, the last in which such a model applied."""
         self.batches: dict[int, Batch] = {}
         self._latest: Policy | None = None
 

@@ -59,7 +59,7 @@ def objective_outcomes(scenario: Scenario) -> frozenset[str]:
 
 
 def samples_a_model(scenario: Scenario) -> bool:
-    """Whether agents find their best responses by showing a fitted model hundreds of reports each."""
+    """Whether agents find best responses by showing a fitted model hundreds of reports each."""
     return _findings(scenario).sampled
 
 

@@ -1,4 +1,4 @@
-"""A small table with categories and gaps, models fitted on it, and best responses by brute force."""
+"""A small table with categories and gaps, models fitted on it, and brute-force best responses."""
 
 import itertools
 

@@ -58,8 +58,8 @@ class Alternatives:
         """What makes each rule, by its name."""
         if not self.enough:
             self.notes.append(
-                f"There are no alternatives: they need at least {FEWEST} qualified rows, and as many"
-                " others."
+                f"There are no alternatives: they need at least {FEWEST} qualified rows, and as"
+                " many others."
             )
             return {}
         found: dict[str, Callable[[], Rule]] = {GIVEN: lambda: self.given}
@@ -149,8 +149,8 @@ class Alternatives:
 
     def _fit_linear_rules(self) -> Iterator[Rule]:
         """Somebody is approved if the best report that they can afford is. So a rule is fitted to
-        those reports, which depend on it in turn. A rule that this leaves as it is makes Levanon and
-        Rosenfeld's strategic loss stationary. The rounds are averaged, lest they swing."""
+        those reports, which depend on it in turn. A rule that this leaves as it is makes Levanon
+        and Rosenfeld's strategic loss stationary. The rounds are averaged, lest they swing."""
         from abm.experiments.audit.training import linear
 
         policy, reports = self.given.policy, self.fit.agents.features
@@ -178,7 +178,7 @@ class Alternatives:
         return self.given._replace(policy=refit(self.given.policy, self.fit, reports, without))
 
     def _tuned(self, rule: Rule) -> Tuned:
-        """The `rule` with the cutoff that earns most from people who game it (Hardt et al. 2016)."""
+        """The `rule` with the cutoff that earns most when it is gamed (Hardt et al. 2016)."""
         scores = _candidates(rule, self.tune)
         reached = self.tune.utmost(rule, scores)[0]
         worth = np.bincount(reached, self.tune.agents.worth, len(scores) + 1)
@@ -199,7 +199,7 @@ def _with_every_category_last(order: Array, everyone: Applicants, rule: Rule) ->
 
 
 def _candidates(rule: Rule, rows: Applicants) -> Array:
-    """Scores that might be the cutoff: among the honest ones, and beyond them, where gaming leads."""
+    """Scores that might be the cutoff: among the honest ones and beyond, where gaming leads."""
     scores = rule.sign * rule.policy.prediction(rows.agents.features)
     among = np.quantile(scores, np.linspace(0, 1, 192))
     top = among[-2] + 3 * (among[-10] - among[9] or 1.0)

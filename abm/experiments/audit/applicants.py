@@ -177,8 +177,8 @@ def _limits(name: str, how: Movable, policy: Fitted, values: Array) -> tuple[flo
     if name in policy.categories:
         if (how.direction, how.low, how.high, how.per) != ("both", None, None, 1):
             raise InputError(
-                f"'{name}' is a category, so it has no direction, bounds or `per`. List the `values`"
-                " that it can change to."
+                f"'{name}' is a category, so it has no direction, bounds or `per`. List the"
+                " `values` that it can change to."
             )
         return -np.inf, np.inf
     if np.isnan(values).all():
@@ -205,7 +205,7 @@ def _rates(name: str, how: Movable, data: pd.DataFrame) -> Array:
         )
         for row in np.flatnonzero(~(cost >= 0))[:1]:
             raise InputError(
-                f"Row {data.index[row]}, column '{how.cost}': the cost of changing '{name}' must be a"
-                " number, 0 or more."
+                f"Row {data.index[row]}, column '{how.cost}': the cost of changing '{name}' must be"
+                " a number, 0 or more."
             )
     return cost / how.per ** POWERS[how.shape]

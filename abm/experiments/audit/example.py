@@ -11,7 +11,7 @@ def example_loans(rows: int = 5000, seed: int = 0) -> pd.DataFrame:
     """Make up a table of past loans, whose borrowers all told the truth.
 
     Every column is a noisy sign of how sound the borrower is. Two are easy to dress up just before
-    applying: `savings`, by borrowing from a friend, and `card_use`, by paying a card down for a day.
+    applying: `savings`, by borrowing from a friend, and `card_use`, by paying a card off for a day.
 
     Args:
         rows: How many borrowers.

@@ -62,7 +62,7 @@ def _deserves(target: pd.Series, rule: Rule) -> Array:
     if classes:
         for stray in values[~values.map(classes.__contains__).astype(bool)][:1]:
             raise InputError(
-                f"The column '{target.name}' holds {stray!r}, but the model's classes are {classes}."
+                f"The column '{target.name}' holds {stray!r}; the model's classes are {classes}."
             )
         predicted = classes[rule.policy.column]
         is_predicted = target.astype(object).map(lambda it: it == predicted, na_action="ignore")

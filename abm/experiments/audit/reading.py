@@ -45,10 +45,9 @@ def _typed(table: pd.DataFrame, header: str, may_be_numbers: bool) -> pd.Series:
 
 
 def require_known_categories(model: Any, data: pd.DataFrame) -> None:
-    """An encoder may pass over values that it does not know, even if it knows none of a column's."""
-    for name, known in encoded_columns(
-        model, list(getattr(model, "feature_names_in_", ()))
-    ).items():
+    """An encoder may pass over unknown values, even if it knows none of a column's."""
+    names = list(getattr(model, "feature_names_in_", ()))
+    for name, known in encoded_columns(model, names).items():
         values = data[name].dropna().astype(object)
         if len(known) and len(values) and not values.isin(list(known)).any():
             raise InputError(

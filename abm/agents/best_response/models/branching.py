@@ -2,7 +2,7 @@
 
 For one agent, each leaf that it can reach is a box of cells. Within any box, the cheapest report is
 the one nearest to the truth, and the trees add up to no more than the sum of each one's best leaf
-there. A box is dropped if a report that is known is as cheap and as good as those two bounds, and is
+there. A box is dropped if a report that is known is as cheap and as good as both bounds, and is
 otherwise cut in two. What remains is the agent's frontier: each report that no cheaper one equals.
 """
 
@@ -42,7 +42,7 @@ def frontiers(
 ) -> tuple[Array, Array, Array]:
     """Every agent's frontier; its sum of leaves if it stays; and whether its search was finished.
 
-    `cuts` has for each node the movable feature that it splits or −1, the place of the split in that
+    `cuts` has for each node the movable feature that it splits or −1, the split's place in that
     feature's row of `edges`, and whether low values go right.
     """
     agents, features = len(inputs), len(edges)
@@ -177,8 +177,8 @@ def _search(
 ) -> tuple[int, bool]:
     """Fill one agent's `frontier`, depth first. Returns its size, and whether it is complete.
 
-    A pending box's `notes` are how many leaves, at the front of `order`, may overlap it; and the sum
-    over the trees that have a single leaf there, whose leaves are no longer among those.
+    A pending box's `notes` are how many leaves, at the front of `order`, may overlap it; and the
+    sum over the trees that have a single leaf there, whose leaves are no longer among those.
     """
     terms, cells, aims, edges = agent
     features, budget, size, top = len(edges), aims[BUDGET], 0, 0

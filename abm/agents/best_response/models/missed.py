@@ -25,8 +25,10 @@ class Missed(NamedTuple):
 
 @np.errstate(all="ignore")
 def missed_moves(played: Sequence[tuple[Decision, Array, Array]], sample: int = SAMPLE) -> Missed:
-    """From blocks of agents with the reports that they made and who of them could have moved. A `sample` of those who stayed, and
-    might not have, are searched again far more thoroughly. What both searches miss is not seen."""
+    """From blocks of agents with the reports that they made and who of them could have moved.
+
+    A `sample` of those who stayed, and might not have, are searched again far more thoroughly. What
+    both searches miss is not seen."""
     movers, doubtful = 0, []
     for decision, report, able in played:
         moved = decision.belief.policy.move(report, decision.truth).any(axis=0)

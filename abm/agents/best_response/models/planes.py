@@ -28,7 +28,7 @@ MARGIN = 1e-12
 """Agents aim past a cutoff by this share of the sizes in a sum, whose rounding varies by batch."""
 _GAINS = np.outer([-1, 1], 4.0 ** np.arange(-5, 3)).ravel()
 _CHANCES = np.array([0.07, 0.3, 0.85, 0.98])
-"""The best gain is probed at those multiples of the sum's size, and at these chances of a cutoff."""
+"""The best gain is probed at those multiples of the sum's size, and these chances of a cutoff."""
 
 
 class _Linear(NamedTuple):

@@ -30,7 +30,7 @@ from abm.errors import InputError
 MAX_NUMBERS = 1 << 23
 """Agents are taken in lots, so that a batch of reports has about so many numbers at most."""
 WIDER = 30.0
-"""Where the cost of acceptance is searched for, the range grows by this factor until it is found."""
+"""Where the cost of acceptance is searched for, the range grows by this factor at each try."""
 
 
 class Found(NamedTuple):
@@ -123,7 +123,7 @@ def _options(decision: Decision) -> dict[int, Array]:
         names = ", ".join(policy.features[j] for j in found)
         raise InputError(
             f"The discrete features {names} have {count:,} combinations, and at most"
-            f" {MAX_COMBINATIONS:,} are tried. Name those that cannot change in abm.Moves(fixed=...)."
+            f" {MAX_COMBINATIONS:,} are tried. Name any that are fixed in abm.Moves(fixed=...)."
         )
     return found
 
@@ -207,8 +207,8 @@ def _variants(decision: Decision, options: dict[int, Array], most: Array) -> tup
 def _choose(
     decision: Decision, variants: Decision, agent: Array, menus: list[Menu], worth: Worth
 ) -> Found:
-    """The best on the `menus`, and of equals the cheapest. The model is asked about each choice, and
-    one that it thinks less of than the menu did is made again."""
+    """The best on the `menus`, and of equals the cheapest. The model is asked about each choice,
+    and one that it thinks less of than the menu did is made again."""
     features = sorted({j for menu in menus for j in menu.features})
     menu = menus[0] if len(menus) == 1 else _joined(variants, menus, features)
     owner, size = agent[menu.owner], len(decision)

@@ -16,8 +16,8 @@ type Judge = Callable[[Decision, Array, Array, Array], Array]
 
 
 class Space:
-    """A move is a share, from −1 to 1 in each of the `features`, of the furthest `up` or `down` that
-    the agent's `budget` would take that feature alone."""
+    """A move is a share, from −1 to 1 in each of the `features`, of the furthest `up` or `down`
+    that the agent's `budget` would take that feature alone."""
 
     def __init__(self, decision: Decision, budget: Array) -> None:
         self.decision, self.budget = decision, budget
@@ -92,8 +92,8 @@ class Best:
         )
 
     def attempt(self, rows: Array, shares: Array, slack: float = 0.0) -> Array:
-        """Try `shares` of (features, tries, agents or 1), and say who of `rows` rose. A try counts as
-        higher if it is lower by less than the share `slack`."""
+        """Try `shares` of (features, tries, agents or 1), and say who of `rows` rose. A try counts
+        as higher if it is lower by less than the share `slack`."""
         space = self.space
         least, most = -1.0 * (space.down[:, None, rows] > 0), 1.0 * (space.up[:, None, rows] > 0)
         shares = shares.clip(least, most)

@@ -51,7 +51,7 @@ class Menu(NamedTuple):
 
 
 def stakes_of(decision: Decision, span: tuple[float, float] | None) -> Stakes:
-    """`span` is the least and the greatest prediction that the model can make, if those are known."""
+    """`span` is the least and the greatest prediction that the model can make, if known."""
     belief, size = decision.belief, len(decision)
     cutoffs = np.array([np.broadcast_to(each, size) for each in belief.cutoffs]).reshape(-1, size)
     levels, plain = belief.allocation.levels, not decision.agents.defines("utility")
