@@ -57,8 +57,9 @@ class Planner(mesa.Agent):
             offer.check(self.problem.policy)
             feasible = self._feasible(offer.params).tobytes()
         params = np.frombuffer(feasible)
+        spread, cutoff_spread = self._spreads
         rest = offer.levels, offer.cutoff, offer.one_at_a_time, offer.policy
-        return Offer(params, *self._spreads, *rest)
+        return Offer(params, spread, cutoff_spread, *rest)
 
     def _copy_spreads(self, offer: Offer) -> tuple[Array | None, Array | None]:
         offer.check(self.problem.policy)

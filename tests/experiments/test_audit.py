@@ -114,6 +114,8 @@ def test_alternatives_find_the_known_best_rule():
     errors = found.alternatives.query("cost == 1").set_index("alternative")["error"]
     assert errors["refitted"] == pytest.approx(1 / 6, abs=4 * np.sqrt(5 / 36 / 900))
     assert errors["linear rule"] < 0.02 and errors["anticipating"] < 0.02
+    page = found.report("audit.html").read_text()
+    assert "The best alternative" in page and "may be chance" not in page
     rule = found.rules["anticipating"]
     chances = rule["model"].predict_proba(pd.DataFrame({"x": [0.8, 1.2], "noise": 0}))[:, 1]
     assert_array_equal(chances >= rule["cutoff"], [False, True])

@@ -137,7 +137,9 @@ def agents_of(
         for j, (name, how) in zip(places, moves.items(), strict=True)
     ]
     rates = np.array([_rates(name, how, data) for name, how in moves.items()])
-    discrete = {name: how.values for name, how in moves.items() if how.values is not None}
+    discrete: dict[str | int, Any] = {
+        name: how.values for name, how in moves.items() if how.values is not None
+    }
 
     class Applicant(Agent):
         features: Array

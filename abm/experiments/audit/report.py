@@ -219,6 +219,6 @@ def _by_cost(lines: Mapping[Any, pd.DataFrame], measure: str, honest: bool = Tru
     axes.xaxis.set_minor_locator(NullLocator())
     if measure in SHARES:
         axes.yaxis.set_major_formatter(
-            PercentFormatter(1, decimals=0 if np.ptp(axes.get_ylim()) > 0.2 else 1)
+            PercentFormatter(1, decimals=0 if np.ptp(axes.get_ylim()) > 0.25 else 1)
         )
     return axes

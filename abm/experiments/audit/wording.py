@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
+from scipy.special import ndtri
 
 from abm._io.page import show
 from abm.experiments.audit.alternatives import GIVEN, REFITTED, nearest_to_one
@@ -49,13 +50,15 @@ def best_of(alternatives: pd.DataFrame, cost: float) -> pd.Series:
 
 
 def verdict(alternatives: pd.DataFrame, cost: float) -> str:
-    """Which alternative did best, and whether by more than two standard errors."""
+    """Which alternative did best, and whether by more than the best of so many might by chance."""
     if not len(alternatives):
         return ""
     best = best_of(alternatives, cost)
     if not best["change"] > 0:
         return "No alternative earns more than the model."
-    doubt = "" if best["change"] > 2 * best["change_se"] else ", which may be chance"
+    rivals = len(set(alternatives["alternative"]) - {GIVEN, REFITTED})
+    margin = -ndtri(0.025 / rivals) * best["change_se"]  # Bonferroni's, at 95%
+    doubt = "" if best["change"] > margin else ", which may be chance"
     return (
         f"The best alternative, '{best['alternative']}', earns {show(best['change'], 2)} ±"
         f" {show(best['change_se'], 2)} a person more than the model under gaming{doubt}."

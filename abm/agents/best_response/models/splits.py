@@ -80,8 +80,8 @@ def _first_beyond(
     rows = np.arange(len(thresholds))
     while len(rows):
         tries = tries.clip(low[rows, None], high[rows, None])
-        found = transform(_floats(tries.ravel())).astype(precision).reshape(tries.shape)
-        beyond = (found > thresholds[rows, None]) != falling
+        found: Array = transform(_floats(tries.ravel())).astype(precision)
+        beyond = (found.reshape(tries.shape) > thresholds[rows, None]) != falling
         low[rows] = np.where(beyond, low[rows, None], tries).max(axis=1)
         high[rows] = np.where(beyond, tries, high[rows, None]).min(axis=1)
         rows = rows[high[rows] - low[rows] > 1]

@@ -135,7 +135,7 @@ class _Problem:
             cells[:, k] = np.searchsorted(splits.edges, [terms[0, k], *self.limits[:, k]], "right")
             spread = np.ptp(splits.edges) if len(splits.edges) > 1 else 1.0
             terms[branching.LINEAR, k] += TIE_BREAK / spread
-        inputs = inputs_of(self.policy, start).astype(ensemble.precision)
+        inputs: Array = inputs_of(self.policy, start).astype(ensemble.precision)
         found, staying, exact = [], np.empty(len(aims)), np.empty(len(aims), bool)
         # A missing value takes its own way through the splits on its feature.
         patterns, pattern_of = np.unique(np.isnan(terms[0]).T, axis=0, return_inverse=True)
