@@ -49,8 +49,8 @@ class _Path:
     def __getitem__(self, rows: Array) -> Self:
         return type(self)(self.decision[rows], self.weights[:, rows], self.total[rows], self.link)
 
-    def __call__(self, gain: Array) -> Array:
-        decision, report = self.decision, self.report(gain)
+    def __call__(self, t: Array) -> Array:
+        decision, report = self.decision, self.report(t)
         total = self.total + np.nansum(self.weights * (report - decision.start), axis=0)
         score = score_of(decision, self.link.prediction(total))
         return benefit(decision, score) - cost(decision, report)
