@@ -181,7 +181,8 @@ class Fitted(Policy):
         return policy
 
     def move(self, report: Array, truth: Array) -> Array:
-        """As `report - truth`. A change of category counts as 1; a missing value never moves."""
+        """How far each feature of a `report` is from the `truth`. A change of category counts as 1,
+        and a missing value never moves."""
         move = report - truth
         if not self.takes_missing:
             return move

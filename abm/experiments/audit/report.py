@@ -84,11 +84,7 @@ def _add_assumptions(page: Page, facts: Mapping[str, Any]) -> None:
         for name, how in facts["moves"].items()
     ]
     page.table(pd.DataFrame(rows, columns=["Feature", "Can be changed", "Stated cost"]))
-    _explain(page, describe_terms(facts))
-
-
-def _explain(page: Page, meanings: Mapping[str, str]) -> None:
-    page.table(pd.DataFrame(meanings.items(), columns=["Name", "Meaning"]))
+    page.terms(describe_terms(facts))
 
 
 def _add_summary(page: Page, summary: pd.DataFrame) -> None:
@@ -164,7 +160,7 @@ def _add_alternatives(page: Page, alternatives: pd.DataFrame, cost: float, teste
         " used neither to fit it nor to choose its cutoff. People game each rule in turn. The"
         f" figures show how it fares at other costs, and the table is for {times(cost)}.",
     )
-    _explain(page, {name: describe_alternative(name) for name in lines})
+    page.terms({name: describe_alternative(name) for name in lines})
     drawn = ("objective", "approved", "paid_by_qualified")
     page.figures(*(_by_cost(lines, name, honest=False) for name in drawn), key=_key(lines))
     rows, best = alternatives[alternatives["cost"] == cost], best_of(alternatives, cost)
