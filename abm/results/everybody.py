@@ -23,6 +23,7 @@ from abm.scenario.loading import ScenarioLike
 from abm.scenario.scenario import Scenario
 from abm.simulation.people import People
 from abm.simulation.timeline import revisit
+from abm.simulation.trial import public_problem
 
 type Run = Mapping[str, Any]
 """A row of the run table."""
@@ -133,13 +134,16 @@ class Everybody:
             if stored:
                 record = Record(dict(run), {"agents": stored, "replay": replay})
                 list(rebuild(record, self.scenario, [1], most=1))
+            public = history(replay.slice(0, max(wanted)), self.scenario.policy.noise is not None)
+            refitted = any(each.fitted_on for each in public)
             past = revisit(
                 self.scenario,
-                history(replay.slice(0, max(wanted)), self.scenario.policy.noise is not None),
+                public,
                 agents=run["agents"],
                 seed=run["seed"],
                 replicate=run["replicate"],
                 periods=wanted,
+                problem=public_problem(self.scenario) if refitted else None,
             )
             with closing(past):  # type: ignore[type-var]
                 for period in past:

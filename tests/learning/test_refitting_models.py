@@ -131,6 +131,11 @@ def test_a_trace_notices_a_model_that_does_not_come_out_the_same():
         abm.trace(results, period=2, everyone=True)
 
 
+def test_a_report_counts_everybody_under_each_period_s_model():
+    page = abm.report(abm.run(lender(), "refit", oracle=False, trace=5), "run.html").read_text()
+    assert "Who got what" in page and "could not be rebuilt" not in page
+
+
 def test_workers_give_the_same_runs():
     world = lender()
     here, there = (
