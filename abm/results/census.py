@@ -115,10 +115,13 @@ def _least_moves(everybody: Everybody, run: Run) -> dict[str, float]:
     sums: dict[str, list[tuple[int, float, float]]] = {}
     for part in everybody.parts(run, [1], columns=()):
         for name, truth in part.named("true_").items():
-            sums.setdefault(name, []).append((len(truth), truth.mean(), truth.var()))
+            known = truth[~np.isnan(truth)]  # a fitted model may take missing values
+            moments = (known.mean(), known.var()) if len(known) else (0.0, 0.0)
+            sums.setdefault(name, []).append((len(known), *moments))
     found = {}
     for name, rows in sums.items():
         sizes, means, variances = np.transpose(rows)
+        sizes = sizes if sizes.any() else None
         between = (means - np.average(means, weights=sizes)) ** 2
         spread = np.sqrt(np.average(variances + between, weights=sizes))
         found[name.removeprefix("true_")] = least_move(spread)

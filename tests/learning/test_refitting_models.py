@@ -133,7 +133,8 @@ def test_a_trace_notices_a_model_that_does_not_come_out_the_same():
 
 def test_a_report_counts_everybody_under_each_period_s_model():
     page = abm.report(abm.run(lender(), "refit", oracle=False, trace=5), "run.html").read_text()
-    assert "Who got what" in page and "could not be rebuilt" not in page
+    assert "Got in by manipulating" in page and "could not be rebuilt" not in page
+    assert "by n/a" not in page  # the least move that counts, of a feature with missing values
 
 
 def test_workers_give_the_same_runs():
