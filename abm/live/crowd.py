@@ -68,7 +68,8 @@ class Crowd:
     def moved(self) -> Array:
         """Who counts as having manipulated."""
         each = [
-            changed(abs(it.values - it.before), least_move(it.before.std())) for it in self.reports
+            changed(abs(it.values - it.before), least_move(np.nanstd(it.before)))
+            for it in self.reports
         ]
         return np.any([self._gamed_in, *each], axis=0)
 
