@@ -22,7 +22,6 @@ class PlugInAsReleased(abm.PlugIn):
 
 
 LEARNERS = {
-    "auto": abm.Auto,
     "iterative": abm.Iterative,
     "equilibrium": abm.Equilibrium,
     "model-only": abm.ModelOnly,
@@ -34,6 +33,7 @@ LEARNERS = {
     "perfgd": abm.PerfGD,
     "plug-in": partial(PlugInAsReleased, periods=2),  # so that it stops within the run
 }
+"""All but `auto`, whose method is not the released one."""
 BUNDLED = ["admissions", "classification", "credit", "hard_threshold", "improvement", "pricing"]
 BUNDLED += ["two_features", "word_of_mouth"]
 
@@ -209,13 +209,13 @@ MODELS = {
     "shock-change": (lambda: model(shocks=[abm.Shock(3, change=cheaper)]), "iterative"),
     "shock-capacity": (
         lambda: contest(shocks=[abm.Shock(3, allocation=abm.Capacity(0.5))]),
-        "equilibrium auto",
+        "equilibrium",
     ),
     "shock-threshold": (
         lambda: exam(shocks=[abm.Shock(3, allocation=abm.Threshold(0.0))]),
         "iterative retrain",
     ),
-    "delay": (lambda: model(delay=2), "iterative retrain auto"),
+    "delay": (lambda: model(delay=2), "iterative retrain"),
     "revise-every": (lambda: contest(revise_every=2), "equilibrium retrain"),
     "selective": (lambda: exam(selective=True), "iterative retrain naive"),
     "arrivals": (lambda: contest(arrivals=lambda rng, n: rng.poisson(n)), "equilibrium"),
@@ -225,7 +225,7 @@ MODELS = {
     ),
     "box": (
         lambda: model(policy=abm.Linear([0.8, 0.4], 0.1, **BOX)),
-        "iterative retrain flaxman auto",
+        "iterative retrain flaxman",
     ),
     "sphere": (lambda: model(policy=abm.Linear([0.8, 0.6], sphere=True)), "iterative retrain rgd"),
     "own-policy": (
