@@ -175,6 +175,8 @@ class Allocation:
         `statistics` are as the agent believes them to be. So is the lowest `cutoff`, if it is
         given.
         """
+        if noise is None and cutoff is None and self.levels is None:
+            return value(self.assign(score, statistics))
         cutoffs = self.moved_cutoffs(statistics, cutoff)
         if self.levels is None:
             shift = cutoffs[0] - self.lowest_cutoff(statistics) if len(cutoffs) else None

@@ -11,8 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from abm._numerics.arrays import Array, for_kernel
-from abm._numerics.blocks import each_block
+from abm._numerics.arrays import TILE, Array, for_kernel
 from abm._numerics.compiling import compiled
 
 
@@ -37,18 +36,10 @@ class ByArm(NamedTuple):
     def of(cls, draws: Array, measures: Sequence[Array] | Array) -> "ByArm":
         """Tabulate `measures`, a row for each, of agents whose perturbations were `draws`."""
         rows, z = np.array(measures, dtype=float), for_kernel(draws, np.int8)
-        agents, totals = rows.shape[1], rows.sum(axis=1)
-        rows -= (totals / agents)[:, None]
-
-        def add_up(block: slice) -> tuple[Array, Array]:
-            sums, part = np.zeros((2 * len(z) + 1, 1 + len(rows))), rows[:, block]
-            _add_to_arms(sums, z, rows, block.start, block.stop)
-            return sums, part @ part.T
-
-        sums, products = (
-            np.sum(it, axis=0) for it in zip(*each_block(add_up, agents), strict=True)
-        )
-        return cls(float(agents), totals, products, sums[:, 0].copy(), sums[:, 1:].copy())
+        totals, counts = np.empty(len(rows)), np.zeros(2 * len(z) + 1)
+        deviations = np.zeros((len(counts), len(rows)))
+        _add_up(totals, counts, deviations, z, rows)
+        return cls(float(rows.shape[1]), totals, rows @ rows.T, counts, deviations)
 
     @staticmethod
     def draws(directions: int) -> Array:
@@ -70,6 +61,16 @@ class ByArm(NamedTuple):
         """With `other` agents, who had the same offer."""
         return ByArm(*map(operator.add, self, other))
 
+    def joined(self, other: "ByArm") -> "ByArm":
+        """With `other` agents of the same batch, so that deviations are from the mean of both."""
+        both = self.plus(other)
+        products, deviations = both.products, both.deviations
+        for part in (self, other):
+            shift = part.means - both.means
+            products = products + part.agents * np.outer(shift, shift)
+            deviations = deviations + np.outer(part.counts, shift)
+        return both._replace(products=products, deviations=deviations)
+
     def without(self, unknown: Sequence[bool]) -> "ByArm":
         """With NaN for each measure that is `unknown`."""
         gaps = np.where(unknown, np.nan, 0.0)
@@ -86,19 +87,28 @@ class ByArm(NamedTuple):
         return ByArm(self.agents, totals, products, self.counts, deviations)
 
 
-@compiled(nogil=True)
-def _add_to_arms(sums: Array, z: Array, rows: Array, start: int, stop: int) -> None:
-    """An arm's first sum counts its agents."""
-    directions = len(z)
-    for i in range(start, stop):
-        moved = False
-        for j in range(directions):
-            if z[j, i]:
-                moved, arm = True, 1 + j + directions * (z[j, i] < 0)
-                sums[arm, 0] += 1
-                for k in range(len(rows)):
-                    sums[arm, 1 + k] += rows[k, i]
-        if not moved:
-            sums[0, 0] += 1
+@compiled(nogil=True, fastmath={"reassoc", "contract"})
+def _add_up(totals: Array, counts: Array, deviations: Array, z: Array, rows: Array) -> None:
+    """It leaves each of the `rows` with a mean of zero."""
+    directions, agents = z.shape
+    for k in range(len(rows)):
+        row, total = rows[k], 0.0
+        for i in range(agents):
+            total += row[i]
+        totals[k] = total
+        for i in range(agents):
+            row[i] -= total / agents
+    members, arms = np.empty((2, TILE * max(directions, 1) + 1), np.uint32)
+    for first in range(0, agents, TILE):
+        last, listed = min(first + TILE, agents), 0
+        for i in range(first, last):  # with no branch, which random arms would make dear
+            before = listed
+            for j in range(directions):
+                members[listed], arms[listed] = i, 1 + j + directions * (z[j, i] < 0)
+                listed += z[j, i] != 0
+            members[listed], arms[listed] = i, 0
+            listed += listed == before
+        for place in range(listed):
+            counts[arms[place]] += 1
             for k in range(len(rows)):
-                sums[0, 1 + k] += rows[k, i]
+                deviations[arms[place], k] += rows[k, members[place]]

@@ -52,3 +52,13 @@ def test_a_bounded_statistic_is_tabulated_by_arm():
     assert table.means[0] == pytest.approx(batch.statistics["gap"])
     assert (np.abs(table.means + table.deviations[:, 0] / table.counts - gaps) < 5 * errors).all()
     assert table.covariance[0, 0] == pytest.approx(gaps.mean() * (1 - gaps.mean()) / 0.2, rel=0.05)
+
+
+@given(st.integers(0, 3), st.integers(1, 2_999), st.integers(0, 1000))
+def test_a_batch_is_the_same_in_two_parts_even_if_it_is_sorted(directions, cut, seed):
+    random = np.random.default_rng(seed)
+    draws = np.sort(random.integers(-1, 2, (directions, 3_000), dtype=np.int8))
+    measures = np.sort(random.normal(5, 1, (2, 3_000)))
+    first, rest = (ByArm.of(draws[:, who], measures[:, who]) for who in np.s_[:cut, cut:])
+    for parts, whole in zip(first.joined(rest), ByArm.of(draws, measures), strict=True):
+        assert parts == pytest.approx(whole, abs=1e-7)

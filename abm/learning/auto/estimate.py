@@ -17,7 +17,7 @@ from abm.learning.auto.formula import Formula
 from abm.learning.auto.geometry import Basis, root
 from abm.learning.auto.measures import OUTCOME, SQUARE, TREATMENT, VALUE
 from abm.learning.auto.signs import Signs, luckiest, read_signs
-from abm.learning.auto.state import AutoState, curvature_of
+from abm.learning.auto.state import AutoState, bending_of, curvature_of
 from abm.learning.auto.surface import Fit, Priors, Surface
 
 NET, ADJUSTED, MEASURES = range(3)
@@ -85,7 +85,7 @@ def estimate(state: AutoState, problem: Problem, basis: Basis) -> Estimate:
         for price, fit in zip(state["prices"], bounded, strict=True):
             direct = direct - price * fit.mean[surface.terms.own, 0]
         prior[surface.terms.own] = direct
-        doubt = (1 + 2 * state["bending"].max()) ** 2
+        doubt = (1 + 2 * bending_of(state)) ** 2
         beyond = _beyond_formula(surface, cautious, signs, direct, curvature)
         own = np.sqrt(doubt * beyond + direct_variance)
     else:

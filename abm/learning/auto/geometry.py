@@ -12,7 +12,7 @@ earlier ones that undo its effect on the mean. They do not depend on the feature
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import solve_triangular
+from scipy.linalg.blas import dtrsm
 
 from abm._numerics.arrays import Array
 from abm.core.batch import Batch, Problem
@@ -221,7 +221,7 @@ def whitened(lengths: Array, directions: Array) -> tuple[Array, Array]:
     `root`."""
     upper = np.linalg.qr(lengths @ directions, mode="r")
     upper *= np.sign(upper.diagonal())[:, None]
-    axes = solve_triangular(upper, directions.T, trans="T", check_finite=False).T
+    axes = dtrsm(1.0, upper, directions, side=1)  # directions times its inverse
     return axes, upper @ directions.T
 
 
@@ -242,8 +242,6 @@ def bending(batch: Batch, basis: Basis, unit: float) -> Array:
     """How fast the slope of scores along each axis changes with a move along it (Bates and Watts
     1980). It is zero for a rule that is linear in its parameters, and is not taken at a wall."""
     policy, found = basis.policy, np.zeros(basis.size)
-    if isinstance(policy, Linear):
-        return found
     reports, params = batch.participants.reports[:, :FEW], basis.centre[: policy.size, None]
     here = policy.score(reports, params)
     for axis, move in enumerate(SHORT * basis.axes[: policy.size].T[..., None]):

@@ -14,7 +14,7 @@ from abm.learning.auto import memory
 from abm.learning.auto.constants import CALMING, CONFIDENCE
 from abm.learning.auto.estimate import MEASURES, NET, Estimate
 from abm.learning.auto.geometry import Basis
-from abm.learning.auto.state import AutoState
+from abm.learning.auto.state import AutoState, bending_of
 from abm.learning.auto.step import Bends, Step
 
 
@@ -48,7 +48,7 @@ def _best_rule(
 
     low, high = policy.feasible.low, policy.feasible.high
     reach = errors * math.sqrt(np.trace(inverse @ covariance @ inverse))
-    if reach * state["bending"].max() > 1:
+    if reach * bending_of(state) > 1:
         # The rule bends too much within the interval for the delta method (Bates and Watts 1980).
         return np.broadcast_to(low, policy.size).copy(), np.broadcast_to(high, policy.size).copy()
 

@@ -4,9 +4,13 @@ The objective is noisy, so a small experiment says little about it. The other me
 far more clearly whether people respond at all, and whether they do so late or through others.
 """
 
+from functools import reduce
+
 import numpy as np
 
 from abm._numerics.arrays import Array, same_for_all
+from abm._numerics.blocks import each_block
+from abm._numerics.sums import finite
 from abm.core.arms import ByArm
 from abm.core.batch import Batch, Problem
 from abm.learning.auto.geometry import root, sample, whitened
@@ -38,20 +42,36 @@ def choose_yardsticks(batch: Batch, scales: Scales) -> Yardsticks:
 
 def tabulate(batch: Batch, yardsticks: Yardsticks, unit: float) -> ByArm:
     """The measures of a `batch`, by arm."""
-    problem, value = batch.problem, batch.value
-    if yardsticks["treatment"] is None:
-        outcome = np.nan_to_num(batch.outcome.reshape(-1, len(batch))[0])
-    else:
-        fixed = same_for_all(yardsticks["treatment"], len(batch))
-        outcome = problem.value_at(fixed, batch.treatment, batch.outcome)
-    rows = [value, (value - value.mean()) ** 2, batch.treatment, outcome]
-    if yardsticks["axes"] is not None:
-        above, below = _worth(batch, slice(None), STEP * unit, -STEP * unit)
-        jacobian = yardsticks["axes"].T @ problem.policy.jacobian(batch.reports, batch.offer.params)
-        direct = jacobian * ((above - below) / (2 * STEP * unit))
-        rows.extend(direct if batch.opted_out is None else np.where(batch.opted_out, 0.0, direct))
-    table = ByArm.of(batch.draws, rows)
+    mean = batch.value.sum() / len(batch)
+
+    def of_block(who: slice) -> ByArm:
+        return ByArm.of(batch.draws[:, who], _measures(batch, who, mean, yardsticks, unit))
+
+    table = reduce(ByArm.joined, each_block(of_block, len(batch)))
     return table if batch.bounded is None else table.beside(batch.bounded)
+
+
+def _measures(batch: Batch, who: slice, mean: float, yardsticks: Yardsticks, unit: float) -> Array:
+    """Of the agents `who`, a row for each. `mean` is the whole batch's objective."""
+    problem, axes = batch.problem, yardsticks["axes"]
+    value, treatment, outcome = batch.value[who], batch.treatment[who], batch.outcome[..., who]
+    rows = np.empty((DIRECT + (0 if axes is None else len(axes)), len(value)))
+    rows[VALUE], rows[TREATMENT] = value, treatment
+    np.square(value - mean, out=rows[SQUARE])
+    if yardsticks["treatment"] is None:
+        first = outcome.reshape(-1, len(value))[0]
+        rows[OUTCOME] = first if finite(first) else np.nan_to_num(first)
+    else:
+        fixed = same_for_all(yardsticks["treatment"], len(value))
+        rows[OUTCOME] = problem.value_at(fixed, treatment, outcome)
+    if axes is not None:
+        above, below = _worth(batch, who, STEP * unit, -STEP * unit)
+        jacobian = problem.policy.jacobian(batch.reports[:, who], batch.offer.params)
+        direct = np.matmul(axes.T / (2 * STEP * unit), jacobian, out=rows[DIRECT:])
+        direct *= above - below
+        if batch.opted_out is not None:
+            direct[:, batch.opted_out[who]] = 0
+    return rows
 
 
 def direct_curvature(batch: Batch, axes: Array, unit: float) -> Array:
@@ -72,7 +92,9 @@ def _worth(batch: Batch, who: slice, *changes: float) -> list[Array]:
     treatment, outcome = batch.treatment[who], batch.outcome[..., who]
     if len(allocation.cutoffs()):  # the noise is what makes a jump smooth
         noise = problem.policy.noise
-        score = problem.policy.score(batch.reports[:, who], batch.offers[:, who])
+        score = problem.policy.score(
+            batch.reports[:, who], batch.offer.rules(batch.draws[:, who], problem.policy)
+        )
 
     def value(other: Array) -> Array:
         return problem.value_at(other, treatment, outcome)

@@ -9,7 +9,6 @@ prior on b, regressing the measures on ū gives a Bayes factor against there bei
 import math
 
 import numpy as np
-from scipy.special import logsumexp, softmax
 
 from abm._numerics.arrays import Array
 from abm.core.arms import ByArm
@@ -148,12 +147,13 @@ def _chances(squares: Array, products: Array, chance: float) -> Array:
     move of length one in ū is expected to change a measure by about half its standard deviation."""
     lower = np.linalg.cholesky(squares / 4 + np.eye(squares.shape[1]))
     explained = (np.linalg.solve(lower, products / 2) ** 2).sum(axis=1) / 2
-    evidence = logsumexp(explained, axis=1, b=1 / explained.shape[1])
+    evidence = np.logaddexp.reduce(explained, axis=1) - math.log(explained.shape[1])
     evidence -= np.log(lower.diagonal(axis1=1, axis2=2)).sum(axis=1)
     prior = np.where(_RATES > 0, np.sqrt(1 - _RATES), DOUBT)
     prior *= chance / prior[1:].sum()
     prior[0] = 1 - chance
-    return softmax(np.log(prior) + evidence)
+    evidence += np.log(prior)
+    return np.exp(evidence - np.logaddexp.reduce(evidence))
 
 
 def _carried_on(remembered: Array, point: Array, periods: int) -> Array:

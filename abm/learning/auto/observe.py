@@ -7,6 +7,7 @@ import numpy as np
 from abm._numerics.arrays import Array
 from abm.core.arms import ByArm
 from abm.core.batch import Batch, Problem
+from abm.core.policy import Linear
 from abm.learning.auto import epochs, measures, memory
 from abm.learning.auto.constants import (
     ALARM,
@@ -53,10 +54,11 @@ def _take_scales(state: AutoState, batch: Batch) -> None:
     if first:
         state["yardsticks"] = measures.choose_yardsticks(batch, scales)
         state["response"] = np.zeros(len(scales["mean"]))
-    basis = basis_at(
-        batch.problem, point_of(batch.offer.params, batch.cutoff), scales, state["response"]
-    )
-    state["bending"] = bending(batch, basis, scales["unit"])
+    problem = batch.problem
+    if not isinstance(problem.policy, Linear):
+        point = point_of(batch.offer.params, batch.cutoff)
+        basis = basis_at(problem, point, scales, state["response"])
+        state["bending"] = bending(batch, basis, scales["unit"])
     if (axes := state["yardsticks"]["axes"]) is not None:
         new = measures.direct_curvature(batch, axes, scales["unit"])
         # A second difference is far noisier than a mean.

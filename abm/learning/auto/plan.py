@@ -12,7 +12,7 @@ from abm.learning.auto.constants import LONGEST, PATIENCE, ROUGHNESS, SETTLING, 
 from abm.learning.auto.design import Limits
 from abm.learning.auto.estimate import Estimate, estimate
 from abm.learning.auto.geometry import Basis, basis_at, point_of, score_changes, survey
-from abm.learning.auto.state import AutoState
+from abm.learning.auto.state import AutoState, bending_of
 from abm.learning.auto.step import Step, best_step, keeps_constraints, prices_of
 
 
@@ -47,7 +47,7 @@ def next_epoch(state: AutoState, problem: Problem, centre: Array, limits: Limits
     periods = waiting if waiting > 0 else _epoch_length(state)
     boldness = limits.boldness(state["periods"], state["yardsticks"]["axes"] is None)
     # A rule that bends makes ridges, along which far more is at stake than a quadratic shows.
-    boldness *= 1 + (1.5 * state["bending"].max()) ** 2
+    boldness *= 1 + (1.5 * bending_of(state)) ** 2
     sizes = design.sizes(found, periods * problem.agents, boldness)
     offset = design.switchback(sizes.public, basis.first_free, state["turn"])
     stepping = np.linalg.norm(offset) < length / 2  # and a step is the better experiment

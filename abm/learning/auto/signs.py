@@ -8,7 +8,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit, logit, logsumexp
+from scipy.special import expit, logit
 
 from abm._numerics.arrays import Array
 from abm.learning.auto.constants import DOUBT, FEWEST
@@ -75,4 +75,5 @@ def read_signs(
 
 def _chance(log_bayes_factors: Array, prior: float) -> float:
     """That one of several effects is there, each of which has its own Bayes factor."""
-    return float(expit(logit(prior) + logsumexp(log_bayes_factors, b=1 / log_bayes_factors.size)))
+    log_mean = np.logaddexp.reduce(log_bayes_factors, axis=None) - math.log(log_bayes_factors.size)
+    return float(expit(logit(prior) + log_mean))

@@ -184,7 +184,7 @@ class AutoState(TypedDict):
     response: NotRequired[Array]
     """How each coordinate moves the mean score by changing people's reports."""
     bending: NotRequired[Array]
-    """Along each axis, how far the rule is from linear in its parameters."""
+    """Along each axis, how far the rule is from linear in its parameters, unless it is `Linear`."""
     yardsticks: NotRequired[Yardsticks]
     direct_curvature: NotRequired[Array]
     """The objective's Hessian along the yardsticks' axes, while reports stand still."""
@@ -223,6 +223,11 @@ def first_state(problem: Problem) -> AutoState:
         shared=False,
         people_return=False,
     )
+
+
+def bending_of(state: AutoState) -> float:
+    """How far the rule is from linear in its parameters, along the axis that bends most."""
+    return float(state["bending"].max()) if "bending" in state else 0.0
 
 
 def curvature_of(state: AutoState) -> float:

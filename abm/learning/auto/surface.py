@@ -15,7 +15,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import solve_triangular
+from scipy.linalg.blas import dtrsm
 
 from abm._numerics.arrays import Array
 from abm.learning.auto import memory
@@ -195,7 +195,7 @@ class Surface:
             [
                 np.hstack([self._contrasts, contrast_values - self._contrasts @ prior])
                 * scaling[:, None],
-                solve_triangular(lower, levels, lower=True, check_finite=False),
+                dtrsm(1.0, lower, levels, lower=1),
             ]
         )
         design, surprises = rows[:, : self.terms.count] * prior_sd, rows[:, self.terms.count :]
