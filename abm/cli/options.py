@@ -11,7 +11,9 @@ import typer
 
 from abm.errors import InputError
 
-ScenarioName = Annotated[str, typer.Argument(help="A name from `abm list`, or a .py file.")]
+ScenarioName = Annotated[
+    str, typer.Argument(help="A name from `abm list`, a .py file, or a calibration's .json file.")
+]
 LearnerNames = Annotated[
     list[str] | None, typer.Option("--learner", "-l", help="A learner to run; repeat for more.")
 ]
@@ -56,6 +58,18 @@ def pairs(items: Iterable[str] | None, option: str) -> dict[str, str]:
 
 def settings(items: Iterable[str] | None, option: str = "--set") -> dict[str, Any]:
     return {name: value(text) for name, text in pairs(items, option).items()}
+
+
+def ranges(items: Iterable[str] | None, option: str) -> dict[str, tuple[float, float]]:
+    """KEY=LOW:HIGH items."""
+    found = {}
+    for item in items or ():
+        try:
+            low, high = map(float, item.partition("=")[2].split(":"))
+        except ValueError:
+            raise InputError(f"{option} takes KEY=LOW:HIGH; got '{item}'.") from None
+        found[item] = low, high
+    return dict(zip(pairs(items, option), found.values(), strict=True))
 
 
 def grid(items: Iterable[str] | None) -> dict[str, list[Any]]:

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from abm.cli import options, output
+from abm.cli.solve import interval
 from abm.errors import RunError
 
 
@@ -35,6 +36,17 @@ def run(
     ):
         results, unsaved = run_and_save(scenario, learner or None, given, chosen, folder, progress)
     print_results(results, as_json)
+    if "gain" in results.runs and not as_json:
+        means = results.runs.groupby("learner", sort=False)[
+            ["gain", "gain_low", "gain_high"]
+        ].mean()
+        rows = [
+            (learner, output.show(gain, digits=4), interval(low, high))
+            for learner, gain, low, high in means.itertuples()
+        ]
+        title = "the final rule's gain over the starting rule, with the calibration's uncertainty"
+        print()
+        output.print_table(("learner", "gain", "95% interval"), rows, title)
     if unsaved:
         raise RunError(unsaved)
     if not as_json:

@@ -29,9 +29,17 @@ def solve(
         ).to_dict()
     if found.get("warning"):
         print(f"Warning: {found['warning']}", file=sys.stderr)
+    for note in found.get("notes", ()):
+        print(f"From the calibration: {note}", file=sys.stderr)
     if as_json:
         output.print_json(found)
         return
+    found.pop("notes", None)
+    if "gain" in found:
+        gain, low, high = (found.pop(name) for name in ("gain", "gain_low", "gain_high"))
+        found["gain over the starting rule"] = (
+            f"{output.show(gain, digits=4)} (95% interval: {interval(low, high)})"
+        )
     equilibria = found.pop("equilibria", [])
     errors = found.pop("statistics_se", {})
     numbers = {
@@ -55,3 +63,7 @@ def solve(
         columns = ("cutoff", "objective", "slope", "stable", "gradient")
         print()
         output.print_table(columns, [[one[c] for c in columns] for one in equilibria], "Equilibria")
+
+
+def interval(low: float, high: float) -> str:
+    return " to ".join(output.show(end, digits=4) for end in (low, high))

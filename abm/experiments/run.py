@@ -6,9 +6,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from abm._numerics.blocks import available_cores, computing
 from abm.errors import InputError, require_count
 from abm.experiments.runner import Job, Learners, Runner, split_learners
+from abm.oracle.gains import GAINS, Gains
 from abm.results.locks import claim_folder
 from abm.results.manifest import manifest_for
 from abm.results.records import SAMPLE, Keep, Record
@@ -60,6 +63,7 @@ class Options:
     def manifest(self, setup: Setup, given: Iterable[str], runs: int) -> dict[str, Any]:
         if runs > MAX_RUNS:
             raise InputError(f"Results hold at most {MAX_RUNS:,} runs; this makes {runs:,}.")
+        given = dict.fromkeys([*given, *setup.given])
         return manifest_for(setup, int(self.seed), given) | {"trace": self.sample, "planned": runs}
 
 
@@ -82,7 +86,7 @@ def run(
 
     Args:
         scenario: A name from `abm.catalogue()`, the path of a .py file, a function that returns an
-            `abm.Scenario`, or a scenario that is built already.
+            `abm.Scenario`, a scenario that is built already, or a `Calibration` or its file.
         learners: Names, or a dict from names to learners. By default the usual ones that apply.
         settings: The scenario's keyword arguments, and learners' as in `"iterative.step"`.
         agents: How many a period has; by default the scenario's number.
@@ -97,7 +101,9 @@ def run(
         progress: A function that is told the learner at work, the periods done and their total.
 
     Returns:
-        `Results`, with a run for each learner and replicate.
+        `Results`, with a run for each learner and replicate. From a calibration, each run also has
+        its final rule's `gain` over the starting rule, and the 95% interval from `gain_low` to
+        `gain_high` that the estimates' uncertainty leaves.
 
     Example:
         results = abm.run("pricing", ["naive", "retrain"], agents=100, periods=3, replicates=2)
@@ -137,6 +143,7 @@ def run_and_save(
         require_room(folder, planned * size.agents * size.periods)
     records: list[Record] = []
     results = None
+    gains = _gains(runner, size.periods)
 
     def report_progress(period: Period) -> None:
         if progress:
@@ -151,9 +158,9 @@ def run_and_save(
         for number in range(planned):
             replicate, place = divmod(number, len(names))
             job = replace(size, learner=names[place], replicate=replicate)
-            records.append(
-                runner.record(number, job, options.sample, options.threads, [report_progress])
-            )
+            record = runner.record(number, job, options.sample, options.threads, [report_progress])
+            record.row.update(gains(record.row))
+            records.append(record)
         results = so_far()
         return results, try_to_write(results, folder, options.trace == "all") if folder else ""
     except BaseException as error:  # Ctrl-C too, even if it was the writing that it cut short
@@ -163,3 +170,19 @@ def run_and_save(
             kept = f"The {len(records)} run(s) that finished are in {folder}."
             error.add_note(kept if results.folder else f"{unsaved}\n{results}")
         raise
+
+
+def _gains(runner: Runner, periods: int) -> Callable[[Mapping[str, Any]], dict[str, float]]:
+    """Gives the further columns of a run's row, which it has if the scenario is calibrated."""
+    if not (runner.setup.calibration and runner.oracle):
+        return lambda row: {}
+    gains = Gains(runner.setup, runner.evaluator.at(periods), periods)
+
+    def of(row: Mapping[str, Any]) -> dict[str, float]:
+        if np.isnan(row["objective"]):  # the oracle has withheld it
+            return dict.fromkeys(GAINS, np.nan)
+        with computing():
+            best = row["learner"] == "oracle"
+            return gains.of_the_best() if best else gains.of(np.array(row["params"]))
+
+    return of

@@ -11,6 +11,7 @@ from abm._numerics.blocks import computing
 from abm.errors import require_count
 from abm.oracle.cycles import has_a_past
 from abm.oracle.equilibria import describe_equilibria
+from abm.oracle.gains import Gains
 from abm.oracle.oracle import Oracle, Outlook
 from abm.oracle.stability import describe_steady_state
 from abm.scenario.loading import ScenarioLike, Setup
@@ -30,7 +31,8 @@ def solve(
     long run. It is worked out from the private types.
 
     Args:
-        scenario: A bundled name, the path of a scenario file, or a `Scenario`.
+        scenario: A bundled name, the path of a scenario file, a `Scenario`, or a `Calibration`
+            or its file.
         settings: Arguments of the file's `scenario()`.
         at: The parameters of the rule to look at. By default, the best.
         period: The world is taken as it stands in this period, after any shocks.
@@ -50,11 +52,17 @@ def solve(
         `equilibrium_effect`; the `cutoff_gradient`; the `slope` of the cutoff's map; and all the
         `equilibria` and any `cycle`.
 
+        From a calibration, also the rule's `gain` over the starting rule, with the 95% interval from
+        `gain_low` to `gain_high` that the estimates' uncertainty leaves, and the calibration's
+        `notes`.
+
     Example:
         abm.solve("classification", settings={"max_ability": 1.0}).params
     """
     with computing():
-        oracle, params = oracle_and_rule(scenario, settings, at, period)
+        setup = Setup(scenario, settings)
+        oracle = _oracle(setup, period)
+        params = _rule(oracle, at)
         outlook, world, searched = oracle.outlook(params), oracle.world, at is None
         found: dict[str, Any] = {"objective": outlook.objective, "objective_se": outlook.se}
         if reason := oracle.why_no_optimum() if searched else outlook.why_unresolved("this rule"):
@@ -77,6 +85,10 @@ def solve(
         if math.isnan(found["objective"]):
             unknown = dict.fromkeys(world.statistic_names, math.nan)
             found |= {"objective_se": math.nan, "statistics": unknown, "statistics_se": unknown}
+        if setup.calibration:
+            gains = Gains(setup, oracle, period)
+            found |= gains.of_the_best() if searched else gains.of(params)
+            found["notes"] = setup.calibration.notes
     return pd.Series({"params": params} | found, name="oracle")
 
 
@@ -89,13 +101,20 @@ def oracle_and_rule(
 ) -> tuple[Oracle, Array]:
     """The oracle of a scenario, and the parameters `at`, which are by default its best."""
     oracle = oracle_of(scenario, settings, period)
-    if at is None:
-        return oracle, oracle.optimum
-    return oracle, oracle.world.policy.checked(at, "The policy to solve at")
+    return oracle, _rule(oracle, at)
 
 
 def oracle_of(scenario: ScenarioLike, settings: Mapping[str, Any] | None, period: int) -> Oracle:
+    return _oracle(Setup(scenario, settings), period)
+
+
+def _rule(oracle: Oracle, at: Params) -> Array:
+    policy = oracle.world.policy
+    return oracle.optimum if at is None else policy.checked(at, "The policy to solve at")
+
+
+def _oracle(setup: Setup, period: int) -> Oracle:
     require_count("period", period)
-    world = Setup(scenario, settings).scenario.lasting(period)
+    world = setup.scenario.lasting(period)
     public_problem(world)  # whose trial refuses a scenario's mistakes
     return Oracle(world)

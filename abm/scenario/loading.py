@@ -16,13 +16,28 @@ from abm._io.signatures import check_methods
 from abm.errors import InputError, unknown
 from abm.learning import LEARNERS
 from abm.learning.learner import Learner
+from abm.scenario import calibrated
+from abm.scenario.calibrated import Calibrated
 from abm.scenario.file import BUNDLED, ScenarioFile, scenario_paths
 from abm.scenario.scenario import Scenario
 from abm.scenario.settings import resolve_settings
 from abm.scenario.validation import check_functions
 
-type ScenarioLike = str | Path | Scenario | Callable[..., Scenario] | ScenarioFile
-"""A bundled name, the path of a file, a `scenario` function, or what it returns."""
+type ScenarioLike = str | Path | Scenario | Callable[..., Scenario] | ScenarioFile | Calibrated
+"""A bundled name, the path of a file, a `scenario` function, or what it returns; or a calibration,
+or the path of its file."""
+
+
+def with_estimates(
+    source: ScenarioLike, settings: Mapping[str, Any] | None
+) -> tuple[Scenario | Callable[..., Scenario] | ScenarioFile, dict[str, Any], Calibrated | None]:
+    """The scenario itself; the `settings`, added to those of any calibration; and that."""
+    if isinstance(source, str | Path):
+        is_calibration = Path(source).suffix.lower() == calibrated.SUFFIX
+        source = calibrated.read(Path(source))[0] if is_calibration else ScenarioFile.find(source)
+    if isinstance(source, Calibrated):
+        return source.source, source.values | dict(settings or {}), source
+    return source, dict(settings or {}), None
 
 
 class Setup:
@@ -34,11 +49,12 @@ class Setup:
         settings: Mapping[str, Any] | None = None,
         learners: Mapping[str, Learner] | None = None,
     ) -> None:
-        if isinstance(source, str | Path):
-            source = ScenarioFile.find(source)
+        source, given, self.calibration = with_estimates(source, settings)
+        self.given = given
+        """The settings that were not left at their defaults, a calibration's included."""
+        self._source, self._fixed, self._own_learners = source, dict(settings or {}), learners
         self.file = source if isinstance(source, ScenarioFile) else None
         self.name = self.file.path.stem if self.file else "scenario"
-        given = dict(settings or {})
         own = {name: value for name, value in given.items() if "." not in name}
         if isinstance(source, Scenario):
             if own:
@@ -58,6 +74,11 @@ class Setup:
         self.settings = own | {
             name: self._set_learner(name, value) for name, value in given.items() if "." in name
         }
+
+    def redrawn(self, estimates: Mapping[str, float]) -> "Setup":
+        """The same with other values of a calibration's `estimates`, but for any that the user has
+        set since."""
+        return Setup(self._source, self.given | dict(estimates) | self._fixed, self._own_learners)
 
     def add(self, learners: Mapping[str, Learner]) -> None:
         for name, learner in learners.items():
@@ -85,7 +106,8 @@ def load_scenario(scenario: ScenarioLike, /, **settings: Any) -> Scenario:
 
     Args:
         scenario: A name from `abm.catalogue()`, or the path of a .py file with a function
-            `scenario`. The file is run, and can import the modules that lie beside it.
+            `scenario`. The file is run, and can import the modules that lie beside it. A
+            `Calibration`, or its .json file, gives its scenario with the estimated settings.
         **settings: Arguments of that function, to use in place of its defaults.
 
     Returns:

@@ -33,11 +33,29 @@ def resolve_settings(
     return settings
 
 
+def require_continuous(maker: Callable[..., Any], name: str) -> None:
+    """Refuse to estimate a setting of `maker` that cannot take any number in a range."""
+    parameters = inspect.signature(maker).parameters
+    if name not in parameters:
+        raise unknown("setting", name, parameters)
+    parameter = parameters[name]
+    if _kind(parameter) in ("bool", "str") or parameter.annotation in (int, "int"):
+        raise InputError(
+            f"'{name}' cannot take every number in a range, so it cannot be estimated. Try each of"
+            " its values with --set, and compare the tests of fit."
+        )
+
+
+def _kind(parameter: inspect.Parameter) -> str:
+    """The name of the type that a parameter's annotation or default asks for."""
+    annotation = parameter.annotation
+    kind = type(parameter.default) if annotation is parameter.empty else annotation
+    return getattr(kind, "__name__", str(kind))  # the same whether or not annotations are text
+
+
 def _checked(parameter: inspect.Parameter, value: Any) -> Any:
     """`value`, if it is of the type that the parameter's annotation or default asks for."""
-    default, annotation = parameter.default, parameter.annotation
-    kind = type(default) if annotation is parameter.empty else annotation
-    kind = getattr(kind, "__name__", str(kind))  # the same whether or not annotations are text
+    default, annotation, kind = parameter.default, parameter.annotation, _kind(parameter)
     if kind == "str" and isinstance(value, int | float):
         return str(value)
     if (
