@@ -35,6 +35,8 @@ from .core.statistics import Mean as Mean
 from .errors import Error as Error
 from .errors import InputError as InputError
 from .errors import RunError as RunError
+from .experiments.calibrate import Calibration as Calibration
+from .experiments.calibrate import calibrate as calibrate
 from .experiments.frontier import frontier as frontier
 from .experiments.power import plan as plan
 from .experiments.reproduction import reproduce as reproduce

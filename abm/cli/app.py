@@ -5,7 +5,18 @@ from typing import Annotated
 import typer
 
 import abm
-from abm.cli import frontier, report, reproduce, run, scenarios, solve, study, sweep, trace
+from abm.cli import (
+    calibrate,
+    frontier,
+    report,
+    reproduce,
+    run,
+    scenarios,
+    solve,
+    study,
+    sweep,
+    trace,
+)
 
 app = typer.Typer(
     help="Simulate and learn policies when people game them.",
@@ -39,6 +50,7 @@ app.command("new")(scenarios.new)
 app.command("run")(run.run)
 app.command("solve")(solve.solve)
 app.command("frontier")(frontier.frontier)
+app.command("calibrate")(calibrate.calibrate)
 app.command("sweep")(sweep.sweep)
 app.command("trace")(trace.trace)
 app.command("report")(report.report)

@@ -2,13 +2,16 @@
 
 import re
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from abm.cli import options, output
 from abm.cli.solve import interval
 from abm.errors import InputError
+
+if TYPE_CHECKING:
+    from abm.experiments.calibrate import Calibration
 
 _RANGE = re.compile(r"\w+\s*=[^:=]*:[^:=]*")
 
@@ -24,7 +27,7 @@ def calibrate(
             metavar="KEY=LOW:HIGH...", help="The settings to estimate, with their ranges."
         ),
     ],
-    further: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")] = None,
+    further: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="MORE")] = None,
     outcome: Annotated[
         list[str] | None,
         typer.Option(
@@ -63,42 +66,48 @@ def calibrate(
     files = [*data, *(item for item in further or () if item not in ranges)]
     given, bounds = options.settings(settings), options.ranges([*fit, *ranges], "--fit")
     folder = None if out else new_folder(f"{Path(scenario).stem}-calibration")
-    with claim_folder(folder), output.working() as progress:
-        out = out or Path(folder or "", "calibration.json")
+    with claim_folder(folder):  # which is removed again if it is left empty
+        out = folder / "calibration.json" if folder else out
+        assert out is not None
         plot = plot or out.with_suffix(".png")
         require_storable(out, given)
         require_new_image(plot)
-        found = estimate(
-            scenario,
-            files,
-            bounds,
-            outcome=_outcome(outcome),
-            settings=given,
-            moments=moment or None,
-            copies=copies,
-            seed=seed,
-            progress=progress,
-        )
-    try:
-        found.save(out)
-        found.plot(plot)
-    finally:  # the estimates are not lost with a file that cannot be written
-        if as_json:
-            written = {"file": out, "plot": plot}
-            more = {name: path if path.exists() else None for name, path in written.items()}
-            output.print_json(
-                found.summary() | {"moments": found.moments.to_dict("records")} | more
+        with output.working() as progress:
+            found = estimate(
+                scenario,
+                files,
+                bounds,
+                outcome=_outcome(outcome),
+                settings=given,
+                moments=moment or None,
+                copies=copies,
+                seed=seed,
+                progress=progress,
             )
-        else:
-            rows = [
-                (name, output.show(row.estimate, digits=4), interval(row.low, row.high), row.status)
-                for name, row in found.settings.iterrows()
-            ]
-            title = f"{Path(scenario).stem}, calibrated on {found.sample['rows']:,} rows"
-            output.print_table(("setting", "estimate", "95% interval", "status"), rows, title)
-            print("", found.verdict, *found.notes, sep="\n")
+        written: dict[str, Path | None] = {"file": None, "plot": None}
+        try:
+            found.save(out)
+            written["file"] = out
+            found.plot(plot)
+            written["plot"] = plot
+        finally:  # the estimates are not lost with a file that cannot be written
+            if as_json:
+                moments = {"moments": found.moments.to_dict("records")}
+                output.print_json(found.summary() | written | moments)
+            else:
+                _print(found, Path(scenario).stem)
     if not as_json:
         print(f"\nThe fit is drawn in {plot}. For the best rule and its gain: abm solve {out}")
+
+
+def _print(found: "Calibration", scenario: str) -> None:
+    rows = [
+        (row.Index, output.show(row.estimate, digits=4), interval(row.low, row.high), row.status)
+        for row in found.settings.itertuples()
+    ]
+    title = f"{scenario}, calibrated on {found.sample['rows']:,} rows"
+    output.print_table(("setting", "estimate", "95% interval", "status"), rows, title)
+    print("", found.verdict, *found.notes, sep="\n")
 
 
 def _outcome(items: list[str] | None) -> str | dict[str, str] | None:

@@ -32,6 +32,9 @@ def print_plan(table: "pd.DataFrame", scenario: str, learner: str, replicates: i
         " what the perturbations lose,\nand payback the number of people on whom the gain repays"
         " it. These figures are the oracle's."
     )
+    if "possible_gain_low" in table:
+        low, high = table[["possible_gain_low", "possible_gain_high"]].iloc[-1]
+        print(f"The calibration puts the best rule's gain from {low:.3g} to {high:.3g} (95%).")
 
 
 def print_start(folder: Path, rule: "pd.Series", fit: dict[str, Any]) -> None:

@@ -19,6 +19,7 @@ from abm.errors import InputError, RunError, require_count
 from abm.experiments.runner import Job, Runner
 from abm.learning import LEARNERS
 from abm.learning.learner import Learner
+from abm.oracle.gains import Gains
 from abm.oracle.gradient import gradient
 from abm.oracle.oracle import Oracle
 from abm.scenario.loading import ScenarioLike, Setup
@@ -93,6 +94,13 @@ def plan(
     groups = pd.DataFrame(rows).groupby(["agents", "waves"])
     table = groups.mean().join(groups[list(_MEASURES)].sem().add_suffix("_se"))
     table["payback"] = (table["cost"].clip(lower=0) / table["gain"]).where(table["gain"] > 0)
+    if runner.setup.calibration:
+        with computing():
+            best = Gains(runner.setup, runner.evaluator.at(lengths[-1]), lengths[-1]).of_the_best()
+        table["possible_gain_low"], table["possible_gain_high"] = (
+            best["gain_low"],
+            best["gain_high"],
+        )
     first = [each for measure in _MEASURES for each in (measure, f"{measure}_se")]
     return table[[*first, *table.columns.difference(first, sort=False)]].reset_index()
 
@@ -134,7 +142,7 @@ def begin_study(
             ).first_cutoff
 
     # A settings file cannot hold functions, so the study gets a copy of the scenario.
-    own = {name: value for name, value in (settings or {}).items() if "." not in name}
+    own = {name: value for name, value in setup.given.items() if "." not in name}
     code = {
         "objective": "_world.objective",
         "outcome_model": model and ("_world.outcome_model" if world.outcome_model else _UNAFFECTED),

@@ -139,6 +139,8 @@ def run_and_save(
             names.remove("oracle")
     planned = int(options.replicates) * len(names)
     manifest = options.manifest(runner.setup, settings, planned)
+    if runner.setup.calibration:
+        manifest["calibration_notes"] = runner.setup.calibration.notes
     if options.trace == "all":
         require_room(folder, planned * size.agents * size.periods)
     records: list[Record] = []

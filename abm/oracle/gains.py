@@ -38,7 +38,7 @@ class Gains:
         """The `gain` of a rule, and its 95% interval from `gain_low` to `gain_high`."""
         gain = self._oracle.objective(params) - self._oracle.objective(self._start)
         here, *drawn = (self._worth(field, params) - start for field, start in self._fields)
-        low, high = gain - here + np.quantile(drawn, QUANTILES)
+        low, high = gain - here + np.quantile(drawn, QUANTILES, method="hazen")
         return dict(zip(GAINS, (gain, min(float(low), gain), max(float(high), gain)), strict=True))
 
     def of_the_best(self) -> dict[str, float]:

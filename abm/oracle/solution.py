@@ -52,9 +52,8 @@ def solve(
         `equilibrium_effect`; the `cutoff_gradient`; the `slope` of the cutoff's map; and all the
         `equilibria` and any `cycle`.
 
-        From a calibration, also the rule's `gain` over the starting rule, with the 95% interval from
-        `gain_low` to `gain_high` that the estimates' uncertainty leaves, and the calibration's
-        `notes`.
+        From a calibration, also the rule's `gain` over the starting rule, with the 95% interval
+        from `gain_low` to `gain_high` that the estimates' uncertainty leaves, and its `notes`.
 
     Example:
         abm.solve("classification", settings={"max_ability": 1.0}).params

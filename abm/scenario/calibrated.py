@@ -146,8 +146,8 @@ def _scenario(path: Path, stored: Mapping[str, Any]) -> ScenarioFile:
     now = ScenarioFile.find(where)
     if (now.digest, now.modules) != (then["sha256"], then["modules"]):
         raise InputError(
-            f"{now.path}, or a module that it imports, has changed since '{path}' was made. Calibrate"
-            f" again; or, if people behave as before, use {again} and save that under a new name."
+            f"{now.path}, or a module that it imports, has changed since '{path}' was made."
+            f" Calibrate again; or, if people behave as before, use {again} and save that."
         )
     return now
 

@@ -83,6 +83,16 @@ class Study:
         now = Session(self.folder)
         return pd.Series(now.rule(), list(now.policy.names), name="rule")
 
+    def data(self) -> pd.DataFrame:
+        """A row for each person whose outcome is known, with their wave and offer."""
+        now, found = Session(self.folder), []
+        for wave in now.history.waves:
+            table, offer = now.results(wave), Offer(**now.store.read(f"{wave.files}.json")["offer"])
+            rules = offer.rules(table.filter(like="draw_").to_numpy().T, now.policy)
+            own = {f"offer_{n}": rule for n, rule in zip(now.policy.names, rules, strict=True)}
+            found.append(table.assign(wave=wave.wave, **own))
+        return pd.concat(found, ignore_index=True)
+
     def assign(self, roster: Source, out: str | Path | None = None) -> Path:
         """Write each person's rule for the next wave, as CSV. Asking again gives the same file.
 

@@ -42,7 +42,7 @@ class Calibration(Calibrated):
         random = np.random.default_rng(1)
         mark, skill = np.repeat([0.0, 0.5], 500), random.normal(size=1000)
         shown = np.where((skill < mark) & (skill > mark - 0.4), mark, skill)
-        data = pd.DataFrame({"offer_threshold": mark, "skill": shown, "outcome": skill >= 0})
+        data = pd.DataFrame({"offer_mark": mark, "skill": shown, "outcome": skill >= 0})
         found = abm.calibrate("hard_threshold", data, {"cost": (0.5, 10)}, copies=4)
         found.save("cost.json")
         found.plot("cost.png")

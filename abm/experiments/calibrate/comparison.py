@@ -67,7 +67,7 @@ class Comparison:
         self._moments = [moments[h] for h in used]
         values = self._values(data)
         self._seen, self._data = ~np.isnan(values), np.nan_to_num(values)
-        spreads, sizes = np.nanstd(values, axis=1), np.abs(self._data).max(axis=1)
+        spreads, sizes = np.nanstd(values, axis=1, dtype=float), np.abs(self._data).max(axis=1)
         self._spreads = np.where(spreads > 1e-6 * sizes, spreads, np.where(sizes > 0, sizes, 1))
         self.scales = (self._spreads / np.sqrt(self._seen.sum(axis=1)))[self._moment]
         """Roughly each gap's standard error, from the data alone."""
@@ -121,19 +121,19 @@ class Comparison:
             values = self._values(Quantities(self._policy, columns, offers, cutoffs))
         differences = values * expected.shares.take(at, axis=1) - expected.totals.take(at, axis=1)
         differences[np.isnan(differences)] = 0
-        found = differences[self._moment]
+        found = differences.astype(float)[self._moment]
         found *= self._instruments.take(at, axis=1)[self._instrument]
         found /= np.maximum(self._counts(expected), 1)[:, None]
         return found
 
     def _values(self, people: Quantities) -> Array:
-        return np.array([moment.of(people) for moment in self._moments], float)
+        return np.array([moment.of(people) for moment in self._moments])
 
     def _summed(self, values: Array) -> Array:
         return (values @ self._instruments.T)[self._moment, self._instrument]
 
     def _counts(self, expected: Expected) -> Array:
-        return np.einsum("kn,kn->k", self._seen, expected.shares)[self._moment]
+        return np.einsum("kn,kn->k", self._seen, expected.shares, dtype=float)[self._moment]
 
 
 def instruments(rows: Rows, policy: Policy) -> tuple[list[str], Array]:

@@ -35,6 +35,8 @@ POINTS_PER_SETTING, STARTS = 24, 4
 APART = 25.0
 """Two minima are different ones if their residuals differ by this sum of squares. One that is
 higher than the lowest by as much is no rival."""
+CLOSE = 0.02
+"""A height so near the minimum is a seventh of a standard error from it."""
 ROUNDS, SETTLED = 4, 9.0
 """Weights and slopes are taken again, at most so often, until a round lowers the height by less."""
 
@@ -164,6 +166,6 @@ def _basis(slopes: Array) -> Array:
 
 def _solve(residuals: Residuals, start: Array, secants: Secants, slopes: Array) -> Array:
     """The search keeps strictly inside the box. A last linear step can reach its edge."""
-    found = minimise(residuals, start, secants, enough=0.02, slopes=slopes)
+    found = minimise(residuals, start, secants, enough=CLOSE, slopes=slopes)
     last = linear_minimum(residuals(found.point), slopes, found.point).point
-    return last if height(residuals, last) <= found.height else found.point
+    return last if height(residuals, last) <= found.height + CLOSE else found.point

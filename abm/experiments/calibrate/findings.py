@@ -62,9 +62,9 @@ def notes(
         worst = moments.loc[moments["z"].abs().idxmax()]
         response = f", in its response to {worst.response_to}" if worst.response_to else ""
         found.append(
-            "The data reject the model: no settings in these ranges reproduce them, so the estimates"
-            f" and intervals cannot be trusted. The largest gap is in '{worst.moment}'{response},"
-            f" where the data lie {abs(worst.z):.1f} standard errors"
+            "The data reject the model: no settings in these ranges reproduce them, so the"
+            f" estimates and intervals cannot be trusted. The largest gap is in"
+            f" '{worst.moment}'{response}, where the data lie {abs(worst.z):.1f} standard errors"
             f" {'above' if worst.z > 0 else 'below'} the model."
         )
     elif np.isnan(test["p_value"]):

@@ -44,7 +44,7 @@ COPIES, USUAL_TWINS = 8, (50_000, 2_000_000)
 MOST_TWINS = 10_000_000
 ROUGH = 4_096
 """The people on whom the whole box is searched."""
-ROWS_PER_MOMENT = 20
+PEOPLE_PER_MOMENT = 20
 FEWEST_MOMENTS, MOST_MOMENTS, MOST_MOMENTS_OF_WAVES = 20, 200, 60
 """Limits to the default moments. Where people interact, each takes simulated waves to weigh."""
 STEPS = ("searching the ranges", "estimating", "finding the intervals")
@@ -73,8 +73,8 @@ def calibrate(
         outcome: The outcome's column, if that is not `outcome`. Where the scenario's outcomes have
             names, a dict from those to the columns that are named otherwise.
         settings: Values for settings that are not estimated.
-        moments: To use in place of the default ones: formulas such as `"income * repaid"`, or a dict
-            of functions whose arguments name columns.
+        moments: To use in place of the default ones: formulas such as `"income * repaid"`, or a
+            dict of functions whose arguments name columns.
         copies: How many people to simulate for each row. By default 8, or more if rows are few.
         seed: It decides who is simulated.
         out: A new .json file in which to save the result.
@@ -167,8 +167,8 @@ def _example(build: Callable[[Array], Scenario], settings: int) -> Scenario:
             continue
         if world.has_network:
             raise InputError(
-                "This scenario's agents stand on a network, and rows of data do not say who is whose"
-                " neighbour. Calibrate a version of it without the network."
+                "This scenario's agents stand on a network, and rows of data do not say who is"
+                " whose neighbour. Calibrate a version of it without the network."
             )
         return world
     raise errors[0]
@@ -215,7 +215,7 @@ def _models(
             rows, world, Quantities(policy, rows.columns, rows.rules, cutoffs)
         )
         limit = MOST_MOMENTS_OF_WAVES if interact(world) else MOST_MOMENTS
-        most = int(np.clip(len(rows) // ROWS_PER_MOMENT, FEWEST_MOMENTS, limit))
+        most = int(np.clip((rows.people.max() + 1) // PEOPLE_PER_MOMENT, FEWEST_MOMENTS, limit))
     else:
         moments = own_moments(own, rows, policy)
         most = max(MOST_MOMENTS, len(moments))

@@ -194,7 +194,7 @@ def _widening(model: Model, found: Estimate, influence: Array) -> Array:
     """For each setting, by how much its variance exceeds the model's. The data may vary more than
     the model says, as when the user's moments match only means."""
     noise, point = found.noise, found.point
-    if interact(model.build(point)):
+    if interact(model.build(point)) or model.comparison.rows.people_repeat:
         return np.full(len(point), noise.inflation)
     expected = model.expected(point)
     seen = noises.variances_in_the_data(model.comparison, expected, influence @ found.weights)

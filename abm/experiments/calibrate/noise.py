@@ -13,6 +13,7 @@ from scipy.special import chdtrc
 
 from abm._numerics.arrays import Array
 from abm._numerics.streams import key
+from abm.errors import InputError
 from abm.experiments.calibrate.comparison import Comparison, Expected
 from abm.experiments.calibrate.rows import OPTED_OUT, TREATMENT, Columns, Rows
 from abm.experiments.calibrate.twins import BATCH, Twins, interact
@@ -76,18 +77,32 @@ def in_the_model(
     which biases an estimate from few rows (Altonji and Segal 1996). But only the data can show how
     alike one person's rows are."""
     if comparison.rows.people_repeat:
-        return in_the_data(comparison, expected)
+        return _of_repeated_people(comparison, expected)
     repeats = _Repeats(comparison, expected, twins, world)
     return repeats.of_waves() if interact(world) else repeats.of_people()
 
 
-def _by_person(comparison: Comparison, expected: Expected) -> Iterator[Array]:
-    """Each person's term, less the mean, for some people at a time."""
+def _of_repeated_people(comparison: Comparison, expected: Expected) -> Noise:
+    """The terms keep their mean, which stops the test from rejecting too often when people are few
+    for the moments. Hotelling's factor allows for that in the intervals."""
+    by_person = _by_person(comparison, expected, centred=False)
+    noise = Noise.of(np.asarray(sum(terms @ terms.T for terms in by_person)), comparison)
+    people = comparison.rows.people.max() + 1
+    if people < 2 * len(comparison):
+        raise InputError(
+            f"By their column 'id', the rows are of only {people} people, which is too few for"
+            f" {len(comparison)} moments. Drop the column if it does not name people."
+        )
+    return replace(noise, inflation=float(people / (people - noise.dimensions)) ** 2)
+
+
+def _by_person(comparison: Comparison, expected: Expected, centred: bool = True) -> Iterator[Array]:
+    """Each person's term, for some people at a time."""
     people = comparison.rows.people
     order, mean = np.argsort(people, kind="stable"), comparison.gaps(expected) / len(people)
     ends = np.searchsorted(people[order], np.arange(CHUNK, people.max() + 1, CHUNK))
     for at in np.split(order, ends):
-        terms = comparison.terms(expected, at) - mean[:, None]
+        terms = comparison.terms(expected, at) - centred * mean[:, None]
         firsts = np.flatnonzero(np.diff(people[at], prepend=-1))
         yield terms if len(firsts) == len(at) else np.add.reduceat(terms, firsts, axis=1)
 
@@ -121,13 +136,13 @@ class _Repeats:
         return replace(noise, excess=float(fourth - normal))
 
     def of_waves(self) -> Noise:
-        """Where people interact, whole waves are repeated. So the luck of the cutoff, and of the one
-        that people expected, counts too. A variance falls in proportion to a wave's size."""
+        """Where people interact, whole waves are repeated. So the luck of the cutoff counts, and
+        that of the one which people expected. A variance falls in proportion to a wave's size."""
         waves = self.rows.by_wave
         count = max(FEWEST_WAVES, WAVES_PER_GAP * len(self.comparison) // len(waves))
         found = []
-        for wave, batches in zip(waves, self.twins.others(self.world, count), strict=True):
-            sums, shown = [], 0.0
+        for number, wave in enumerate(waves):
+            batches, sums, shown = self.twins.others(self.world, number, count), [], 0.0
             while some := list(islice(batches, CHUNK // BATCH)):
                 columns = {n: np.concatenate([each[n] for _, each in some]) for n in some[0][1]}
                 terms, more = self._terms(np.concatenate([at for at, _ in some]), columns)

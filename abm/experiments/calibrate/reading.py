@@ -1,6 +1,7 @@
 """From the user's files, tables and studies to `Rows`."""
 
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ from abm import tables
 from abm._numerics.arrays import Array
 from abm.errors import InputError, unknown
 from abm.experiments.calibrate.rows import OPTED_OUT, TREATMENT, Rows, number_distinct
+from abm.experiments.calibrate.twins import has_memory
 from abm.scenario.scenario import Scenario
 from abm.study import Study
 from abm.study.offers import EXPECTED, SHIFT
@@ -40,18 +42,17 @@ def read_rows(
             " sample of them."
         )
     _refuse_copies(parts)
-    table = pd.concat(parts, keys=range(len(parts)), names=["file", "row"])
-    waves = pd.MultiIndex.from_arrays([table.index.get_level_values("file"), table["", "wave"]])
-    table = table.reset_index(drop=True)
-    table["", "wave"] = pd.factorize(waves)[0]
-    return reader.rows(table.sort_values(("", "wave"), kind="stable")), reader.notes
+    for before, part in pairwise(parts):
+        part["", "wave"] += before["", "wave"].max() + 1
+    table = pd.concat(parts, ignore_index=True).sort_values(("", "wave"), kind="stable")
+    return reader.rows(table), reader.notes
 
 
 def study_table(study: Study) -> tuple[pd.DataFrame, str]:
     """A study's rows, and the name of its outcome."""
-    table = study.data()
+    table = study.data().rename(columns={study.settings.id: "id"})
     table.attrs["source"] = f"The study in '{study.folder}'"
-    return table, study.settings.outcome
+    return table, study.settings.result
 
 
 class _Reader:
@@ -95,7 +96,8 @@ class _Reader:
         part = pd.DataFrame(found)
         part["", "id"] = table["id"].to_numpy() if "id" in labels and "id" in table else None
         wave = next((name for name in WAVE_COLUMNS if name in labels and name in table), None)
-        part["", "wave"] = tables.labels(table, wave).to_pylist() if wave else self._waves(part)
+        found_waves = _named_waves(table, wave) if wave else (self._waves(part), False)
+        part["", "wave"], part["", "follows"] = found_waves
         part.attrs["source"] = table.attrs["source"]
         return part
 
@@ -128,6 +130,7 @@ class _Reader:
             shifts=shifts,
             announced=table["", EXPECTED].to_numpy() - shifts,
             waves=pd.factorize(table["", "wave"])[0],
+            follows=table["", "follows"].to_numpy(bool),
             people=people,
             columns=seen,
             features=self.policy.features,
@@ -139,6 +142,11 @@ class _Reader:
             self.notes.append(
                 "Everybody had the same rule, so only the scenario's distributions tell gaming from"
                 " the truth. Data from a second rule would put that to the test."
+            )
+        if rows.follows.any() and has_memory(self.world):
+            self.notes.append(
+                "Waves with consecutive numbers were taken as consecutive periods, so people"
+                " remember the earlier ones. Give a rule that had stood for long its own file."
             )
         return rows
 
@@ -214,6 +222,14 @@ class _Reader:
                 " simulated people who were accepted."
             )
         return hidden, accepted_only
+
+
+def _named_waves(table: pd.DataFrame, column: str) -> tuple[Array, Array]:
+    """Each row's wave, from 0, and whether it follows another: as wave 3 does if there is a 2."""
+    labels = pd.Series(tables.labels(table, column).to_pylist())
+    numbers = pd.to_numeric(labels, errors="coerce")
+    waves = pd.factorize(labels if numbers.isna().any() else numbers, sort=True)[0]
+    return waves, (numbers - 1).isin(numbers).to_numpy() & numbers.notna().all()
 
 
 def _outcome_columns(outcomes: Sequence[str], given: OutcomeColumns) -> dict[str, str]:

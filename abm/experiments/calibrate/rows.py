@@ -28,6 +28,8 @@ class Rows:
     """The cutoff that was announced, before the person's own shift; or NaN."""
     waves: Array
     """From 0. The people of one wave competed with each other, and shared its statistics."""
+    follows: Array
+    """Whether the row's wave came straight after the one before, which people may remember."""
     people: Array
     """A number for each person, which is repeated if they took part more than once."""
     columns: Columns
@@ -71,6 +73,7 @@ class Rows:
             shifts=self.shifts[at],
             announced=self.announced[at],
             waves=self.waves[at],
+            follows=self.follows[at],
             people=np.unique(self.people[at], return_inverse=True)[1],
             columns={name: values[at] for name, values in self.columns.items()},
         )

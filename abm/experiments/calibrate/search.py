@@ -17,7 +17,7 @@ type Residuals = Callable[[Array], Array]
 """From a point to gaps in standard errors. They are infinite where the model is not defined."""
 
 CHANGE = 12.0
-"""In standard errors: how much the residuals should change from one end of a secant to the other."""
+"""In standard errors: how much the residuals should change between a secant's two ends."""
 FIRST_STEP, LOCAL_STEP = 0.02, 0.15
 """Half the width of a secant: at first, and at most unless so narrow a one shows nothing."""
 
@@ -84,8 +84,8 @@ def minimise(
     free: Array | None = None,
     slopes: Array | None = None,
 ) -> Minimum:
-    """The nearest minimum over the settings that are `free`. The search ends once the latest slopes,
-    which at first are any `slopes` given, promise to lower the height by less than `enough`."""
+    """The nearest minimum over the settings that are `free`. It ends once the latest slopes, which
+    at first are any `slopes` given, promise to lower the height by less than `enough`."""
     free = np.arange(len(start)) if free is None else free
     best = Minimum(start, height(residuals, start))
     latest = None if slopes is None else slopes[:, free]

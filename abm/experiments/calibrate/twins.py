@@ -7,8 +7,6 @@ they are the same people, and the moments change only by what the settings do.
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import starmap
-from typing import Any
 
 import numpy as np
 
@@ -62,10 +60,24 @@ class SampledOffer(RecordedOffer):
         return source.uniforms("row", 1, 0, len(self.own_shifts)).astype(np.intp)
 
 
+class SettledTimeline(Timeline):
+    """One whose agents have always seen these statistics, in place of those of an honest batch."""
+
+    def __init__(
+        self, steady: tuple[float, ...], world: Scenario, agents: int, stream: int, opening: Offer
+    ) -> None:
+        self._steady = steady
+        super().__init__(world, agents, stream, opening=opening)
+
+    def _see_honest_statistics(self) -> None:
+        self.expected = self._steady
+
+
 @dataclass(frozen=True, eq=False)
 class Twins:
-    """So many `copies` of each of the `rows`. Agents who return have lived for `past` periods under
-    the published rule of their wave, which is the mean of its offers."""
+    """So many `copies` of each of the `rows`. A wave's published rule is the mean of its offers.
+    Before a wave that follows no other, that rule had always stood, and agents who return have
+    lived under it for `past` periods."""
 
     rows: Rows
     copies: int
@@ -75,10 +87,13 @@ class Twins:
     def play(self, world: Scenario) -> Columns:
         """What would be seen of them, with one copy of all the rows after another."""
         found: list[Columns] = []
-        for number, wave in enumerate(self._waves(world)):
-            offer, agents = self._offer(wave), self.copies * (wave.stop - wave.start)
-            timeline = self._timeline(world, offer, agents, key("twins", self.seed, number))
-            found.append(self._seen(world, self._next_batch(timeline, offer)))
+        # Waves are played as one where nothing but a person's own offer affects them.
+        apart = interact(world) or has_memory(world)
+        for number, offer in enumerate(self._offers if apart else [self._offer_to_all]):
+            agents, stream = self.copies * len(offer.own_shifts), key("twins", self.seed, number)
+            before = self._before(world, number)
+            timeline = self._timeline(world, before, offer, agents, stream)
+            found.append(self._seen(world, self._next_batch(timeline, before, offer)))
         if len(found) == 1:
             return found[0]
         return {
@@ -86,29 +101,27 @@ class Twins:
             for name in found[0]
         }
 
-    def others(self, world: Scenario, count: int) -> Iterator[Iterator[tuple[Array, Columns]]]:
-        """For each wave, `count` periods of other people, each with the places of the rows whose
-        offers they got. People expect the statistics of the period before, as in a run."""
-        random = np.random.default_rng(key("others", self.seed))
+    def others(self, world: Scenario, number: int, count: int) -> Iterator[tuple[Array, Columns]]:
+        """So many periods like the wave `number`, with other people, and the places of the rows
+        whose offers they got. People expect the statistics of the period before, as in a run."""
+        wave, whole = self.rows.by_wave[number], self._offers[number]
+        agents, stream = min(BATCH, len(whole.own_shifts)), key("others", self.seed, number)
+        random, before = np.random.default_rng(stream), self._before(world, number)
+        timeline = self._timeline(world, before, whole, agents, stream)
+        for _ in range(count):
+            at = random.integers(wave.start, wave.stop, agents)
+            offer = replace(
+                whole, own_rules=self.rows.rules[:, at], own_shifts=self.rows.shifts[at]
+            )
+            yield at, self._seen(world, self._next_batch(timeline, before, offer))
 
-        def repeats(number: int, wave: slice) -> Iterator[tuple[Array, Columns]]:
-            agents, whole = min(BATCH, wave.stop - wave.start), self._offer(wave)
-            timeline = self._timeline(world, whole, agents, key("others", self.seed, number))
-            for _ in range(count):
-                at = random.integers(wave.start, wave.stop, agents)
-                own: dict[str, Any] = {
-                    "own_rules": self.rows.rules[:, at],
-                    "own_shifts": self.rows.shifts[at],
-                }
-                yield at, self._seen(world, self._next_batch(timeline, replace(whole, **own)))
+    @cached_property
+    def _offers(self) -> list[RecordedOffer]:
+        return list(map(self._offer, self.rows.by_wave))
 
-        return starmap(repeats, enumerate(self.rows.by_wave))
-
-    def _waves(self, world: Scenario) -> list[slice]:
-        """Waves are played as one where nothing but a person's own offer affects them."""
-        alone = not interact(world) and world.turnover == 1
-        myopic = PeriodContext.of(world, Offer(world.policy.start)).published is None
-        return [slice(0, len(self.rows))] if alone and myopic else self.rows.by_wave
+    @cached_property
+    def _offer_to_all(self) -> RecordedOffer:
+        return self._offer(slice(None))
 
     def _offer(self, wave: slice) -> RecordedOffer:
         rows, announced = self.rows, self.rows.announced[wave]
@@ -119,27 +132,43 @@ class Twins:
             own_shifts=rows.shifts[wave],
         )
 
+    def _before(self, world: Scenario, number: int) -> list[Offer]:
+        """What was published in the periods before a wave, as far as it matters."""
+        if not has_memory(world):
+            return []
+        first = number
+        while first and self.rows.follows[self.rows.by_wave[first].start]:
+            first -= 1
+        earlier = [self._offers[first]] * self.past + self._offers[first:number]
+        return [Offer(each.params, cutoff=each.cutoff) for each in earlier]
+
     def _timeline(
-        self, world: Scenario, offer: RecordedOffer, agents: int, stream: int
+        self, world: Scenario, before: list[Offer], offer: RecordedOffer, agents: int, stream: int
     ) -> Timeline:
         """Agents begin by expecting the statistics of the steady state under the wave's offers."""
-        timeline = Timeline(world, agents, stream, opening=Offer(offer.params))
-        told_all = offer.cutoff is not None and not world.named_in_beliefs
-        if interact(world) and not told_all:
-            size = int(np.clip(1 << (len(offer.own_shifts).bit_length() - 1), *FIELD))
-            sampled = SampledOffer(
-                offer.params, own_rules=offer.own_rules, own_shifts=offer.own_shifts
-            )
-            mean_field = MeanField(world, size, perturbed=True, horizon=self.past)
-            steady = mean_field.named(mean_field.steady_state(sampled))
-            timeline.expected = tuple(np.nan_to_num(list(steady.values())).tolist())
-        return timeline
+        opening = Offer([*before, offer][0].params)
+        if not interact(world):
+            return Timeline(world, agents, stream, opening=opening)
+        return SettledTimeline(self._steady_state(world, offer), world, agents, stream, opening)
 
-    def _next_batch(self, timeline: Timeline, offer: Offer) -> Batch:
-        for each in [Offer(offer.params, cutoff=offer.cutoff)] * self.past + [offer]:
+    def _steady_state(self, world: Scenario, offer: RecordedOffer) -> tuple[float, ...]:
+        if offer.cutoff is not None and not world.named_in_beliefs:
+            return (offer.cutoff,)
+        size = int(np.clip(1 << (len(offer.own_shifts).bit_length() - 1), *FIELD))
+        sampled = SampledOffer(offer.params, own_rules=offer.own_rules, own_shifts=offer.own_shifts)
+        field = MeanField(world, size, perturbed=True, horizon=self.past)
+        steady = field.named(field.steady_state(sampled))
+        return tuple(np.nan_to_num(list(steady.values())).tolist())
+
+    def _next_batch(self, timeline: Timeline, before: list[Offer], offer: Offer) -> Batch:
+        for each in before:
             period = timeline.open_period(each)
-            batch = period.play(timeline.problem, keep=("reports", "treatment", "outcome"))
-            timeline.close_period(period)
+            if self.past:  # otherwise all that lasts of a period is the memory of its rule
+                period.play(timeline.problem, keep=())
+                timeline.close_period(period)
+        period = timeline.open_period(offer)
+        batch = period.play(timeline.problem, keep=("reports", "treatment", "outcome"))
+        timeline.close_period(period)
         return batch
 
     def _seen(self, world: Scenario, batch: Batch) -> Columns:
@@ -167,3 +196,9 @@ def interact(world: Scenario) -> bool:
     return bool(
         world.allocation.competitive or world.statistics_feed_back or world.means_read_today
     )
+
+
+def has_memory(world: Scenario) -> bool:
+    """Whether what people do may depend on a published rule, today's or an earlier one."""
+    myopic = PeriodContext.of(world, Offer(world.policy.start)).published is None
+    return world.turnover < 1 or not myopic

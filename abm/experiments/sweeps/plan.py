@@ -28,7 +28,7 @@ from abm.results.manifest import versions
 from abm.results.records import Record
 from abm.results.replay import rebuild
 from abm.scenario.file import ScenarioFile
-from abm.scenario.loading import ScenarioLike, Setup
+from abm.scenario.loading import ScenarioLike, Setup, with_estimates
 
 SAMPLE = 100
 SIZES = ("agents", "periods")
@@ -72,10 +72,14 @@ class Plan:
         """Refuses what no run could survive. A fault of some cells is left for their runs."""
         if not isinstance(self.grid, Mapping):
             raise InputError(f"A grid is a dict from names to lists of values; got {self.grid!r}.")
-        source, (own, names) = self.source, split_learners(learners)
+        source, settings, _ = with_estimates(self.source, self.settings)
+        own, names = split_learners(learners)
         plan = replace(
             self,
-            source=ScenarioFile.find(source) if isinstance(source, str | Path) else source,
+            source=source,
+            settings={
+                n: v for n, v in settings.items() if n in self.settings or n not in self.grid
+            },
             grid={name: self._values(name, values) for name, values in self.grid.items()},
             own_learners=own,
         )
