@@ -16,6 +16,7 @@ from abm.cli import (
     study,
     sweep,
     trace,
+    view,
 )
 
 app = typer.Typer(
@@ -54,5 +55,6 @@ app.command("calibrate")(calibrate.calibrate)
 app.command("sweep")(sweep.sweep)
 app.command("trace")(trace.trace)
 app.command("report")(report.report)
+app.command("view")(view.view)
 app.command("reproduce")(reproduce.reproduce)
 app.add_typer(study.app, name="study")
