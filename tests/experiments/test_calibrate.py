@@ -179,6 +179,26 @@ def test_settings_that_count_only_as_a_product_are_confounded():
     assert found.draws.tools.std() > 0.5 and products.between(1.7, 2.3).all()
 
 
+@pytest.mark.parametrize(
+    ("seed", "costs", "prizes"), [(4, (0.01, 100), (0, 10)), (5, (1, 9), (0.01, 100))]
+)
+def test_intervals_and_draws_follow_a_ridge_that_curves(seed, costs, prizes):
+    def ratio(cost=1.0, prize=1.0):
+        return abm.load_scenario("hard_threshold", cost=cost / prize)
+
+    rng = np.random.default_rng(seed)
+    mark, skill = rng.choice([0.1, 0.6], 3_000), rng.normal(size=3_000)
+    shown = np.where((skill < mark) & (2.5 * (mark - skill) < 1), mark, skill)
+    data = pd.DataFrame({"offer_mark": mark, "skill": shown, "outcome": skill >= 0})
+    found = abm.calibrate(ratio, data, {"cost": costs, "prize": prizes}, copies=4)
+    least, most = max(costs[0], 2.5 * prizes[0]), min(costs[1], 2.5 * prizes[1])
+    ends = found.settings[["low", "high"]].to_numpy()
+    expected = np.array([[least, most], [least / 2.5, most / 2.5]])
+    assert ends == pytest.approx(expected, rel=0.1, abs=0.01)  # the ratio's error is 2%
+    for table in (found.draws, found.extremes):
+        assert (table.cost / table.prize).between(2.1, 2.9).all()
+
+
 def test_two_noises_that_add_up_are_confounded():
     fit = {"noise": (0, 3), "more_noise": (0, 3)}
     found = abm.calibrate(sellers, sales(3_000, 14), fit, settings={"ease": 2})

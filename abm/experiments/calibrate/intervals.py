@@ -7,24 +7,32 @@ bends, and along a ridge of settings that fit equally well.
 """
 
 from dataclasses import dataclass
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy.interpolate import PchipInterpolator
 from scipy.special import ndtri
 
 from abm._numerics.arrays import Array
 from abm._numerics.streams import key
 from abm.experiments.calibrate import noise as noises
-from abm.experiments.calibrate.estimator import Estimate, Model
-from abm.experiments.calibrate.search import Minimum, height, linear_minimum, minimise, moved
+from abm.experiments.calibrate.estimator import APART, Estimate, Model
+from abm.experiments.calibrate.search import (
+    Minimum,
+    Secants,
+    height,
+    linear_minimum,
+    minimise,
+    moved,
+)
 from abm.experiments.calibrate.twins import interact
 
 LEVEL = 0.95
 Z = float(ndtri((1 + LEVEL) / 2))
 DRAWS = 256
-RIDGE_POINTS = 11
+RIDGE_POINTS = 16
+"""The draws along a ridge lie around so many points of it."""
+MOST_PROBES = 30
+"""Of a profile, for one end of an interval. Away from a ridge one or two are enough."""
 EDGE = 1e-5
 """A point so near the end of a range is at it."""
 TIED, WHOLLY_TIED = 3.0, 30.0
@@ -39,6 +47,14 @@ class End(NamedTuple):
     """With the other settings at their best."""
     at_a_wall: Array
     """For each setting, whether it is at an end of its range there."""
+
+
+class _Probe(NamedTuple):
+    """A point of a profile, its distance from the estimate, and the root of the rise there."""
+
+    distance: float
+    root: float
+    point: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +84,7 @@ def intervals(model: Model, found: Estimate) -> Intervals:
     draws = profiles.draws(ends, tied)
     # A rival stands for a region like the estimate's own, and gets as many draws.
     close = (each.point for each in found.rivals if each.height < (2 * Z) ** 2)
-    rivals = [point for point in close if ((point < low) | (point > high)).any()]
+    rivals = [x for x in close if (np.maximum(low - x, x - high) > profiles.alone).any()]
     for k, point in enumerate(rivals):
         around = (points[: 2 * size] + point - found.point).clip(0, 1)
         low, high = np.minimum(low, around.min(axis=0)), np.maximum(high, around.max(axis=0))
@@ -81,6 +97,9 @@ class _Profiles:
     def __init__(self, model: Model, found: Estimate) -> None:
         self.point, self.slopes, self.secants = found.point, found.slopes, found.secants
         self.residuals, self.seed = model.residuals(found.weights), model.twins.seed
+        self.all_gaps = model.residuals(found.noise.whitener)
+        self.gross_misfit = 2 * height(self.all_gaps, found.point) + APART
+        """No settings are allowed whose gaps, all told, have a greater height than this."""
         self.lowest = height(self.residuals, found.point)
         self.precision = _precision(self.slopes)
         self.covariance = np.linalg.inv(self.precision)
@@ -89,50 +108,82 @@ class _Profiles:
         """The width of each interval if the other settings were known."""
 
     def at(self, place: int, guess: Array) -> Minimum:
-        """The profile of a setting at its value in `guess`."""
+        """The profile of a setting at its value in `guess`. Far from the estimate the combinations
+        of gaps have false minima, and even false zeros, so all the gaps are consulted there."""
         free = np.delete(np.arange(len(guess)), place)
+        found = self._nearest(guess, free)
+        if len(free) and self.lowest + APART < found.height < np.inf:
+            secants = Secants(len(guess))
+            near = minimise(self.all_gaps, guess, secants, enough=1.0, free=free).point
+            again = minimise(self.residuals, near, secants, enough=0.3, free=free)
+            if again.height < found.height and self._excess(again.point) <= 0:
+                return again
+        return found
+
+    def _excess(self, point: Array) -> float:
+        return height(self.all_gaps, point) - self.gross_misfit
+
+    def _nearest(self, guess: Array, free: Array) -> Minimum:
         found = minimise(
             self.residuals, guess, self.secants, enough=0.3, free=free, slopes=self.slopes
         )
-        if not (len(free) and np.isfinite(found.height)):
+        if (excess := self._excess(found.point)) > 0:
+            return Minimum(found.point, max(found.height, self.lowest + APART + excess))
+        if not len(free):
             return found
         point = found.point.copy()
         last = linear_minimum(self.residuals(point), self.slopes[:, free], point[free])
         if found.height - last.height > 0.3:  # more than so short a step can be trusted for
             return found
         point[free] = last.point
+        if height(self.residuals, point) > found.height + 1:  # the slopes are others here
+            return found
         return Minimum(point, last.height)
 
     def end(self, place: int, side: int) -> End:
-        """By secants on the root of the profile's rise, which is a line if the model is linear."""
+        """By secants on the root of the profile's rise, which is a line if the model is linear.
+        Along a ridge the profile is flat, and the distance is halved instead."""
         centre, critical = self.point, self.critical[place]
         room = 1 - centre[place] if side > 0 else centre[place]
         along = side * self.covariance[place] / self.covariance[place, place]
-        inner, outer = (0.0, 0.0, centre), None  # each a distance, its root and its point
+        inner, outer, leap = _Probe(0.0, 0.0, centre), None, 0.0
         distance = min(critical * self.covariance[place, place] ** 0.5, room)
-        for _ in range(12 if room > 0 else 0):
-            guess = (inner[2] + along * (distance - inner[0])).clip(0, 1)
-            found = self.at(place, moved(guess, place, centre[place] + side * distance))
+        for _ in range(MOST_PROBES if room > 0 else 0):
+            step = distance - inner.distance
+            guess = moved(
+                (inner.point + along * step).clip(0, 1), place, centre[place] + side * distance
+            )
+            found = self.at(place, guess)
             root = np.sqrt(max(found.height - self.lowest, 0))
             if abs(root - critical) < 0.06 * critical and distance < room:
-                return _end(centre + (found.point - centre) * critical / root)
+                # From the last point inside, since a line from the centre leaves a curved ridge.
+                share = min((critical - inner.root) / max(root - inner.root, 1e-9), 2)
+                return _end(inner.point + share * (found.point - inner.point))
             if root > critical:
-                outer = distance, root, found.point
+                outer, leap = _Probe(distance, root, found.point), step
             else:
-                along = (found.point - inner[2]) / (distance - inner[0])
-                inner = distance, root, found.point
-            if outer is None and distance == room:
-                break
+                along = (found.point - inner.point) / step
+                inner = _Probe(distance, root, found.point)
+                outer = outer if outer and outer.distance > distance else None
             if outer is None:
+                if distance == room:
+                    break
                 distance = min(distance * min(critical / max(root, 1e-9), 4), room)
+                continue
+            between = outer.distance - inner.distance
+            flat = inner.distance > 0 and inner.root < critical / 4
+            if between < self.alone[place] / 100:
+                break
+            if flat and between < leap / 3:
+                distance = outer.distance  # the long leap there may only have missed the ridge
             else:
-                share = np.clip((critical - inner[1]) / (outer[1] - inner[1]), 0.2, 0.9)
-                distance = inner[0] + share * (outer[0] - inner[0])
-        if outer is None or not np.isfinite(outer[1]):
-            return _end(inner[2])
+                share = np.clip((critical - inner.root) / (outer.root - inner.root), 0.2, 0.9)
+                distance = inner.distance + (0.5 if flat else share) * between
+        if outer is None or not np.isfinite(outer.root):
+            return _end(inner.point)
         # Where a wall stops another setting, the profile turns sharply upwards.
-        share = (critical - inner[1]) / (outer[1] - inner[1])
-        return End(inner[2] + share * (outer[2] - inner[2]), _end(outer[2]).at_a_wall)
+        share = (critical - inner.root) / (outer.root - inner.root)
+        return End(inner.point + share * (outer.point - inner.point), _end(outer.point).at_a_wall)
 
     def draws(self, ends: list[tuple[End, End]], tied: list[list[int]]) -> Array:
         """Normal draws, stretched on each side to the intervals. The first setting of a tied group,
@@ -155,24 +206,40 @@ class _Profiles:
         stretch[:, followers] = 1
         draws = np.tile(centre, (DRAWS, 1))
         for place in leaders:
-            first, last = (end.point for end in ends[place])
-            path = np.linspace(first, last, RIDGE_POINTS)
-            if self.slopes[:, place].any():
-                path[1:-1] = [self.at(place, guess).point for guess in path[1:-1]]
-            along = partial(_along, uniforms[:, place])
+            path = self._ridge(place, *(end.point for end in ends[place]))
+            at = (uniforms[:, place] * len(path)).astype(int)
             moving = [place, *rest]
-            draws[:, moving] += along(path[:, moving]) - centre[moving]
+            draws[:, moving] += path[at][:, moving] - centre[moving]
             for other in (other for group in tied if group[0] == place for other in group[1:]):
-                # The ridge is not equally wide all along.
-                slopes = [self.secants.slopes(self.residuals, at, np.array([other])) for at in path]
-                widths = np.ravel([_precision(each) for each in slopes]) ** -0.5
-                stretch[:, other] = along(widths) * self.precision[other, other] ** 0.5
+                widths = np.array([self._width(point, other) for point in path])
+                stretch[:, other] = widths[at] * self.precision[other, other] ** 0.5
         return draws + scatter * stretch
 
+    def _width(self, point: Array, place: int) -> float:
+        """One setting's standard error at a `point` of a ridge, if the others were known. The ridge
+        may be far narrower there than a secant, so the width is halved until it fits."""
+        slopes = self.secants.slopes(self.residuals, point, np.array([place]))
+        width, floor = _precision(slopes).item() ** -0.5, height(self.residuals, point)
+        while width > EDGE / 100:
+            sides = [moved(point, place, point[place] + side * 2 * width) for side in (-1, 1)]
+            rise = np.mean([height(self.residuals, side) for side in sides]) - floor
+            if rise < 2 * 2**2 and max(map(self._excess, sides)) <= 0:  # twice what is expected
+                break
+            width /= 2
+        return width
 
-def _along(shares: Array, path: Array) -> Array:
-    """The values at these `shares` of the way along a smooth curve through the rows of `path`."""
-    return PchipInterpolator(np.linspace(0, 1, len(path)), path)(shares)
+    def _ridge(self, place: int, first: Array, last: Array) -> Array:
+        """The profile's points at even steps of one setting, but for any that the data rule out.
+        Each is sought from the one before, as a ridge may curve far from a straight line."""
+        step = (last - first) / RIDGE_POINTS
+        if not self.slopes[:, place].any():
+            return np.linspace(first + step / 2, last - step / 2, RIDGE_POINTS)
+        found = [self.at(place, first + step / 2)]
+        while len(found) < RIDGE_POINTS:
+            found.append(self.at(place, (found[-1].point + step).clip(0, 1)))
+            step = found[-1].point - found[-2].point
+        highest = self.lowest + (2 * self.critical[place]) ** 2
+        return np.array([each.point for each in found if each.height < highest] or [self.point])
 
 
 def _precision(slopes: Array) -> Array:
