@@ -13,7 +13,7 @@ from abm.errors import InputError
 if TYPE_CHECKING:
     from abm.experiments.calibrate import Calibration
 
-_RANGE = re.compile(r"\w+\s*=[^:=]*:[^:=]*")
+_RANGE = re.compile(r"\w+\s*=.*")
 
 
 def calibrate(
@@ -62,7 +62,7 @@ def calibrate(
     from abm.results.plots.frontiers import require_new_image
 
     # An option takes one value, so the rest of a list after --data or --fit arrives as arguments.
-    ranges = [item for item in further or () if _RANGE.fullmatch(item)]
+    ranges = [item for item in further or () if _RANGE.match(item) and not Path(item).exists()]
     files = [*data, *(item for item in further or () if item not in ranges)]
     given, bounds = options.settings(settings), options.ranges([*fit, *ranges], "--fit")
     folder = None if out else new_folder(f"{Path(scenario).stem}-calibration")

@@ -1,6 +1,7 @@
 """Arguments that several commands share, and reading their text."""
 
 import re
+import sys
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,8 +11,23 @@ import typer
 from abm._io.literals import value as value
 from abm.errors import InputError
 
+
+def _repeat_notes(scenario: str) -> str:
+    """Whatever is done with a calibration, its warnings are shown again."""
+    from abm.scenario import calibrated  # slow to import
+
+    if calibrated.is_calibration(Path(scenario)):
+        for note in calibrated.read(Path(scenario))[0].notes:
+            print(f"From the calibration: {note}", file=sys.stderr)
+    return scenario
+
+
 ScenarioName = Annotated[
-    str, typer.Argument(help="A name from `abm list`, a .py file, or a calibration's .json file.")
+    str,
+    typer.Argument(
+        help="A name from `abm list`, a .py file, or a calibration's .json file.",
+        callback=_repeat_notes,
+    ),
 ]
 LearnerNames = Annotated[
     list[str] | None, typer.Option("--learner", "-l", help="A learner to run; repeat for more.")

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from abm.cli import options, output
-from abm.cli.solve import interval, print_notes
+from abm.cli.solve import interval
 from abm.errors import RunError
 
 
@@ -35,7 +35,6 @@ def run(
         claim_folder(out or new_folder(Path(scenario).stem)) as folder,
     ):
         results, unsaved = run_and_save(scenario, learner or None, given, chosen, folder, progress)
-    print_notes(results.manifest.get("calibration_notes", ()))
     print_results(results, as_json)
     if "gain" in results.runs and not as_json:
         means = results.runs.groupby("learner", sort=False)[

@@ -1,7 +1,6 @@
 """`abm solve`"""
 
 import sys
-from collections.abc import Iterable
 from typing import Annotated
 
 import typer
@@ -30,7 +29,6 @@ def solve(
         ).to_dict()
     if found.get("warning"):
         print(f"Warning: {found['warning']}", file=sys.stderr)
-    print_notes(found.get("notes", ()))
     if as_json:
         output.print_json(found)
         return
@@ -63,11 +61,6 @@ def solve(
         columns = ("cutoff", "objective", "slope", "stable", "gradient")
         print()
         output.print_table(columns, [[one[c] for c in columns] for one in equilibria], "Equilibria")
-
-
-def print_notes(notes: Iterable[str]) -> None:
-    for note in notes:
-        print(f"From the calibration: {note}", file=sys.stderr)
 
 
 def interval(low: float, high: float) -> str:

@@ -19,7 +19,9 @@ Grid = Annotated[
 ]
 Points = Annotated[
     str | None,
-    typer.Option(metavar="FILE", help="A table with a column for each key and a row a point."),
+    typer.Option(
+        metavar="FILE", help="A table with a row for each point, or a calibration's file."
+    ),
 ]
 Ranges = Annotated[
     list[str] | None,
@@ -29,7 +31,10 @@ Ranges = Annotated[
         help="A key to sample; add :log for a log scale, :whole for whole numbers. Repeatable.",
     ),
 ]
-Samples = Annotated[int | None, typer.Option(help="Points to draw from the ranges. [default: 64]")]
+Samples = Annotated[
+    int | None,
+    typer.Option(help="Points to draw from the ranges or the calibration. [default: 64]"),
+]
 Design = Annotated[
     str | None, typer.Option(metavar="sobol|latin", help="How to spread them. [default: sobol]")
 ]

@@ -62,6 +62,14 @@ def write(path: Path, calibration: Calibrated, more: Mapping[str, Any]) -> None:
         raise
 
 
+def is_calibration(path: Path) -> bool:
+    """Whether a file is one, and not a table in JSON. `write` puts the kind first."""
+    if path.suffix.lower() != SUFFIX or not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return KIND.encode() in file.read(100)
+
+
 def read(path: Path, source: ScenarioSource | None = None) -> tuple[Calibrated, dict[str, Any]]:
     """The calibration in a file, and all else that the file holds. `source` replaces the scenario
     that it names."""

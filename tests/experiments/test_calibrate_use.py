@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import calibration_worlds
@@ -101,7 +102,9 @@ def test_the_same_data_and_seed_give_the_same_result(found):
 
 def test_a_study_is_calibrated_from_its_folder():
     rng = np.random.default_rng(3)
-    study = abm.Study.init("s", features=["clicks"], outcome="y", start=[0, 1], learner="iterative", seed=0)
+    study = abm.Study.init(
+        "s", features=["clicks"], outcome="y", start=[0, 1], learner="iterative", seed=0
+    )
     for wave in range(2):
         people = pd.DataFrame({"id": [f"{wave}-{n}" for n in range(600)]})
         slope, truth = pd.read_csv(study.assign(people))["offer_clicks"], rng.normal(size=600)
@@ -138,6 +141,35 @@ def test_a_run_uses_the_estimates_and_can_be_traced_without_the_file(cli, found)
     assert row["gain_low"] < row["gain"] == pytest.approx(gain, abs=5e-3)
     Path("c.json").unlink()
     assert 0.95 * ability < abm.trace("r").type_ability.max() < ability
+
+
+def test_a_sweep_runs_at_the_draws_and_can_be_extended(cli, found):
+    found.save("c.json")
+    size = ("-l", "naive", "--agents", 50, "--periods", 1, "--no-oracle", "--workers", 0)
+    for samples in (2, 3):
+        given = ("--points", "c.json", "--samples", samples, "--out", "s")
+        assert cli("sweep", "c.json", *given, *size).code == 0
+        assert set(abm.load("s").runs.max_ability) == set(found.draws.max_ability[:samples])
+    size = {"learners": "naive", "agents": 50, "periods": 1, "oracle": False, "workers": 0}
+    assert len(abm.sweep(found, points=found, samples=2, **size).runs) == 2
+    assert (
+        abm.sweep(found, ranges={"max_ability": (5, 6)}, samples=2, **size).runs.max_ability.min()
+        >= 5
+    )
+    with pytest.raises(abm.InputError, match="both fixed"):
+        abm.sweep(found, points=found, settings={"max_ability": 1}, **size)
+    with pytest.raises(abm.InputError, match="has 256 draws"):
+        abm.sweep(found, points=found, samples=300, **size)
+
+
+def test_a_plan_has_the_gains_interval_and_repeats_the_warnings(cli, found):
+    replace(found, notes=["The data reject the model."]).save("c.json")
+    size = ("-l", "iterative", "--agents", 100, "--waves", 1, "--replicates", 2)
+    printed = cli("study", "plan", "c.json", *size, "--json")
+    (row,), solved = printed.json(), abm.solve(found)
+    ends = [row["possible_gain_low"], row["possible_gain_high"]]
+    assert ends == pytest.approx([solved.gain_low, solved.gain_high], rel=1e-3)
+    assert "From the calibration: The data reject the model." in printed.err
 
 
 def test_the_file_moves_with_its_project_and_notices_changes():

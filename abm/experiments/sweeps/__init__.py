@@ -26,6 +26,7 @@ from abm.experiments.sweeps.worker import Failure, Finished
 from abm.results.records import Keep, Record
 from abm.results.saving import require_room
 from abm.results.store import Results, load
+from abm.scenario.calibrated import Calibrated
 from abm.scenario.loading import ScenarioLike
 from abm.tables import Source
 
@@ -39,7 +40,7 @@ def sweep(
     grid: Mapping[str, Iterable[Any]] | None = None,
     learners: Learners = None,
     *,
-    points: Source | None = None,
+    points: Source | Calibrated | None = None,
     ranges: Ranges | None = None,
     samples: int | None = None,
     design: str | None = None,
@@ -64,9 +65,10 @@ def sweep(
         grid: The values of each key, which is a setting, "agents" or "periods". Every
             combination is run, and at each of the points if there are any.
         learners: Names, or a dict from names to learners. By default the usual ones that apply.
-        points: A DataFrame or a file, with a column for each key and a row for each point.
+        points: A DataFrame or a file, with a column for each key and a row for each point. A
+            `Calibration`, or its file, gives draws from its uncertainty.
         ranges: In place of `points`, each key's `(low, high)` or `abm.Range`, to be sampled.
-        samples: How many points to draw from the ranges; by default 64.
+        samples: How many points to draw from the ranges or the calibration; by default 64.
         design: How to spread them: "sobol", the default, or "latin" for a Latin hypercube.
         settings: Those that are the same in every run.
         agents: How many a period has; by default the scenario's number.

@@ -83,9 +83,7 @@ class Plan:
         plan = replace(
             self,
             source=source,
-            settings={
-                n: v for n, v in settings.items() if n in self.settings or n not in self.grid
-            },
+            settings=settings,
             grid={name: self._values(name, values) for name, values in self.grid.items()},
             own_learners=own,
         )
@@ -94,10 +92,15 @@ class Plan:
         if isinstance(plan.source, ScenarioFile):
             with recording(reads):
                 plan.source.function()
+        columns = {}
         if isinstance(points, Sample):
-            plan = plan._at_points(points.columns(int(self.options.seed)))
+            columns = points.columns(int(self.options.seed))
         elif points is not None:
-            plan = plan._at_points(read_points(points, known_keys(plan.source, own)))
+            columns = read_points(points, known_keys(plan.source, own))
+        # What is swept replaces a calibration's estimate.
+        swept = {*self.grid, *columns} - {*self.settings}
+        plan = replace(plan, settings={n: v for n, v in settings.items() if n not in swept})
+        plan = plan._at_points(columns) if columns else plan
         cell, setup, names = plan._first_working_cell(names, reads)
         plan = replace(plan, learners=tuple(names))
         first_cell = FirstCell(cell * plan.per_cell, setup, before, Snapshot(plan._code))

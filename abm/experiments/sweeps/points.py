@@ -9,10 +9,12 @@ from typing import Any
 import pandas as pd
 
 from abm._io.literals import value
-from abm.errors import InputError
+from abm.errors import InputError, require_count
 from abm.experiments.sweeps.sampling import SAMPLES, SIZES, Ranges, Sample
 from abm.learning import LEARNERS
 from abm.learning.learner import Learner
+from abm.scenario import calibrated
+from abm.scenario.calibrated import Calibrated
 from abm.scenario.file import ScenarioFile
 from abm.tables import Source, header, labels, numbers, place, read_table
 
@@ -22,9 +24,17 @@ _NUMERAL = re.compile(r"[-+]?[\d.,]*\d(e[-+]?\d+)?", re.IGNORECASE)
 
 
 def chosen_points(
-    table: Source | None, ranges: Ranges | None, samples: int | None, design: str | None
+    table: Source | Calibrated | None,
+    ranges: Ranges | None,
+    samples: int | None,
+    design: str | None,
 ) -> Points:
-    """The one of a `table` and `ranges` that the user gave, if either."""
+    """The one of a `table` and `ranges` that the user gave, if either. A calibration stands for
+    the first `samples` of its draws."""
+    if isinstance(table, str | Path) and calibrated.is_calibration(Path(table)):
+        table = calibrated.read(Path(table))[0]
+    if isinstance(table, Calibrated):
+        table, samples = _draws(table, SAMPLES if samples is None else samples), None
     if ranges is None:
         if samples is not None or design is not None:
             raise InputError("Samples and a design are for ranges, and no range was given.")
@@ -32,6 +42,15 @@ def chosen_points(
     if table is not None:
         raise InputError("Give a table of points or ranges to sample, not both.")
     return Sample.of(ranges, SAMPLES if samples is None else samples, design or "sobol")
+
+
+def _draws(calibration: Calibrated, samples: int) -> pd.DataFrame:
+    require_count("samples", samples)
+    if samples > (most := len(calibration.draws)):
+        raise InputError(
+            f"The calibration has {most} draws, and {samples:,} samples are asked for."
+        )
+    return calibration.draws.head(samples)
 
 
 def known_keys(scenario: Any, own_learners: Mapping[str, Learner]) -> list[str]:
