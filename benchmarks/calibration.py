@@ -78,7 +78,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser()
     parser.add_argument("cases", nargs="*", choices=["command", *CASES])
     parser.add_argument("--sets", type=int)
-    parser.add_argument("--first-seed", type=int, default=5_000)
+    parser.add_argument("--first-seed", type=int, default=72_000)
     arguments = parser.parse_args()
     for case in arguments.cases or ["command", *CASES]:
         if case == "command":

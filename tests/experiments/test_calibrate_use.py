@@ -172,6 +172,13 @@ def test_a_plan_has_the_gains_interval_and_repeats_the_warnings(cli, found):
     assert "From the calibration: The data reject the model." in printed.err
 
 
+def test_a_study_begun_from_a_calibration_copies_the_estimates(cli, found):
+    found.save("c.json")
+    assert cli("study", "init", "s", "--scenario", "c.json").code == 0
+    (copy,) = Path("s").glob("*.py")
+    assert repr(found.values["max_ability"]) in copy.read_text()
+
+
 def test_the_file_moves_with_its_project_and_notices_changes():
     Path("old/results").mkdir(parents=True)
     text = (BUNDLED / "classification.py").read_text().replace("= 1.5)", "= 1.5, table=None)")

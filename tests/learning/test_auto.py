@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from abm.learning.auto.reading import add_batch, begin_trial, read
 from hypothesis import given
 from hypothesis import strategies as st
 
 import abm
 from abm.learning.auto import plan
+from abm.learning.auto.reading import add_batch, begin_trial, read
 from abm.learning.auto.surface import Surface, lift, pairs
 from abm.study.store import decode, encode
 
