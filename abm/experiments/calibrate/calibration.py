@@ -100,7 +100,8 @@ class Calibration(Calibrated):
         """
         from abm.experiments.calibrate.plot import plot_fit  # matplotlib is slow to import
 
-        return plot_fit(self.distributions, self.moments, self.test, path and Path(path))
+        file = None if path is None else Path(path)
+        return plot_fit(self.distributions, self.moments, self.test, file)
 
     def __repr__(self) -> str:
         table = self.settings[["estimate", "low", "high", "status"]].to_string()

@@ -59,7 +59,7 @@ class Comparison:
             bends = label.endswith("²") or label.startswith("rule ")
             return moment.rank + (0 if foremost else CURVE_RANK if bends else RESPONSE_RANK)
 
-        pairs = sorted(sorted(np.ndindex(len(moments), len(labels)), key=rank)[:most])  # type: ignore[arg-type]
+        pairs = sorted(sorted(np.ndindex(len(moments), len(labels)), key=rank)[:most])
         self.names = [(moments[h].name, labels[z]) for h, z in pairs]
         """Of each gap: its moment, and its instrument or "" for the constant."""
         used, self._moment = np.unique([h for h, _ in pairs], return_inverse=True)

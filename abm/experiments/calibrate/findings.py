@@ -44,7 +44,7 @@ def fit_test(model: Model, found: Estimate) -> dict[str, float | bool]:
     """Hansen's test. A setting that is stopped by its range uses up no degree of freedom."""
     statistic = float(np.square(found.noise.whitener @ model.gaps(found.point)).sum())
     inside = (found.point > EDGE) & (found.point < 1 - EDGE) & found.slopes.any(axis=0)
-    freedom = found.noise.dimensions - min(inside.sum(), len(found.slopes))
+    freedom = found.noise.dimensions - min(int(inside.sum()), len(found.slopes))
     p_value = found.noise.p_value(statistic, freedom) if freedom > 0.5 else np.nan
     return {
         "statistic": statistic,
@@ -145,4 +145,4 @@ def _edges(values: Array) -> Array:
 
 
 def _shares(values: Array, edges: Array) -> Array:
-    return np.histogram(values, edges)[0] / max(np.count_nonzero(~np.isnan(values)), 1)
+    return np.histogram(values, edges)[0] / max(int((~np.isnan(values)).sum()), 1)

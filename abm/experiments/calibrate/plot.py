@@ -34,14 +34,14 @@ def plot_fit(
     else:
         require_new_image(path)
         figure = Figure(figsize=size)
-    above, below = figure.subfigures(2, height_ratios=[down, 1.2])
+    above, below = figure.subfigures(2, height_ratios=[down, 1.2], squeeze=False).flat
     across, palette = math.ceil(len(columns) / down), colours(distributions["rules"])
     for place, (name, bins) in enumerate(columns):
         _distribution(above.add_subplot(down, across, place + 1), str(name), bins, palette)
     entries = {"data": Line2D([], [], color=INK, marker="o", ms=3, ls="")}
     entries |= {"model": Line2D([], [], color=INK)}
     entries |= {name: Line2D([], [], color=colour, lw=5) for name, colour in palette.items()}
-    legend(above, entries, loc="outside upper center", ncols=len(entries))  # type: ignore[arg-type]
+    legend(above, entries, loc="outside upper center", ncols=len(entries))
     _gaps(below.add_subplot(), moments, test)
     if path is not None:
         with atomically(path) as draft:
