@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from abm._numerics.blocks import available_cores, computing
+from abm._numerics.blocks import BLOCK, available_cores, computing
+from abm._numerics.forks import done_elsewhere
 from abm.errors import InputError, require_count
 from abm.experiments.runner import Job, Learners, Runner, split_learners
 from abm.oracle.gains import GAINS, Gains
@@ -26,6 +27,8 @@ type Progress = Callable[[str, int, int], None]
 """Is told a label, the work done, and the work in all."""
 
 MAX_RUNS = 1_000_000
+WORTH_FORKING, AROUND_A_RUN = 0.15, 0.01
+"""In seconds: the work from which other processes pay, and what scoring and storing a run add."""
 
 
 @dataclass(frozen=True)
@@ -93,7 +96,8 @@ def run(
         periods: How many to play; by default the scenario's number.
         seed: The same seed gives the same people.
         replicates: How many times to run each learner, on different people.
-        threads: How many to use for large batches; by default one a core. It changes no result.
+        threads: How many cores to use; by default all. It changes no result. A large batch is shared
+            among threads, and on Linux small runs of a scenario file among processes.
         trace: How many agents to store in the first, middle and last periods; or "all", for
             everybody in every period, which needs `out`.
         oracle: Whether to work out the optimum and regret. If not, they are NaN.
@@ -144,28 +148,41 @@ def run_and_save(
     if options.trace == "all":
         require_room(folder, planned * size.agents * size.periods)
     records: list[Record] = []
+    elsewhere: dict[int, Record] = {}
     results = None
     gains = _gains(runner, size.periods)
 
+    def record(number: int, *watchers: Callable[[Period], None]) -> Record:
+        replicate, place = divmod(number, len(names))
+        job = replace(size, learner=names[place], replicate=replicate)
+        made = runner.record(number, job, options.sample, options.threads, watchers)
+        made.row.update(gains(made.row))
+        return made
+
     def report_progress(period: Period) -> None:
-        if progress:
-            done = len(records) * size.periods + period.number
-            progress(names[len(records) % len(names)], done, planned * size.periods)
+        assert progress
+        done = min(len(records) + len(elsewhere), planned - 1) * size.periods + period.number
+        progress(names[len(records) % len(names)], done, planned * size.periods)
 
     def so_far() -> Results:
         state = "complete" if len(records) == planned else "partial"
         return Results.from_records(manifest | {"state": state}, records, lambda _: runner.setup)
 
     try:
-        for number in range(planned):
-            replicate, place = divmod(number, len(names))
-            job = replace(size, learner=names[place], replicate=replicate)
-            record = runner.record(number, job, options.sample, options.threads, [report_progress])
-            record.row.update(gains(record.row))
-            records.append(record)
+        watchers = [report_progress] if progress else []
+        records.append(record(0, *watchers))
+        left, copies = range(1, planned), 0
+        worth_it = (records[0].row["seconds"] + AROUND_A_RUN) * len(left) > WORTH_FORKING
+        if worth_it and size.agents <= BLOCK and not own and _self_contained(runner.setup):
+            copies = min(options.threads, len(left)) - 1
+        with done_elsewhere(record, left, copies) as elsewhere:
+            for number in left:
+                records.append(elsewhere.pop(number, None) or record(number, *watchers))
         results = so_far()
         return results, try_to_write(results, folder, options.trace == "all") if folder else ""
     except BaseException as error:  # Ctrl-C too, even if it was the writing that it cut short
+        if isinstance(error, KeyboardInterrupt):
+            records += [it for number, it in sorted(elsewhere.items()) if number >= len(records)]
         if folder and records:
             results = results or so_far()
             unsaved = "" if results.folder else try_to_write(results, folder)
@@ -188,3 +205,12 @@ def _gains(runner: Runner, periods: int) -> Callable[[Mapping[str, Any]], dict[s
             return gains.of_the_best() if best else gains.of(np.array(row["params"]))
 
     return of
+
+
+def _self_contained(setup: Setup) -> bool:
+    """Whether the runs use no object of the caller's, whose changes another process would keep to
+    itself."""
+    values = setup.settings.values()
+    return bool(setup.file) and all(
+        isinstance(it, str | int | float | list | None) for it in values
+    )

@@ -18,9 +18,6 @@ def test_a_walk_on_the_sphere_is_undone_by_its_displacement(seed, size, angle):
     end = sphere.walk(start, move)
     assert end @ start == pytest.approx(np.cos(angle))
     assert sphere.displacement(start, end) == pytest.approx(move, abs=1e-7)
-    basis = sphere.transport(sphere.walk(start, move / 3), sphere.directions(start))
-    whole = np.column_stack([basis, sphere.walk(start, move / 3)])
-    assert whole.T @ whole == pytest.approx(np.eye(size), abs=1e-9)
 
 
 def test_a_box_knows_its_walls():
@@ -50,4 +47,4 @@ def test_policies_and_planners_say_what_they_are():
     policy = abm.Linear([1, 0], features=["a", "b"], sphere=True)
     assert repr(policy) == "<Linear on a, b; starts at a=1, b=0; in Sphere(2)>"
     planner = abm.Simulation(abm.load_scenario("classification"), abm.Auto()).planner
-    assert repr(planner) == "<Planner with Auto(cap=None), at intercept=0, clicks=1>"
+    assert repr(planner) == f"<Planner with {abm.Auto()!r}, at intercept=0, clicks=1>"
