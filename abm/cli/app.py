@@ -6,6 +6,7 @@ import typer
 
 import abm
 from abm.cli import (
+    audit,
     calibrate,
     frontier,
     report,
@@ -50,6 +51,7 @@ app.command("list")(scenarios.list_all)
 app.command("new")(scenarios.new)
 app.command("run")(run.run)
 app.command("solve")(solve.solve)
+app.command("audit")(audit.audit)
 app.command("frontier")(frontier.frontier)
 app.command("calibrate")(calibrate.calibrate)
 app.command("sweep")(sweep.sweep)

@@ -93,6 +93,11 @@ def large_groups(
         return []
     sizes = people(chosen, chosen.pooled() if agents is None else agents)
     sizes = sizes.reindex(sizes.index.union(list(others)), fill_value=0).sort_values(kind="stable")
+    return shown_apart(sizes)
+
+
+def shown_apart(sizes: pd.Series) -> list[str]:
+    """As `large_groups`, from the groups' `sizes` in rising order."""
     large, small = sizes.index[sizes >= FEWEST], sizes[sizes < FEWEST]
     return list(large[1:] if len(small) and small.sum() < FEWEST else large)
 
