@@ -31,7 +31,7 @@ from abm.results.manifest import versions
 from abm.results.records import Record
 from abm.results.replay import rebuild
 from abm.scenario.file import ScenarioFile
-from abm.scenario.loading import ScenarioLike, Setup
+from abm.scenario.loading import ScenarioLike, Setup, with_estimates
 
 SAMPLE = 100
 VERSION = "version of strategic-abm"
@@ -78,10 +78,12 @@ class Plan:
         """Refuses what no run could survive. A fault of some cells is left for their runs."""
         if not isinstance(self.grid, Mapping):
             raise InputError(f"A grid is a dict from names to lists of values; got {self.grid!r}.")
-        source, (own, names) = self.source, split_learners(learners)
+        source, settings, _ = with_estimates(self.source, self.settings)
+        own, names = split_learners(learners)
         plan = replace(
             self,
-            source=ScenarioFile.find(source) if isinstance(source, str | Path) else source,
+            source=source,
+            settings=settings,
             grid={name: self._values(name, values) for name, values in self.grid.items()},
             own_learners=own,
         )
@@ -90,10 +92,15 @@ class Plan:
         if isinstance(plan.source, ScenarioFile):
             with recording(reads):
                 plan.source.function()
+        columns = {}
         if isinstance(points, Sample):
-            plan = plan._at_points(points.columns(int(self.options.seed)))
+            columns = points.columns(int(self.options.seed))
         elif points is not None:
-            plan = plan._at_points(read_points(points, known_keys(plan.source, own)))
+            columns = read_points(points, known_keys(plan.source, own))
+        # What is swept replaces a calibration's estimate.
+        swept = {*self.grid, *columns} - {*self.settings}
+        plan = replace(plan, settings={n: v for n, v in settings.items() if n not in swept})
+        plan = plan._at_points(columns) if columns else plan
         cell, setup, names = plan._first_working_cell(names, reads)
         plan = replace(plan, learners=tuple(names))
         first_cell = FirstCell(cell * plan.per_cell, setup, before, Snapshot(plan._code))
