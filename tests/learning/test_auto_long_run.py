@@ -8,6 +8,9 @@ import numpy as np
 import pytest
 
 import abm
+from abm._numerics.blocks import computing
+from abm.experiments.reproduction.populations import population
+from abm.oracle.oracle import Oracle
 
 
 def states(scenario, replicates, periods=None, agents=None, learner=None):
@@ -126,3 +129,16 @@ def test_claims_no_gain_from_the_best_rule():
     scenario = abm.load_scenario("classification")
     best = replace(scenario, policy=abm.Linear([0.804640], -0.485584))
     assert sum(state["gain_low"] > 0 for state in states(best, 12, periods=25)) <= 1
+
+
+def test_the_gain_under_a_capacity_is_covered_and_known_to_be_positive():
+    scenario = population(10, 4)
+    with computing():
+        field = Oracle(scenario).field(1 << 14)
+
+        def value(params):
+            return field.steady_state(abm.Offer(params)).objective
+
+        found = states(scenario, 4, periods=25, agents=10_000)
+        assert count_covered(found, value, 0, scenario.policy.start)[1] >= 3
+    assert all(state["gain_low"] > 0 for state in found)

@@ -11,6 +11,7 @@ from functools import partial
 import numpy as np
 
 from abm._numerics.arrays import Array
+from abm.agents.best_response import newton
 from abm.agents.best_response.boundary import cheapest_crossing, crossings, gradient, slope
 from abm.agents.best_response.closed_forms import Rates
 from abm.agents.best_response.decision import Decision
@@ -101,11 +102,11 @@ def _best_of_several_features(decision: Decision) -> tuple[Array, Array]:
     nudged = start + _TINY_MOVE * decision.scale * np.where(start < decision.box[1], 1, -1)
     nudged = nudged.clip(*decision.box)
     report = np.where(decision.utility(nudged) > -np.inf, nudged, start)
-    report, worth = local_maximum(decision, Decision.utility, report)
+    report, worth = _nearest_peak(decision, report)
 
     def try_from(rows: Array, begin: Array) -> None:
         """Climb from `begin`, and keep the peak where it is higher."""
-        other, more = local_maximum(decision[rows], Decision.utility, begin)
+        other, more = _nearest_peak(decision[rows], begin)
         better = more > worth[rows]
         report[:, rows[better]], worth[rows[better]] = other[:, better], more[better]
 
@@ -139,6 +140,14 @@ def _best_of_several_features(decision: Decision) -> tuple[Array, Array]:
             " move. State that limit as abm.Moves(budget=..., prices=...), or as low and high",
         )
     return report, worth
+
+
+def _nearest_peak(decision: Decision, report: Array) -> tuple[Array, Array]:
+    """A local maximum of the utility near `report`, and its height."""
+    top, worth, found = newton.climb(decision, report)
+    if len(rows := np.flatnonzero(~found)):
+        top[:, rows], worth[rows] = local_maximum(decision[rows], Decision.utility, report[:, rows])
+    return top, worth
 
 
 def _trade_within_budget(decision: Decision, report: Array, worth: Array) -> tuple[Array, Array]:

@@ -11,9 +11,10 @@ from scipy.special import ndtri
 
 from abm._numerics.arrays import Array
 from abm.learning.auto import memory
-from abm.learning.auto.constants import CALMING, CONFIDENCE
+from abm.learning.auto.constants import CONFIDENCE
 from abm.learning.auto.estimate import MEASURES, NET, Estimate
 from abm.learning.auto.geometry import Basis
+from abm.learning.auto.measures import TREATMENT
 from abm.learning.auto.state import AutoState, bending_of
 from abm.learning.auto.step import Bends, Step
 
@@ -99,16 +100,24 @@ def _gain(state: AutoState, found: Estimate, basis: Basis, move: Array) -> tuple
     """
     surface, fit, prices = found.surface, found.cautious, state["prices"]
     first = len(found.net) - len(prices)
-    # The prices of constraints are no part of the gain. That of seats cancels, as they are filled.
+    # The prices of constraints are no part of the gain.
     weights = np.where(np.arange(len(found.net)) < first, found.net, 0.0)
     values = fit.mean[:, NET] + fit.mean[:, MEASURES + first :] @ prices
+    if basis.first_free:
+        # The published rule fills more or fewer seats than its arms. Net of what a seat is worth at
+        # the margin, that does not matter.
+        seats = fit.mean[:, MEASURES + TREATMENT]
+        along_cutoff = surface.terms.own.start
+        surplus = values[along_cutoff] / (seats[along_cutoff] or np.inf)
+        values, weights[TREATMENT] = values - surplus * seats, weights[TREATMENT] - surplus
     start = basis.coordinates(np.append(basis.policy.start, basis.centre[basis.policy.size :]))
     moves = np.array([move, start[basis.first_free :]])
-    here, there = surface.at(fit, moves @ found.free.T)
+    moves = moves @ found.free.T
+    here, there = surface.at(fit, moves)
     misfits = [2 * found.curvature * surface.value_error(math.hypot(*each)) for each in moves]
     estimates = [((here - there) @ values, math.hypot(fit.errors_of(here - there), *misfits))]
     if "start" in state:
-        level, error = _value_of_start(state, weights, competitive=bool(basis.first_free))
+        level, error = _value_of_start(state, weights)
         estimates.append(
             (here @ values - level, math.hypot(fit.errors_of(here), misfits[0], error))
         )
@@ -116,14 +125,13 @@ def _gain(state: AutoState, found: Estimate, basis: Basis, move: Array) -> tuple
     return float(gain), error
 
 
-def _value_of_start(state: AutoState, weights: Array, competitive: bool) -> tuple[float, float]:
+def _value_of_start(state: AutoState, weights: Array) -> tuple[float, float]:
     """Its long-run value and standard error: the level that the first periods were approaching,
     averaged over the kinds of memory. A state that was there before them may be worth about σ."""
     start, known = state["start"], state["memory"]
     values, noise = np.array(start["means"]) @ weights, weights @ start["covariance"] @ weights
     shapes = memory.inherited_shares(len(values)) * state["shared"]
-    if competitive:  # the cutoff that people expect closes most of its gap each period
-        shapes = np.maximum(shapes, CALMING ** np.arange(len(values)))
+    shapes = np.maximum(shapes, start["surprises"])
     precisions = 1 / (np.array(start["variances"]) * memory.level_noise(state))
     mean, centre = np.average(values, weights=precisions), np.average(shapes, 1, precisions)
     shapes = shapes - centre[:, None]

@@ -15,12 +15,13 @@ from abm.learning.auto.constants import (
     DOUBT,
     LONGEST,
     PATIENCE,
+    RESPONSE,
     SHORT,
     TRUST,
     WIDEST,
 )
 from abm.learning.auto.geometry import Basis, basis_at, bending, blend, point_of, survey
-from abm.learning.auto.measures import VALUE
+from abm.learning.auto.measures import TREATMENT, VALUE
 from abm.learning.auto.state import AutoState, Incumbent, OpenEpoch, Start, curvature_of
 
 
@@ -78,13 +79,22 @@ def _begin_memory(state: AutoState, batch: Batch, table: ByArm) -> None:
 
 def _note_start(state: AutoState, batch: Batch, table: ByArm) -> None:
     """What the starting rule earned is kept apart, since the gain is measured from it."""
-    start = state.get("start") or Start(means=[], variances=[], covariance=table.covariance)
+    start = state.get("start") or Start(
+        means=[], variances=[], surprises=[], covariance=table.covariance
+    )
     unbroken = len(start["means"]) == state["periods"] < LONGEST and table.counts[0]
-    if unbroken and np.array_equal(batch.offer.params, batch.problem.policy.start):
+    # On a sphere, making an offer feasible can change its last digit.
+    if unbroken and np.allclose(batch.offer.params, batch.problem.policy.start, 1e-12, 0):
         means = table.means + table.deviations[0] / table.counts[0]
+        variance, surprise = float(1 / table.counts[0]), 0.0
+        if batch.cutoff is not None and batch.expected_cutoff is not None:
+            surprise = abs(batch.cutoff - batch.expected_cutoff) / state["scales"]["unit"]
+            # Seats that the arms left to the others are valued only roughly.
+            variance += float(table.deviations[0, TREATMENT] / table.counts[0]) ** 2 / 4
         state["start"] = start | {
             "means": [*start["means"], means],
-            "variances": [*start["variances"], float(1 / table.counts[0])],
+            "variances": [*start["variances"], variance],
+            "surprises": [*start["surprises"], RESPONSE * surprise],
         }
 
 

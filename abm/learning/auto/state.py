@@ -132,6 +132,8 @@ class Start(TypedDict):
     """Each period's mean of each measure, among those who got that very rule."""
     variances: list[float]
     """Of the mean objective, as multiples of one agent's."""
+    surprises: list[float]
+    """What it may have been worth, in σ, that people expected another cutoff than they met."""
     covariance: Array
     """Of one agent's measures."""
 
