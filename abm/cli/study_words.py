@@ -36,6 +36,9 @@ def print_plan(
         " the perturbations lose, and payback the number of people on whom\nthe gain repays it."
         " These figures are the oracle's."
     )
+    if "possible_gain_low" in table:
+        low, high = table[["possible_gain_low", "possible_gain_high"]].iloc[-1]
+        print(f"The calibration puts the best rule's gain from {low:.3g} to {high:.3g} (95%).")
     if not control:
         print(
             "With no control group, the verdict compares earlier people with later: see --control."

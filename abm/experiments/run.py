@@ -6,10 +6,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from abm._numerics.blocks import BLOCK, available_cores, computing
 from abm._numerics.forks import done_elsewhere
 from abm.errors import InputError, require_count
 from abm.experiments.runner import Job, Learners, Runner, split_learners
+from abm.oracle.gains import GAINS, Gains
 from abm.results.locks import claim_folder
 from abm.results.manifest import manifest_for
 from abm.results.records import SAMPLE, Keep, Record
@@ -63,6 +66,7 @@ class Options:
     def manifest(self, setup: Setup, given: Iterable[str], runs: int) -> dict[str, Any]:
         if runs > MAX_RUNS:
             raise InputError(f"Results hold at most {MAX_RUNS:,} runs; this makes {runs:,}.")
+        given = dict.fromkeys([*given, *setup.given])
         return manifest_for(setup, int(self.seed), given) | {"trace": self.sample, "planned": runs}
 
 
@@ -85,7 +89,7 @@ def run(
 
     Args:
         scenario: A name from `abm.catalogue()`, the path of a .py file, a function that returns an
-            `abm.Scenario`, or a scenario that is built already.
+            `abm.Scenario`, a scenario that is built already, or a `Calibration` or its file.
         learners: Names, or a dict from names to learners. By default the usual ones that apply.
         settings: The scenario's keyword arguments, and learners' as in `"iterative.step"`.
         agents: How many a period has; by default the scenario's number.
@@ -101,7 +105,9 @@ def run(
         progress: A function that is told the learner at work, the periods done and their total.
 
     Returns:
-        `Results`, with a run for each learner and replicate.
+        `Results`, with a run for each learner and replicate. From a calibration, each run also has
+        its final rule's `gain` over the starting rule, and the 95% interval from `gain_low` to
+        `gain_high` that the estimates' uncertainty leaves.
 
     Example:
         results = abm.run("pricing", ["naive", "retrain"], agents=100, periods=3, replicates=2)
@@ -137,16 +143,21 @@ def run_and_save(
             names.remove("oracle")
     planned = int(options.replicates) * len(names)
     manifest = options.manifest(runner.setup, settings, planned)
+    if runner.setup.calibration:
+        manifest["calibration_notes"] = runner.setup.calibration.notes
     if options.trace == "all":
         require_room(folder, planned * size.agents * size.periods)
     records: list[Record] = []
     elsewhere: dict[int, Record] = {}
     results = None
+    gains = _gains(runner, size.periods)
 
     def record(number: int, *watchers: Callable[[Period], None]) -> Record:
         replicate, place = divmod(number, len(names))
         job = replace(size, learner=names[place], replicate=replicate)
-        return runner.record(number, job, options.sample, options.threads, watchers)
+        made = runner.record(number, job, options.sample, options.threads, watchers)
+        made.row.update(gains(made.row))
+        return made
 
     def report_progress(period: Period) -> None:
         assert progress
@@ -179,6 +190,22 @@ def run_and_save(
             kept = f"The {len(records)} run(s) that finished are in {folder}."
             error.add_note(kept if results.folder else f"{unsaved}\n{results}")
         raise
+
+
+def _gains(runner: Runner, periods: int) -> Callable[[Mapping[str, Any]], dict[str, float]]:
+    """Gives the further columns of a run's row, which it has if the scenario is calibrated."""
+    if not (runner.setup.calibration and runner.oracle):
+        return lambda row: {}
+    gains = Gains(runner.setup, runner.evaluator.at(periods), periods)
+
+    def of(row: Mapping[str, Any]) -> dict[str, float]:
+        if np.isnan(row["objective"]):  # the oracle has withheld it
+            return dict.fromkeys(GAINS, np.nan)
+        with computing():
+            best = row["learner"] == "oracle"
+            return gains.of_the_best() if best else gains.of(np.array(row["params"]))
+
+    return of
 
 
 def _self_contained(setup: Setup) -> bool:

@@ -69,7 +69,7 @@ def begin_study(
             ).first_cutoff
 
     # A settings file cannot hold functions, so the study gets a copy of the scenario.
-    own = {name: value for name, value in (settings or {}).items() if "." not in name}
+    own = {name: value for name, value in setup.given.items() if "." not in name}
     code = {
         "objective": "_world.objective",
         "outcome_model": model and ("_world.outcome_model" if world.outcome_model else _UNAFFECTED),
