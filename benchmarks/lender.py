@@ -5,9 +5,9 @@ outcomes two waves later. There are at most eight arms, and approvals must stay 
 
 Run: python benchmarks/lender.py [--quick] [--studies 200] [--from-best | --flat]
 
-No gain is possible `--from-best`, the best rule within the constraint; nor if the world is `--flat`,
-where every loan just breaks even. With `--no-applications`, nothing of a wave is known until its
-outcomes are.
+No gain is possible `--from-best`, the best rule within the constraint; nor in a world that
+is `--flat`, where every loan just breaks even. With `--no-applications`, nothing of a wave is known
+until its outcomes are.
 
 With `--keep FOLDER` each study's figures are stored, so that a later run with more studies does
 only the new ones. `--time-offers` times an offer on arrival instead.
