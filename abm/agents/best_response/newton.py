@@ -58,7 +58,7 @@ def _around(decision: Decision, report: Array, widths: Array) -> Array:
     """The utility a width up each feature, a width down each, and up each pair of them."""
     free = decision.free
     places = range(len(free))
-    ways = [(side, (k,)) for side in (1, -1) for k in places]
+    ways: list[tuple[int, tuple[int, ...]]] = [(side, (k,)) for side in (1, -1) for k in places]
     ways += [(1, pair) for pair in itertools.combinations(places, 2)]
     found = np.empty((len(ways), report.shape[1]))
     for heights, (side, moved) in zip(found, ways, strict=True):
