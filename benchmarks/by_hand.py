@@ -52,6 +52,28 @@ def numpy_pricing(agents, periods):
     return rule
 
 
+def numpy_pricing_table(agents, periods, replicates):
+    """Many replicates as the rows of one array. Signs are independent, so the regression's matrix
+    is 2 × 2 for each."""
+    rng, size = generator(), (replicates, agents)
+    rules, widths = np.full((replicates, 2, 1), [[5.0], [0.4]]), np.array([[0.2], [0.02]])
+    for period in range(1, periods + 1):
+        searches, ability = rng.uniform(10, 20, size), rng.uniform(0, 3, size)
+        value = rng.standard_normal(size)
+        value *= 2
+        value += searches + 5
+        nudges = signs(rng, 2 * replicates, agents).reshape(replicates, 2, agents) * widths
+        base, slope = (rules + nudges).swapaxes(0, 1)
+        pull = ability * slope
+        price = base + slope * (searches - pull * (value - base)) / (1 - pull * slope)
+        price = price.clip(0, np.inf)
+        revenue = price * (value - price).clip(0, np.inf)
+        nudges -= nudges.mean(axis=2, keepdims=True)
+        gradients = np.linalg.solve(nudges @ nudges.mT, nudges @ revenue[..., None])
+        rules += gradients * [[0.08], [0.0005]] / (2 + math.log(period))
+    return rules
+
+
 def numpy_admissions(agents, periods):
     rng, angle, cutoff = generator(), 0.0, 8.0
     for _ in range(periods):

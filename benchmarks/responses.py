@@ -15,9 +15,6 @@ import abm
 from abm._numerics.blocks import BLOCK, computing
 from abm._numerics.streams import Keyed
 
-BUDGET = 2.0
-"""Microseconds for an agent with one feature."""
-
 
 def selling(self, report, belief):
     return belief.score(report) - (report - self.clicks) ** 2 / (2 * self.ability)
@@ -56,11 +53,12 @@ def measure(name, utility, params, features):
         min(timeit.repeat(lambda who=who: who.report(belief), number=1, repeat=5)) / BLOCK * 1e6
         for who in (agents, rewritten)
     )
-    share = f", {search / BUDGET:.0%} of the budget" if features == 1 else ""
     print(
         f"{name} at {params}: error {error:.1e}, {evaluations:.1f} evaluations,"
-        f" {search:.2f} µs an agent{share}; closed form {formula:.3f} µs"
+        f" {search:.2f} µs an agent; closed form {formula:.3f} µs",
+        file=sys.stderr,
     )
+    return search
 
 
 def credit(table):

@@ -2,7 +2,7 @@
 
 python benchmarks/speed.py [PART ...]
 
-The parts: targets, worlds, features, learners, oracles, tools (all)
+The parts: everyday, targets, worlds, features, learners, oracles, tools (all)
 """
 
 import itertools
@@ -12,11 +12,13 @@ import subprocess
 import sys
 import tempfile
 import time
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
 import by_hand
 import numpy as np
+import responses
 
 import abm
 from abm._numerics.blocks import available_cores, computing
@@ -100,6 +102,47 @@ def heading(*names):
     print()
     row(*names)
     row(*["---"] * len(names))
+
+
+def in_turns(*works, rounds=7):
+    """The median seconds of each of `works`, after a round in which their kernels load."""
+    return np.median([[seconds(work) for work in works] for _ in range(rounds + 1)][1:], axis=0)
+
+
+def everyday():
+    """The work that researchers do most, with all that they wait for."""
+    heading("case", "figure")
+    for agents, periods, replicates in ((1_000, 200, 40), (200, 100, 100)):
+        size = {"agents": agents, "periods": periods, "replicates": replicates}
+        whole = partial(abm.run, "pricing", ["iterative"], **size)
+        script = partial(by_hand.numpy_pricing_table, **size)
+        shared, alone, theirs = in_turns(whole, partial(whole, threads=1), script)
+        case = f"`abm.run`, {agents:,} agents × {periods} periods × {replicates} replicates"
+        ratios = f"{shared / theirs:.1f}, or {alone / theirs:.1f} on one core"
+        row(f"{case}: its time over the script's", f"{ratios} ({shared:.2f} s)")
+    for agents, periods in (SIZES[-1], SIZES[0]):
+        speeds, costs = [], []
+        for scenario, (learner, script, *_) in PAPERS.items():
+            runners = ours(scenario, learner), script, ours(scenario, "auto")
+            mine, theirs, automatic = race(runners, agents, periods, rounds=7)
+            speeds.append(f"{theirs / mine:.2f}")
+            costs.append(f"{automatic / mine:.2f}")
+        case = f"one run of {agents:,} agents, pricing and admissions"
+        row(f"{case}: times the script's speed", " and ".join(speeds))
+        row(f"{case}: `auto`'s time over the paper's learner's", " and ".join(costs))
+    with computing():
+        search = responses.measure("admissions", responses.applying, [0.36, 0.93], 2)
+    row("a numerical best response with two features: µs an agent", f"{search:.1f}")
+    for name in ("credit", "hard_threshold"):
+        usual = abm.load_scenario(name)
+        worlds = (replace(usual, collectors=it) for it in ({}, {"who": abm.WhoPays()}))
+        runs = (partial(ours(world, "iterative"), usual.agents, 50) for world in worlds)
+        without, watched = in_turns(*runs)
+        row(
+            f"`WhoPays` in `{name}`: its time over the simulation's", f"{watched / without - 1:.2f}"
+        )
+    tiny = "run pricing --learner iterative --agents 100 --periods 3"
+    row(f"`abm {tiny}`: seconds", f"{np.median([command(*tiny.split())[0] for _ in range(7)]):.2f}")
 
 
 def targets():
@@ -249,7 +292,10 @@ def tools():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (targets, worlds, features, learners, oracles, tools)}
+    parts = {
+        part.__name__: part
+        for part in (everyday, targets, worlds, features, learners, oracles, tools)
+    }
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
         for name in sys.argv[1:] or parts:
