@@ -18,6 +18,9 @@ from abm.learning.auto.measures import TREATMENT
 from abm.learning.auto.state import AutoState, bending_of
 from abm.learning.auto.step import Bends, Step
 
+FAR = 100
+"""An interval that reaches so many lengths has no end but the policy's own bounds."""
+
 
 def report(state: AutoState, found: Estimate, basis: Basis, step: Step) -> None:
     """Put the gradient and the intervals in `state`. By Bonferroni's correction they are to hold
@@ -44,13 +47,20 @@ def _best_rule(
     slower = memory.slower_effect(state["memory"], standardised)[basis.first_free :]
     covariance += np.diag(slower * fit.noises[NET])
     bends = Bends.of(surface, fit, free)
-    inverse = (bends.vectors / bends.positive(caution=1.0)) @ bends.vectors.T
+    lowest = bends.positive(caution=1.0)
+    if state["yardsticks"]["axes"] is None:
+        # With no formula the curvature was a guess. For as long as the data allow it to be zero,
+        # the top may be anywhere (Fieller 1954).
+        lowest = np.maximum(bends.values - errors * bends.errors, 1e-6 * lowest)
+    inverse = (bends.vectors / lowest) @ bends.vectors.T
     inverse, yields = _held_by_bounds(found, step, inverse, covariance, errors)
 
     low, high = policy.feasible.low, policy.feasible.high
     reach = errors * math.sqrt(np.trace(inverse @ covariance @ inverse))
-    if reach * bending_of(state) > 1:
-        # The rule bends too much within the interval for the delta method (Bates and Watts 1980).
+    # The delta method also fails if the rule bends much within that reach (Bates and Watts 1980).
+    if reach > FAR or reach * bending_of(state) > 1:
+        if policy.feasible.is_curved:
+            low, high = np.array(-1.0), np.array(1.0)
         return np.broadcast_to(low, policy.size).copy(), np.broadcast_to(high, policy.size).copy()
 
     changes = (basis.axes @ free)[: policy.size]
@@ -65,8 +75,8 @@ def _best_rule(
     if policy.feasible.is_curved:
         half += np.abs(params) * (half @ half) / 8
         top, low, high = policy.project(top), np.array(-1.0), np.array(1.0)
-    lowest, highest = np.minimum(top, params) - half, np.maximum(top, params) + half
-    return lowest.clip(low, high), highest.clip(low, high)
+    least, most = np.minimum(top, params) - half, np.maximum(top, params) + half
+    return least.clip(low, high), most.clip(low, high)
 
 
 def _held_by_bounds(

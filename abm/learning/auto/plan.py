@@ -70,7 +70,7 @@ def next_epoch(state: AutoState, problem: Problem, centre: Array, limits: Limits
     state["curvature"] = max(step.bends.values.mean(), found.curvature / 2) / scales["unit"] ** 2
     state["roughness"] = _roughness(state["roughness"], found)
     state["spillover"], state["response"] = found.signs.spillover, found.response
-    state["prices"] = prices_of(step, len(state["prices"]))
+    state["prices"] = prices_of(step, found)
     unsettled = state["memory"]["unsettled"] + float(np.linalg.norm(change))
     state["memory"] = state["memory"] | {
         "unsettled": unsettled,

@@ -10,9 +10,10 @@ from scipy.special import chdtri, ndtri
 
 from abm._numerics.arrays import Array
 from abm.core.batch import Problem
-from abm.learning.auto.constants import CONFIDENCE, SHORT
+from abm.learning.auto.constants import ALARM, CONFIDENCE, SHORT
 from abm.learning.auto.estimate import Estimate
 from abm.learning.auto.geometry import Basis
+from abm.learning.auto.measures import VALUE
 from abm.learning.auto.surface import Fit, Surface
 
 
@@ -81,19 +82,19 @@ class Step(NamedTuple):
 
 
 def bounds_at(problem: Problem, basis: Basis, found: Estimate, move: Array) -> Bounds:
-    """The policy's bounds, and the statistics' as straight lines at this `move`, each drawn in by
-    the error of its prediction there, and by what the arms do to it."""
+    """The policy's bounds, and the statistics' as straight lines at this `move`. Each is drawn in
+    by what the arms do to it, and by the error of its prediction, which grows away from the data."""
     surface, free, normals, room, statistics = found.surface, found.free, [], [], []
     for k, (bound, fit) in enumerate(zip(problem.constraints.values(), found.bounded, strict=True)):
         value, slopes = surface.at(fit, free @ move), free.T @ surface.slopes_at(fit, free @ move)
-        normal, error = slopes @ fit.mean[:, 0], float(fit.errors_of(value))
-        here = value @ fit.mean[:, 0] - normal @ move
+        error, by_arms = float(fit.errors_of(value)), surface.cost_of_arms(fit)
         margin = min(ndtri(CONFIDENCE) * error, (bound.high - bound.low) / 2)
-        by_arms = surface.cost_of_arms(fit)
+        growth = slopes @ fit.covariance @ value * margin / (error**2 or 1)
         for sign, edge in ((1, bound.high), (-1, bound.low)):
             if math.isfinite(edge):
-                normals.append(sign * normal)
-                room.append(sign * (edge - here) - margin - max(sign * by_arms, 0))
+                normals.append(sign * slopes @ fit.mean[:, 0] + growth)
+                spare = sign * (edge - value @ fit.mean[:, 0]) - margin - max(sign * by_arms, 0)
+                room.append(spare + normals[-1] @ move)
                 statistics.append(sign * (k + 1))
     feasible, size = problem.policy.feasible, problem.policy.size
     if feasible.has_walls:
@@ -131,23 +132,33 @@ def best_step(problem: Problem, basis: Basis, found: Estimate, prices: Array, tr
     if not trust:
         bounds = Bounds(np.empty((0, len(move))), np.empty(0), np.empty(0, int))
         return Step(move, False, evidence, bounds, np.empty(0), bends)
+    needed = None
     for _ in range(4 if found.bounded else 1):  # a bound's line and margin depend on the move
         bounds, damping = bounds_at(problem, basis, found, move), 0.0
-        needed = float(np.linalg.norm(bounds.nearest(0 * move, values, vectors)[0]))
+        if needed is None:  # to get within a bound, which takes no further evidence
+            needed = float(np.linalg.norm(bounds.nearest(move, values, vectors)[0]))
+            longest = 1.1 * max(radius, min(needed, trust))
+        if not needed:  # then standing still is safe, whatever a line from afar says
+            bounds = bounds._replace(room=np.maximum(bounds.room, 0))
         for _ in range(50):
             target = vectors @ (gradient @ vectors / (values + damping))
             new, multipliers = bounds.nearest(target, values + damping, vectors)
             length = float(np.linalg.norm(new))
-            if length <= 1.1 * max(radius, needed):
+            if length <= 1.1 * max(radius, needed) or damping > 1e3 * values.max():
                 break
             damping += (length / radius - 1) * (values.min() + damping)
-        new *= min(1, 1.1 * trust / (length or 1))  # a broken bound needs no further evidence
+        new *= min(1, longest / (length or 1))
         move = (move + 3 * new) / 4 if move.any() else new
     return Step(move, damping > 0 and radius == trust, evidence, bounds, multipliers, bends)
 
 
-def prices_of(step: Step, statistics: int) -> Array:
-    """What a unit more of each statistic costs, by the multipliers of its bounds."""
-    rows, prices = step.bounds.statistics, np.zeros(statistics)
+def prices_of(step: Step, found: Estimate) -> Array:
+    """What a unit more of each statistic costs, by the multipliers of its bounds. Those have no end
+    if the bounds conflict, so a statistic's spread may count for no more than a few times the
+    objective's."""
+    rows, prices = step.bounds.statistics, np.zeros(len(found.bounded))
     np.add.at(prices, np.abs(rows) - 1, np.sign(rows) * step.multipliers[: len(rows)])
-    return prices
+    surface = found.surface
+    spreads = np.array([fit.prior_sd[surface.terms.own.start] for fit in found.bounded])
+    most = ALARM * math.sqrt(surface.noise_of(np.eye(len(found.net))[VALUE])) / spreads
+    return prices.clip(-most, most)
