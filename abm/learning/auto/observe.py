@@ -22,7 +22,7 @@ from abm.learning.auto.constants import (
 )
 from abm.learning.auto.geometry import Basis, basis_at, bending, blend, point_of, survey
 from abm.learning.auto.measures import TREATMENT, VALUE
-from abm.learning.auto.state import AutoState, Incumbent, OpenEpoch, Start, curvature_of
+from abm.learning.auto.state import AutoState, Decision, Incumbent, OpenEpoch, Start, curvature_of
 
 
 def take_in(state: AutoState, batch: Batch) -> Array | None:
@@ -124,15 +124,24 @@ def _end_epoch(state: AutoState, problem: Problem) -> Array:
     state["memory"], remembered = memory.learn(known, epoch, basis, curvature, chance)
     level, rows = epochs.level(epoch, end, remembered), epochs.contrasts(epoch, end, problem.policy)
     epochs.record(state, level, rows)
-    if not _accept(state, epoch, basis):
+    decision = _decision_behind(state, epoch["offer"]["params"])
+    if not _accept(state, epoch, basis, decision):
         return state["incumbent"]["point"]
-    # The published rule was the recommended one but for the switchback, unless it is out of date.
-    offset = basis.coordinates(np.append(state["params"], basis.centre[problem.policy.size :]))
+    size = problem.policy.size
+    offset = basis.coordinates(np.append(decision["recommended"], basis.centre[size:]))
     offset[: basis.first_free] = 0  # the cutoff goes along with the rule
-    return basis.point(offset) if np.linalg.norm(offset) <= 1.5 * state["offset"] else basis.centre
+    return basis.point(offset) if decision["offset"] else basis.centre
 
 
-def _accept(state: AutoState, epoch: OpenEpoch, basis: Basis) -> bool:
+def _decision_behind(state: AutoState, published: Array) -> Decision:
+    """The latest that led to this rule. One that came from elsewhere stands for itself."""
+    for decision in reversed(state["decisions"]):
+        if np.abs(decision["published"] - published).max() <= 1e-12 * np.abs(published).max():
+            return decision
+    return Decision(published=published, recommended=published, offset=0.0, radius=0.0)
+
+
+def _accept(state: AutoState, epoch: OpenEpoch, basis: Basis, decision: Decision) -> bool:
     """Whether the rule of this `epoch` stands, with the trust region changed to suit. A step that
     clearly lost is taken back, unless its effect may be late or it served a constraint."""
     table, known, old = ByArm(*epoch["table"]), state["memory"], state.get("incumbent")
@@ -144,14 +153,12 @@ def _accept(state: AutoState, epoch: OpenEpoch, basis: Basis) -> bool:
         # A bad rule is often a noisy one too, which must not excuse it.
         error = math.sqrt(min(variance, 4 * old["variance"]) + old["variance"])
         fell = level + cost < old["level"] - (ALARM - 2) * error
-        if fell and moved > 2 * max(SHORT, state["offset"]):
+        if fell and moved > 2 * max(SHORT, decision["offset"]):
             state["trust"], state["scales"] = moved / 3, old["scales"]
             return False
-    trust = state["trust"]
     if old and state["stepped"]:
-        state["trust"] = (
-            2 * trust if state["held_back"] else math.sqrt(trust * min(2 * trust, WIDEST))
-        )
+        trust = state["trust"]
+        state["trust"] = 2 * decision["radius"] or math.sqrt(trust * min(2 * trust, WIDEST))
     state["incumbent"] = Incumbent(
         point=basis.centre, level=level, variance=variance, scales=state["scales"]
     )

@@ -8,11 +8,11 @@ from scipy.special import chdtri
 from abm._numerics.arrays import Array
 from abm.core.batch import Batch, Problem
 from abm.learning.auto import design, epochs, intervals, memory
-from abm.learning.auto.constants import LONGEST, PATIENCE, ROUGHNESS, SETTLING, SHORT, WIDEST
+from abm.learning.auto.constants import KEPT, LONGEST, PATIENCE, ROUGHNESS, SETTLING, SHORT, WIDEST
 from abm.learning.auto.design import Limits
 from abm.learning.auto.estimate import Estimate, estimate
 from abm.learning.auto.geometry import Basis, basis_at, point_of, score_changes, survey
-from abm.learning.auto.state import AutoState, bending_of
+from abm.learning.auto.state import AutoState, Decision, bending_of
 from abm.learning.auto.step import Step, best_step, keeps_constraints, prices_of
 
 
@@ -65,8 +65,14 @@ def next_epoch(state: AutoState, problem: Problem, centre: Array, limits: Limits
     else:
         state["params"] = basis.point(found.free @ step.move)[: problem.policy.size]
     state["stepped"] |= length > SHORT
-    state["offset"] = float(np.linalg.norm(move - step.move))
-    state["held_back"], state["due"] = step.held_back, state["periods"] + periods
+    decision = Decision(
+        published=published[: problem.policy.size],
+        recommended=state["params"],
+        offset=float(np.linalg.norm(move - step.move)),
+        radius=state["trust"] * step.held_back,
+    )
+    state["decisions"] = [*state["decisions"][1 - KEPT :], decision]
+    state["due"] = state["periods"] + periods
     state["curvature"] = max(step.bends.values.mean(), found.curvature / 2) / scales["unit"] ** 2
     state["roughness"] = _roughness(state["roughness"], found)
     state["spillover"], state["response"] = found.signs.spillover, found.response

@@ -125,6 +125,17 @@ class Incumbent(TypedDict):
     scales: Scales
 
 
+class Decision(TypedDict):
+    """What an offer's published rule stood for."""
+
+    published: Array
+    recommended: Array
+    offset: float
+    """How far apart those two are, by the switchback."""
+    radius: float
+    """Of the trust region, if that shortened the step to it; otherwise 0."""
+
+
 class Start(TypedDict):
     """The first periods, for as long as the starting rule was published."""
 
@@ -161,11 +172,9 @@ class AutoState(TypedDict):
     """How many offers it has designed."""
     search: float
     """How many times wider than usual the offers are, while nobody fares differently."""
-    offset: float
-    """How far the published rule lies from the recommended one."""
+    decisions: list[Decision]
+    """Behind each recent offer. Outcomes may come late, so a batch may be of any of them."""
     trust: float
-    held_back: bool
-    """Whether the trust region shortened the last step."""
     stepped: bool
     """Whether the rule has yet made more than a short step."""
     spillover: float
@@ -214,9 +223,8 @@ def first_state(problem: Problem) -> AutoState:
         calm_since=0,
         turn=0,
         search=1.0,
-        offset=0.0,
+        decisions=[],
         trust=TRUST,
-        held_back=False,
         stepped=False,
         spillover=DOUBT,
         curvature=0.0,

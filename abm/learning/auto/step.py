@@ -83,7 +83,7 @@ class Step(NamedTuple):
 
 def bounds_at(problem: Problem, basis: Basis, found: Estimate, move: Array) -> Bounds:
     """The policy's bounds, and the statistics' as straight lines at this `move`. Each is drawn in
-    by what the arms do to it, and by the error of its prediction, which grows away from the data."""
+    by what the arms do to it, and by the error of its prediction, which grows with distance."""
     surface, free, normals, room, statistics = found.surface, found.free, [], [], []
     for k, (bound, fit) in enumerate(zip(problem.constraints.values(), found.bounded, strict=True)):
         value, slopes = surface.at(fit, free @ move), free.T @ surface.slopes_at(fit, free @ move)
