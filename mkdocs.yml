@@ -1,0 +1,79 @@
+# The manual as a site: `mkdocs serve` shows it, and `mkdocs build` writes it to outputs/site.
+site_name: strategic-abm
+site_dir: outputs/site
+strict: true
+use_directory_urls: false
+exclude_docs: |
+  /site/
+  __pycache__/
+validation:
+  omitted_files: warn
+  absolute_links: warn
+  unrecognized_links: warn
+  anchors: warn
+hooks: [docs/site/pages.py]
+watch: [README.md, abm]
+
+theme:
+  name: material
+  font: false  # so that no page asks anything of another host
+  features: [navigation.sections, navigation.footer, content.code.copy, search.highlight]
+  palette: {primary: blue grey, accent: blue}
+extra:
+  generator: false
+
+markdown_extensions:
+  - admonition
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - toc: {permalink: true, toc_depth: 2}
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            extensions: [docs/site/docstrings.py]
+            docstring_options: {warn_missing_types: false, warn_unknown_params: false}
+            docstring_section_style: list
+            filters: ["!^_"]
+            members_order: source
+            merge_init_into_class: true
+            separate_signature: true
+            show_root_heading: true
+            show_source: false
+
+nav:
+  - Home: index.md
+  - Start here:
+      - concepts.md
+      - tutorial.md
+      - gallery.md
+      - mesa.md
+  - Build a model:
+      - behaviour.md
+      - scenarios.md
+      - worlds.md
+      - competition.md
+  - Run it:
+      - learners.md
+      - auto.md
+      - sweeps.md
+      - traces.md
+      - reports.md
+      - view.md
+  - Use your own data:
+      - studies.md
+      - tables.md
+  - Evidence:
+      - leaderboard.md
+      - results.md
+      - speed.md
+  - Reference:
+      - glossary.md
+      - api.md
+      - oracle.md
+      - formats.md
+      - errors.md
+      - architecture.md
