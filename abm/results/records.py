@@ -4,7 +4,7 @@ import io
 import json
 import math
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import batched
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from abm._numerics.arrays import Array
 from abm._numerics.blocks import blocks
 from abm.core.clearing import ROUNDING, Boundary, Clearing
 from abm.core.offer import Offer
@@ -42,6 +43,7 @@ _REPLAY = pa.schema(
         "boundaries": _VECTOR,
         "lottery": pa.int64(),
         "declared": _VECTOR,
+        "fitted_on": pa.list_(pa.int64()),
     }
 )
 
@@ -85,14 +87,14 @@ def keyed(table: pa.Table, row: dict[str, Any]) -> pa.Table:
     return table
 
 
-def arrow(frame: pd.DataFrame) -> pa.Table:
+def arrow(table: pd.DataFrame | Mapping[str, Array]) -> pa.Table:
     """NaN becomes null, and objects that no column can hold become text."""
     columns = {}
-    for name, values in frame.items():
+    for name, values in table.items():
         try:
-            columns[str(name)] = pa.array(values.values, from_pandas=True)
+            columns[str(name)] = pa.array(getattr(values, "values", values), from_pandas=True)
         except pa.ArrowException:
-            columns[str(name)] = pa.array(values.map(str))
+            columns[str(name)] = pa.array(list(map(str, values)))
     return pa.table(columns)
 
 
@@ -109,10 +111,10 @@ def agent_rows(
     for block in blocks(period.agents) if among is None else among:
         if most is not None and block.start >= most:
             return
-        frame = period.frame(block)
-        if most is not None and block.stop > most:
-            frame = frame.iloc[: most - block.start].copy()  # a view would pin the whole block
-        table = arrow(frame)
+        columns = period.columns(block)
+        if most is not None and block.stop > most:  # a view would pin the whole block
+            columns = {name: it[: most - block.start].copy() for name, it in columns.items()}
+        table = arrow(columns)
         yield table.add_column(0, "period", pa.repeat(period.number, len(table)))
 
 
@@ -154,8 +156,11 @@ class Recorder:
                 [number for boundary in clearing.boundaries for number in boundary],
                 clearing.lottery,
                 declared,
+                fitted_on,
             )
-            for period, (offer, expected, clearing, declared) in enumerate(self._history, start=1)
+            for period, (offer, expected, clearing, declared, fitted_on) in enumerate(
+                self._history, 1
+            )
         ]
         nobody = pa.schema({"period": pa.int64(), "agent": pa.int64()}).empty_table()
         return {
@@ -181,9 +186,8 @@ def history(replay: pa.Table, noisy: bool) -> list[PublicRecord]:
         )
         boundaries = (Boundary(*each) for each in batched(row["boundaries"], len(Boundary._fields)))
         clearing = Clearing(tuple(row["statistics"]), tuple(boundaries), row["lottery"])
-        found.append(
-            PublicRecord(offer, tuple(row["expected"]), clearing, row.get("declared") or ())
-        )
+        declared, fitted_on = row.get("declared") or (), tuple(row.get("fitted_on") or ())
+        found.append(PublicRecord(offer, tuple(row["expected"]), clearing, declared, fitted_on))
     return found
 
 
