@@ -54,6 +54,7 @@ nav:
   - Build a model:
       - behaviour.md
       - scenarios.md
+      - models.md
       - worlds.md
       - competition.md
   - Run it:
@@ -64,6 +65,7 @@ nav:
       - reports.md
       - view.md
   - Use your own data:
+      - audit.md
       - studies.md
       - tables.md
   - Evidence:
