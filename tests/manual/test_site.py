@@ -14,9 +14,9 @@ LOADED = re.compile(r'<(?:script|link|img|iframe)\b[^>]*\b(?:src|href)="([^"]*)"
 
 
 def test_the_site_builds_with_every_public_name_and_needs_no_other_host(tmp_path):
-    command = [sys.executable, "-m", "mkdocs", "build", "--site-dir", tmp_path]
+    command = [sys.executable, "docs/site/build.py", "--out", tmp_path]
     built = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
-    assert built.returncode == 0, built.stderr
+    assert built.returncode == 0, built.stdout + built.stderr
 
     index = json.loads((tmp_path / "search" / "search_index.json").read_bytes())
     found = {entry["location"].partition("#")[2] for entry in index["docs"]}

@@ -1,24 +1,11 @@
-# The manual as a site: `mkdocs serve` shows it, and `mkdocs build` writes it to outputs/site.
+# Zensical's settings. Paths are relative to the temporary folder that build.py fills.
 site_name: strategic-abm
-site_dir: outputs/site
-strict: true
 use_directory_urls: false
-exclude_docs: |
-  /site/
-  __pycache__/
-validation:
-  omitted_files: warn
-  absolute_links: warn
-  unrecognized_links: warn
-  anchors: warn
-hooks: [docs/site/pages.py]
-watch: [README.md, abm]
+validation: {invalid_links: true, invalid_link_anchors: true}
 
 theme:
-  name: material
   font: false  # so that no page asks anything of another host
   features: [navigation.sections, navigation.footer, content.code.copy, search.highlight]
-  palette: {primary: blue grey, accent: blue}
 extra:
   generator: false
 
@@ -33,8 +20,9 @@ plugins:
   - mkdocstrings:
       handlers:
         python:
+          paths: [.]
           options:
-            extensions: [docs/site/docstrings.py]
+            extensions: [docstrings.py]
             docstring_options: {warn_missing_types: false, warn_unknown_params: false}
             docstring_section_style: list
             filters: ["!^_"]
