@@ -39,6 +39,8 @@ from .experiments.audit import Audit as Audit
 from .experiments.audit import Movable as Movable
 from .experiments.audit import audit as audit
 from .experiments.audit import example_loans as example_loans
+from .experiments.calibrate import Calibration as Calibration
+from .experiments.calibrate import calibrate as calibrate
 from .experiments.frontier import frontier as frontier
 from .experiments.power import plan as plan
 from .experiments.reproduction import reproduce as reproduce

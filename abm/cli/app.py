@@ -7,6 +7,7 @@ import typer
 import abm
 from abm.cli import (
     audit,
+    calibrate,
     frontier,
     report,
     reproduce,
@@ -52,6 +53,7 @@ app.command("run")(run.run)
 app.command("solve")(solve.solve)
 app.command("audit")(audit.audit)
 app.command("frontier")(frontier.frontier)
+app.command("calibrate")(calibrate.calibrate)
 app.command("sweep")(sweep.sweep)
 app.command("trace")(trace.trace)
 app.command("report")(report.report)

@@ -1,6 +1,7 @@
 """Arguments that several commands share, and reading their text."""
 
 import re
+import sys
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,7 +11,24 @@ import typer
 from abm._io.literals import value as value
 from abm.errors import InputError
 
-ScenarioName = Annotated[str, typer.Argument(help="A name from `abm list`, or a .py file.")]
+
+def _repeat_notes(scenario: str) -> str:
+    """Whatever is done with a calibration, its warnings are shown again."""
+    from abm.scenario import calibrated  # slow to import
+
+    if calibrated.is_calibration(Path(scenario)):
+        for note in calibrated.read(Path(scenario))[0].notes:
+            print(f"From the calibration: {note}", file=sys.stderr)
+    return scenario
+
+
+ScenarioName = Annotated[
+    str,
+    typer.Argument(
+        help="A name from `abm list`, a .py file, or a calibration's .json file.",
+        callback=_repeat_notes,
+    ),
+]
 LearnerNames = Annotated[
     list[str] | None, typer.Option("--learner", "-l", help="A learner to run; repeat for more.")
 ]
@@ -55,6 +73,18 @@ def pairs(items: Iterable[str] | None, option: str) -> dict[str, str]:
 
 def settings(items: Iterable[str] | None, option: str = "--set") -> dict[str, Any]:
     return {name: value(text) for name, text in pairs(items, option).items()}
+
+
+def ranges(items: Iterable[str] | None, option: str) -> dict[str, tuple[float, float]]:
+    """KEY=LOW:HIGH items."""
+    found = {}
+    for item in items or ():
+        try:
+            low, high = map(float, item.partition("=")[2].split(":"))
+        except ValueError:
+            raise InputError(f"{option} takes KEY=LOW:HIGH; got '{item}'.") from None
+        found[item] = low, high
+    return dict(zip(pairs(items, option), found.values(), strict=True))
 
 
 def grid(items: Iterable[str] | None) -> dict[str, list[Any]]:

@@ -53,7 +53,9 @@ nav:
       - reports.md
       - view.md
   - Use your own data:
+      - workflow.md
       - audit.md
+      - calibration.md
       - studies.md
       - tables.md
   - Evidence:
