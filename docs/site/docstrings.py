@@ -1,4 +1,4 @@
-"""A Griffe extension that shows the block under a docstring's "Example:" as Python code."""
+"""A Griffe extension that fits this package's docstrings and classes to the API reference."""
 
 import re
 
@@ -7,11 +7,28 @@ import griffe
 EXAMPLE = re.compile(r"^Example:\n((?:(?:    .*)?\n?)+)", re.MULTILINE)
 
 
-class FenceExamples(griffe.Extension):
+class Reference(griffe.Extension):
     def on_instance(self, *, obj, **_):
+        """Show the block under "Example:" as Python code."""
         if obj.docstring:
             obj.docstring.value = EXAMPLE.sub(fenced, obj.docstring.value)
+
+    def on_package(self, *, pkg, **_):
+        """Give learners their signatures. They become dataclasses only at run time, which Griffe
+        cannot see in the source."""
+        learner = pkg["learning.learner.Learner"]
+        for each in classes(pkg["learning"]):
+            if learner in each.mro():
+                each.decorators = learner.decorators
 
 
 def fenced(example):
     return f"Example:\n    ```python\n{example[1].rstrip()}\n    ```\n\n"
+
+
+def classes(module):
+    for member in module.members.values():
+        if not member.is_alias and member.is_class:
+            yield member
+        elif not member.is_alias and member.is_module:
+            yield from classes(member)

@@ -26,6 +26,7 @@ plugins:
             docstring_options: {warn_missing_types: false, warn_unknown_params: false}
             docstring_section_style: list
             filters: ["!^_"]
+            inherited_members: [read, failures]  # of abm.Results
             members_order: source
             merge_init_into_class: true
             separate_signature: true

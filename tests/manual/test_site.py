@@ -18,11 +18,12 @@ def test_the_site_builds_with_every_public_name_and_needs_no_other_host(tmp_path
     built = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert built.returncode == 0, built.stdout + built.stderr
 
-    index = json.loads((tmp_path / "search" / "search_index.json").read_bytes())
-    found = {entry["location"].partition("#")[2] for entry in index["docs"]}
+    index = json.loads((tmp_path / "search.json").read_bytes())
+    found = {entry["location"].partition("#")[2]: entry["text"] for entry in index["items"]}
     modules = {"abm": abm, "abm.tables": abm.tables, "abm.plots": abm.plots}
     public = {f"{path}.{name}" for path, module in modules.items() for name in module.__all__}
-    assert public - found == set()
+    assert public - set(found) == set()
+    assert "step=0.2" in re.sub("<.*?>", "", found["abm.Iterative"])  # in its signature
 
     pages = [page.read_text(encoding="utf-8") for page in tmp_path.glob("*.html")]
     loaded = {address for page in pages for address in LOADED.findall(page)}
