@@ -1,0 +1,139 @@
+"""Guard-rails on a wave's offers, whichever learner made them, tried on real people's reports."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from abm._numerics.arrays import Array
+from abm.core.offer import Offer
+from abm.core.policy import Linear, Policy
+from abm.errors import InputError
+from abm.learning import Auto
+from abm.study import arms, units
+from abm.study.session import Session
+
+CLEAR = 0.1
+"""A weight clearly has a sign if its feature moves scores by this many standard deviations."""
+REACH = 0.8
+"""An arm that would reverse such a weight changes it by this share instead."""
+
+_UNSEEN = (
+    "Everybody gets the published rule, since no reports show yet how far it is safe to perturb it."
+    " A baseline, or the features in the roster, would save this wave. Give its reports to `abm"
+    " study update` before the next one, even if their outcomes are not known."
+)
+
+
+def guarded(offer: Offer, now: Session, reports: Array | None) -> tuple[Offer, str]:
+    """`offer` within the study's guard-rails, and what had to be changed. `reports` are the latest
+    people's."""
+    design, policy, last = now.design, now.policy, now.published()
+    given, learner, notes = design.settings, design.learner, []
+
+    def change(new: Offer, note: str) -> Offer:
+        if new is not offer:
+            notes.append(note if new.directions or not offer.directions else _UNSEEN)
+        return new
+
+    if isinstance(learner, Auto) and reports is None and not offer.directions:
+        return offer, _UNSEEN
+    if units.sizes_are_guessed(learner, given.learner):
+        offer = change(
+            units.near_published(offer, policy, reports, given.learner),
+            "The learner's default perturbations were narrowed, to stay near the rule's scores.",
+        )
+    kept = "A weight was kept from changing its sign, which keep_signs = false would allow."
+    # Other learners step as they were told to, and `auto` may take over a rule from one of them.
+    if design.keeps_signs and isinstance(learner, Auto) and (offer.params != now.rule()).any():
+        offer = change(_moved(offer, signed_rule(policy, reports, last, offer.params)), kept)
+    if given.max_step and reports is not None:
+        rule = within_step(policy, reports, last, offer.params, given.max_step)
+        offer = change(_moved(offer, rule), "The rule's step was shortened to max_step.")
+    if design.keeps_signs:
+        offer = change(_signed_arms(offer, policy, reports), kept)
+    if given.max_offer:
+        offer = change(
+            _within_width(offer, policy, reports, given.max_offer),
+            "The offers were narrowed to max_offer.",
+        )
+    if (allowed := design.guard_rails.get("arms")) and arms.count(offer) > allowed:
+        raise InputError(
+            f"'{given.learner['name']}' makes {arms.count(offer):,} distinct rules, and arms ="
+            f" {given.arms} leaves it {allowed}. Use 'auto', which takes the directions in turn."
+        )
+    return offer, " ".join(dict.fromkeys(notes))
+
+
+def within_step(policy: Policy, reports: Array, old: Array, new: Array, most: float) -> Array:
+    """`new`, or the rule on the way to it that moves scores by the `most` that is allowed."""
+    # One pass is exact for a linear rule that is not kept on the sphere.
+    for _ in range(20):
+        length = units.distance(policy, reports, old, new)
+        if length <= most * (1 + 1e-9):
+            break
+        new = policy.project(old + (new - old) * most / length)
+    return new
+
+
+def _moved(offer: Offer, rule: Array) -> Offer:
+    return offer if rule is offer.params else replace(offer, params=rule)
+
+
+def _clear(policy: Policy, reports: Array | None, rule: Array) -> Array:
+    """Which parameters are weights with a clear sign, that their bounds would let change. A weight
+    that was clear in the start stays so, however small it has become."""
+    if not isinstance(policy, Linear):
+        return np.zeros(policy.size, bool)
+    clear = (rule != 0) & (policy.feasible.low < 0) & (policy.feasible.high > 0)
+    clear[: policy.has_intercept] = False
+    if reports is None:
+        return clear
+    spreads = policy.jacobian(reports, rule).std(axis=1)
+
+    def felt(params: Array) -> Array:
+        return np.abs(params) * spreads >= CLEAR * units.score_spread(policy, reports, params)
+
+    return clear & (felt(rule) | felt(policy.start) & (policy.start * rule > 0))
+
+
+def signed_rule(policy: Policy, reports: Array | None, old: Array, new: Array) -> Array:
+    """`new`, in which a weight that was clear in `old` is halved where it would be reversed."""
+    flips = _clear(policy, reports, old) & (old * new <= 0)
+    if not flips.any():
+        return new
+    return policy.project(_levelled(policy, reports, new, np.where(flips, old / 2, new)))
+
+
+def _signed_arms(offer: Offer, policy: Policy, reports: Array | None) -> Offer:
+    """`offer`, in which no arm reverses a clear weight of the published rule."""
+    if offer.spread is None:
+        return offer
+    reach = np.abs(offer.spread) * max(offer.levels)
+    if not offer.one_at_a_time:  # somebody is moved along all the directions at once
+        reach = reach.sum(axis=1, keepdims=True)
+    sizes = np.where(_clear(policy, reports, offer.params), np.abs(offer.params), np.inf)[:, None]
+    if (reach < sizes).all():
+        return offer
+    spread = offer.spread / np.where(reach < sizes, 1, reach / (REACH * sizes))
+    return replace(offer, spread=_levelled(policy, reports, offer.spread, spread))
+
+
+def _levelled(policy: Policy, reports: Array | None, wanted: Array, allowed: Array) -> Array:
+    """The parameters that are `allowed`, with an intercept that gives the mean score of those that
+    were `wanted`."""
+    if reports is not None and isinstance(policy, Linear) and policy.has_intercept:
+        allowed[0] += reports.mean(axis=1) @ (wanted - allowed)[1:]
+    return allowed
+
+
+def _within_width(offer: Offer, policy: Policy, reports: Array | None, most: float) -> Offer:
+    if offer.spread is None:
+        return offer
+    if reports is None:
+        return Offer(offer.params, cutoff=offer.cutoff)
+    moments = units.score_moments(offer, policy, reports)
+    squares = moments.diagonal() if offer.one_at_a_time else np.abs(moments).sum()
+    widths = np.broadcast_to(np.sqrt(squares) * max(offer.levels), offer.directions)
+    if widths.max() <= most * (1 + 1e-9):
+        return offer
+    return units.narrowed(offer, most / np.maximum(widths, most))

@@ -1,0 +1,89 @@
+"""What a wave's offers would do to the latest people, if their reports stood still."""
+
+import numpy as np
+import pandas as pd
+
+from abm._numerics.arrays import Array
+from abm.core.clearing import BatchScores
+from abm.study import units
+from abm.study.answers import Answers, whole_reports
+from abm.study.handout import Handout, Placed
+from abm.study.offers import rule_columns
+from abm.study.session import Session
+
+MOST_ARMS, MOST_PEOPLE = 32, 50_000
+"""Of more arms than these a random few are shown, and of more people an even sample is taken."""
+AT_CUTOFF = 0.01
+"""A score within so many standard deviations above the threshold was aimed at it."""
+
+
+def preview(now: Session, handout: Handout, in_roster: Answers | None = None) -> pd.DataFrame:
+    """A row for each arm. The figures are NaN while the study has seen nobody's reports."""
+    table, made = _effects(now, handout, in_roster).set_index("arm"), handout.assignment
+    table.attrs = {name: getattr(made, name) for name in ("wave", "people", "note", "on_arrival")}
+    return table
+
+
+def _effects(now: Session, handout: Handout, in_roster: Answers | None) -> pd.DataFrame:
+    placed, shares = _shown(handout)
+    table = handout.frame(placed).assign(share=shares)
+    table = table[["arm", "share", *rule_columns(now.policy)]].astype({"arm": str})
+    reports, aimed = _latest(now, in_roster)
+    policy, allocation, offer = now.policy, now.design.allocation, handout.offer
+    names = ["score_shift", *(["approved", "changed"] if allocation.levels else ["treatment"])]
+    if reports is None:
+        return table.assign(**dict.fromkeys(names, np.nan))
+
+    def scores(rule: Array) -> Array:
+        return np.broadcast_to(policy.score(reports, rule[:, None]), reports.shape[1]).astype(float)
+
+    published, unit = scores(offer.params), units.score_spread(policy, reports, offer.params)
+    cleared = allocation.cleared(BatchScores(published, lottery=0)).public
+    usual, rows = allocation.assign(published, cleared), []
+    shifts = np.broadcast_to(offer.shifts(placed.draws), len(table))
+    for rule, shift in zip(handout.rules(placed).T, shifts, strict=True):
+        standing = scores(rule) - shift
+        given = allocation.assign(standing, cleared)
+        row = {"score_shift": np.sqrt(np.mean((standing - published) ** 2)) / unit}
+        if allocation.levels:
+            approved = given != allocation.levels[0]
+            row |= {"approved": approved.mean(), "changed": (given != usual).mean()}
+            if aimed is not None:
+                row["approved_if_aiming"] = (approved | aimed).mean()
+        else:
+            row["treatment"] = given.mean()
+        rows.append(row)
+    return table.join(pd.DataFrame(rows))
+
+
+def _shown(handout: Handout) -> tuple[Placed, Array]:
+    if handout.listed is not None:
+        placed, shares = handout.every_arm
+        if len(shares) <= MOST_ARMS or handout.offer.one_at_a_time:
+            return placed, shares
+    draws = np.random.default_rng(0).choice(
+        handout.offer.levels, (handout.offer.directions, MOST_ARMS)
+    )
+    return Placed.of(draws.astype(np.int8)), np.full(MOST_ARMS, np.nan)
+
+
+def _latest(now: Session, in_roster: Answers | None) -> tuple[Array | None, Array | None]:
+    """The latest reports; and who stood right at their own threshold, if many did. Before any wave,
+    people are taken to have faced the starting rule."""
+    allocation, policy = now.design.allocation, now.policy
+    if wave := now.latest_reported():
+        seen = now.cohort(wave).seen
+        seen = seen.among(~seen.opted_out)
+        reports, score = seen.report, seen.score
+    elif (found := whole_reports(now.latest_people(in_roster))) is not None:
+        reports = found
+        score = np.broadcast_to(policy.score(found, policy.start[:, None]), found.shape[1])
+    else:
+        return None, None
+    every = slice(None, None, 1 + reports.shape[1] // MOST_PEOPLE)
+    reports, score = np.ascontiguousarray(reports[:, every]), score[every]
+    if not allocation.levels or allocation.competitive:
+        return reports, None
+    above = score - allocation.lowest_cutoff()
+    aimed = (above >= 0) & (above < AT_CUTOFF * score.std())
+    return reports, aimed if aimed.mean() > 2 * AT_CUTOFF else None  # more than chance puts there
