@@ -46,6 +46,8 @@ def begin_study(
         raise InputError("A study takes a scenario's file, a real learner, and Gaussian noise.")
     model, chosen = public_problem(world).outcome_model, setup.learners[learner]
     linear, built_in = isinstance(policy, Linear), type(chosen) in LEARNERS.values()
+    if changes.get("start") is None and not (linear and policy.features):
+        changes.pop("start", None)  # no other rule can be fitted on a baseline, so keep its start
     delays = world.delay.values() if isinstance(world.delay, Mapping) else [world.delay]
     given: dict[str, Any] = {
         "features": policy.features,

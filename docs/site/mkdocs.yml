@@ -58,6 +58,9 @@ nav:
       - audit.md
       - calibration.md
       - studies.md
+      - lending.md
+      - study-files.md
+      - study-estimates.md
       - tables.md
   - Evidence:
       - leaderboard.md

@@ -86,6 +86,12 @@ def test_each_study_draws_its_own_seed_and_records_it(cli):
     assert again.assign(ROSTER).read_bytes() == first != second
 
 
+def test_a_scenarios_rule_that_cannot_be_fitted_keeps_its_start_beside_a_baseline(cli):
+    pd.DataFrame({"skill": np.linspace(-2, 2, 50)}).to_csv("recent.csv", index=False)
+    options = "--scenario hard_threshold --baseline recent.csv --json"
+    assert cli("study", "init", "s", *options.split()).json()["rule"] == [0.0]
+
+
 @pytest.mark.parametrize("kind", [pd.Index, np.array, pd.Series, tuple])
 def test_features_in_any_sequence(kind):
     assert begin(features=kind(["x", "W"]), start=[0, 1, 1]).settings.features == ["x", "w"]
