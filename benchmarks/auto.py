@@ -19,7 +19,7 @@ from abm.experiments.runner import Job, Runner
 from abm.results.metrics import MEAN
 from abm.scenario.loading import BUNDLED, Setup
 
-SEED = 7193
+SEED = 8527
 """Not one that the constants were chosen on."""
 
 
@@ -96,7 +96,7 @@ def hard():
         runs = trials(hard_cases.natural_units(origin, unit), 20)
         summary(f"natural_units, {origin:g} ± {unit:g}", runs)
     summary("many_features", trials(hard_cases.many_features(), 20))
-    rival = trials(hard_cases.many_features(), 20, learner="retrain")
+    rival = trials(hard_cases.many_features(), 5, learner="retrain")
     print(f"\nretrain in many_features: {mean(rival.gap)}, {mean(rival.deployed_regret)}")
     print("fair_threshold:", fair.filter(like=MEAN).mean().round(3).to_dict())
 

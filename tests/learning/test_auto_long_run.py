@@ -6,10 +6,12 @@ import hard_cases
 import held_out
 import numpy as np
 import pytest
+import unseen
 
 import abm
 from abm._numerics.blocks import computing
 from abm.experiments.reproduction.populations import population
+from abm.learning.auto.constants import TRUST
 from abm.oracle.oracle import Oracle
 
 
@@ -142,3 +144,20 @@ def test_the_gain_under_a_capacity_is_covered_and_mostly_known_to_be_positive():
         found = states(scenario, 4, periods=25, agents=10_000)
         assert count_covered(found, value, 0, scenario.policy.start)[1] >= 3
     assert np.median([state["gain_low"] for state in found]) > 0
+
+
+def test_a_bound_that_is_known_only_roughly_calls_for_no_wild_step():
+    scenario = unseen.tolls()
+    model = abm.Simulation(scenario, abm.Auto(), seed=7193, replicate=5)
+    model.run(40)
+    assert np.abs(np.diff([offer.params for offer in model.offers], axis=0)).max() < 3  # of 15
+    assert model.table().train.max() < 0.2 + 3 * np.sqrt(0.2 * 0.8 / scenario.agents)
+
+
+def test_the_trust_region_does_not_grow_while_its_steps_are_untried():
+    far = abm.Linear([1.0], 40.0)
+    scenario = replace(abm.load_scenario("classification"), policy=far, delay=12)
+    model = abm.Simulation(scenario, abm.Auto(), agents=2_000)
+    model.run(24)  # the first step goes out in period 14, and its results are not in yet
+    assert model.offers[-1].params[0] < 40
+    assert model.planner.state["trust"] <= TRUST

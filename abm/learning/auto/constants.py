@@ -4,9 +4,10 @@ Lengths are in the units of `geometry`: a move of length one changes scores by a
 deviation. σ is the standard deviation of one agent's objective.
 """
 
-BOLDNESS = 1.0
+BOLDNESS = 0.75
 """What experiments cost, as a multiple of what the remaining error in the rule costs. Where both
-fall as 1/√t, their sum is least when they are equal."""
+fall as 1/√t, their sum is least when they are equal. Steps teach something too, so a little less
+will do."""
 
 DEAREST = 0.05
 """The most that private offers may cost each agent, in σ. It binds when there are many parameters
@@ -16,8 +17,13 @@ WIDEST = 0.5
 """How far an offer may lie from the published rule. Two people who compare their offers should
 find them alike, and much further out a quadratic no longer describes the objective."""
 
+PROBE = 0.5
+"""The first arms' width, as a share of what the formula's curvature calls for. They still show the
+response of the measures clearly, at a quarter of the cost."""
+
 TRUST = 1.5
-"""The first radius of the trust region. It lets one step do what refitting the rule once would."""
+"""The first radius of the trust region. It lets one step do what refitting the rule once would.
+It is half as large after a shock, and for one direction with no formula to lead the step."""
 
 SHORT = 0.07
 """A step that needs no evidence. It is well within the offers' reach, so the next epoch can undo

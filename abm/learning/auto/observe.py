@@ -55,6 +55,10 @@ def _take_scales(state: AutoState, batch: Batch) -> None:
     if first:
         state["yardsticks"] = measures.choose_yardsticks(batch, scales)
         state["response"] = np.zeros(len(scales["mean"]))
+        if state["yardsticks"]["axes"] is None:
+            policy = batch.problem.policy
+            directions = policy.feasible.directions(policy.start).shape[1]
+            state["trust"] = TRUST * min(1, math.sqrt(directions) / 2)
     problem = batch.problem
     if not isinstance(problem.policy, Linear):
         point = point_of(batch.offer.params, batch.cutoff)

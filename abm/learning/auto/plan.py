@@ -8,7 +8,16 @@ from scipy.special import chdtri
 from abm._numerics.arrays import Array
 from abm.core.batch import Batch, Problem
 from abm.learning.auto import design, epochs, intervals, memory
-from abm.learning.auto.constants import KEPT, LONGEST, PATIENCE, ROUGHNESS, SETTLING, SHORT, WIDEST
+from abm.learning.auto.constants import (
+    KEPT,
+    LONGEST,
+    PATIENCE,
+    PROBE,
+    ROUGHNESS,
+    SETTLING,
+    SHORT,
+    WIDEST,
+)
 from abm.learning.auto.design import Limits
 from abm.learning.auto.estimate import Estimate, estimate
 from abm.learning.auto.geometry import Basis, basis_at, point_of, score_changes, survey
@@ -45,7 +54,8 @@ def next_epoch(state: AutoState, problem: Problem, centre: Array, limits: Limits
     if length > WIDEST / 2 and step.evidence > 2:
         state["calm_since"] = state["periods"]
     periods = waiting if waiting > 0 else _epoch_length(state)
-    boldness = limits.boldness(state["periods"], state["yardsticks"]["axes"] is None)
+    blind = state["yardsticks"]["axes"] is None
+    boldness = limits.boldness(state["periods"], blind)
     # A rule that bends makes ridges, along which far more is at stake than a quadratic shows.
     boldness *= 1 + (1.5 * bending_of(state)) ** 2
     sizes = design.sizes(found, periods * problem.agents, boldness)
@@ -83,7 +93,9 @@ def next_epoch(state: AutoState, problem: Problem, centre: Array, limits: Limits
         "misfit": max(1.0, state["memory"]["misfit"] * found.cautious.level_misfit**0.5 / 1.1),
     }
     basis = basis_at(problem, published, scales, found.response)
-    design.publish(state, basis, sizes.private, problem.agents, limits)
+    # The formula cannot tell how far people's response will magnify a move, so first arms probe.
+    probing = not blind and not len(state["contrasts"]["end"])
+    design.publish(state, basis, sizes.private * (PROBE if probing else 1), problem.agents, limits)
 
 
 def _periods_at_start(state: AutoState, basis: Basis, limits: Limits) -> int:
