@@ -97,9 +97,9 @@ def test_finds_the_best_rule_under_a_capacity():
 def test_shifts_cancel_the_perturbations_for_those_at_the_margin():
     model = learn(abm.load_scenario("admissions"), 4, 50_000)
     batch = model.period.batch
-    seats = batch.regress(batch.treatment).slopes[0]
-    uncancelled = seats[1] * batch.offer.cutoff_spread[0] / batch.offer.cutoff_spread[1]
-    assert abs(seats[0]) < abs(uncancelled) / 2
+    by_cutoff, by_rule = batch.regress(batch.treatment).slopes[0]
+    uncancelled = by_cutoff * batch.offer.cutoff_spread[1] / batch.offer.cutoff_spread[0]
+    assert abs(by_rule) < abs(uncancelled) / 2
 
 
 def test_finds_the_kink_of_a_hard_threshold():
