@@ -2,20 +2,16 @@
 longer wanted can be ended."""
 
 import math
-import os
-import sys
 from collections.abc import Mapping
 from concurrent.futures import Future
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import cloudpickle
-import loky
 
 from abm._io.messages import explain
+from abm._io.processes import WorkerProcess
 from abm._numerics.arrays import Array
-from abm.experiments.sweeps.pools import _safe_import_path, _start_worker
 from abm.oracle.solution import solve
 from abm.scenario.loading import ScenarioLike, Setup
 
@@ -58,7 +54,7 @@ class Solver:
     """Looks for the optima of one scenario at a time."""
 
     def __init__(self) -> None:
-        self._executor: loky.ProcessPoolExecutor | None = None
+        self._process: WorkerProcess | None = None
         self._optima = Optima()
 
     def start(self, source: ScenarioLike, setup: Setup) -> Optima:
@@ -75,23 +71,14 @@ class Solver:
             advice = f"The scenario cannot be sent to another process ({error}). Put it in a file."
             refused.set_result(Optimum(warning=advice))
             return Optima({1: refused})
-        with _safe_import_path():
-            self._executor = self._executor or _executor()
-            self._optima = Optima({t: self._executor.submit(_search, packed, t) for t in starts})
+        self._process = self._process or WorkerProcess(idle=IDLE_SECONDS)
+        self._optima = Optima({t: self._process.submit(_search, packed, t) for t in starts})
         return self._optima
 
     def close(self) -> None:
-        if self._executor:
-            self._executor.shutdown(kill_workers=True)
-        self._executor, self._optima = None, Optima()
-
-
-def _executor() -> loky.ProcessPoolExecutor:
-    path = [str(Path(entry).absolute()) for entry in sys.path]
-    arguments = b"", os.getpid(), Path.cwd(), path
-    return loky.ProcessPoolExecutor(
-        1, timeout=IDLE_SECONDS, initializer=_start_worker, initargs=arguments
-    )
+        if self._process:
+            self._process.kill()
+        self._process, self._optima = None, Optima()
 
 
 def _search(packed: bytes, period: int) -> Optimum:

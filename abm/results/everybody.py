@@ -21,7 +21,7 @@ from abm.results.sources import scenario_of
 from abm.results.tables import RunTables
 from abm.scenario.loading import ScenarioLike
 from abm.scenario.scenario import Scenario
-from abm.simulation.people import People
+from abm.simulation.people import People, named_columns
 from abm.simulation.timeline import revisit
 from abm.simulation.trial import public_problem
 
@@ -183,23 +183,13 @@ def _part(period: int, people: People, names: Collection[str]) -> Part:
     features = people.context.world.policy.features
     columns = {"agent": people.ids} | {name: getattr(people, name) for name in names}
     for name, values in fields_of(people.agents).items():
-        columns |= _rows(f"type_{name}", values)
+        columns |= named_columns(f"type_{name}", values)
     for side, rows in (("true", people.truth), ("report", people.responses.report)):
         columns |= {f"{side}_{name}": row for name, row in zip(features, rows, strict=True)}
-    columns |= _rows("outcome", people.outcome)
+    columns |= named_columns("outcome", people.outcome)
     if people.responses.opted_out is not None:
         columns["opted_out"] = people.opted_out
     return Part(period, people.group, people.positions, columns, people.frame)
-
-
-def _rows(name: str, values: Any) -> dict[str, Array]:
-    """A column, or each of several, under the names that the table of agents has for them."""
-    if isinstance(values, Mapping):
-        return {f"{name}_{label}": row for label, row in values.items()}
-    if values.ndim == 1:
-        return {name: values}
-    rows = values.reshape(-1, values.shape[-1]) if values.size else ()
-    return {f"{name}_{number}": row for number, row in enumerate(rows, start=1)}
 
 
 def _raised_here(error: Exception) -> bool:

@@ -243,23 +243,25 @@ class People(Treated):
         responses, policy = self.responses, self.context.world.policy
         found: dict[str, Any] = {"agent": self.ids, "group": np.full(self.size, self.group, object)}
         for name, values in fields_of(self.agents).items():
-            found |= _named(f"type_{name}", values)
+            found |= named_columns(f"type_{name}", values)
         reacts = np.broadcast_to(responses.belief.reacts, self.size)
-        found |= _named("belief", np.where(reacts, responses.belief.params, np.nan), policy.names)
+        found |= named_columns(
+            "belief", np.where(reacts, responses.belief.params, np.nan), policy.names
+        )
         if len(responses.belief.cutoffs):
             found["expected_cutoff"] = np.where(reacts, responses.belief.cutoff, np.nan)
         for name in self.context.world.declared.names:
             found[f"expected_{name}"] = np.where(reacts, responses.belief.statistics[name], np.nan)
         offers = np.broadcast_to(responses.offered.params, (policy.size, self.size))
-        found |= _named("offer", offers, policy.names)
+        found |= named_columns("offer", offers, policy.names)
         for name, values in self.today.local.items():
             found[name] = values[self.who]
         if responses.opted_out is not None:
             found["opted_out"] = responses.opted_out
-        found |= _named("true", self.truth, policy.features)
-        found |= _named("report", responses.report, policy.features)
+        found |= named_columns("true", self.truth, policy.features)
+        found |= named_columns("report", responses.report, policy.features)
         for name in ("manipulation", "honest_score", "score", "cutoff", "treatment", "outcome"):
-            found |= _named(name, getattr(self, name))
+            found |= named_columns(name, getattr(self, name))
         found |= {"value": self.value, "cost": self.cost}
         found |= {"utility": self.utility, "gain": self.gain}
         return found
@@ -302,7 +304,8 @@ class People(Treated):
         return self.agents.utility(report, self.applied)
 
 
-def _named(name: str, values: Outcome, labels: Any = None) -> dict[str, Array]:
+def named_columns(name: str, values: Outcome, labels: Any = None) -> dict[str, Array]:
+    """A column, or each of several, under the names that the table of agents has for them."""
     if isinstance(values, Mapping):
         return {f"{name}_{label}": row for label, row in values.items()}
     if values.ndim == 1:

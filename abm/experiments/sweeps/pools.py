@@ -1,20 +1,13 @@
 """Where runs are done. A pool has a slot for each worker, which takes one run at a time."""
 
-import os
-import signal
-import sys
-import threading
-import time
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
 from concurrent.futures import Future
-from contextlib import contextmanager, suppress
 from enum import Enum, auto
-from pathlib import Path
 from typing import Any, Protocol
 
 import loky
-import psutil
 
+from abm._io.processes import WorkerProcess, payload
 from abm.errors import RunError
 from abm.experiments.sweeps import worker
 from abm.experiments.sweeps.plan import Plan
@@ -78,26 +71,18 @@ class Processes:
 
     def __init__(self, plan: Plan, workers: int) -> None:
         self._payload, self._workers = worker.pack_plan(plan, ship=False), workers
-        # Left to loky, a worker would take "" on the path for the folder where Python started.
-        self._folder_and_path = Path.cwd(), [str(Path(entry).absolute()) for entry in sys.path]
-        self._executors: dict[int, loky.ProcessPoolExecutor] = {}
+        self._processes: dict[int, WorkerProcess] = {}
 
     def slots(self) -> Sequence[Hashable]:
         return range(self._workers)
 
     def submit(self, slot: int, run: int) -> Future[Outcome]:
-        if slot not in self._executors:
-            with _safe_import_path():
-                self._executors[slot] = loky.ProcessPoolExecutor(
-                    1,
-                    initializer=_start_worker,
-                    initargs=(self._payload, os.getpid(), *self._folder_and_path),
-                )
-                return self._executors[slot].submit(_execute, run)  # which starts the process
+        if slot not in self._processes:
+            self._processes[slot] = WorkerProcess(self._payload)
         try:
-            return self._executors[slot].submit(_execute, run)
-        except loky.BrokenProcessPool:  # its process died, at work or idle
-            self._executors.pop(slot).shutdown(kill_workers=True)
+            return self._processes[slot].submit(_execute, run)
+        except loky.BrokenProcessPool:  # it died, at work or idle
+            self._processes.pop(slot).kill()
             return self.submit(slot, run)
 
     def result(self, future: Future[Outcome]) -> Outcome | Lost:
@@ -105,51 +90,9 @@ class Processes:
         return Lost.DIED if died else future.result()
 
     def close(self) -> None:
-        for executor in self._executors.values():
-            executor.shutdown(kill_workers=True)
-
-
-_SET_BY_US = "abm"
-
-
-@contextmanager
-def _safe_import_path() -> Iterator[None]:
-    """A Python that starts in this block does not import from the working directory, where a file
-    such as random.py would hide the module that loky needs."""
-    if "PYTHONSAFEPATH" in os.environ:
-        yield
-        return
-    os.environ["PYTHONSAFEPATH"] = _SET_BY_US
-    try:
-        yield
-    finally:
-        del os.environ["PYTHONSAFEPATH"]
-
-
-_payload = b""
-
-
-def _start_worker(payload: bytes, parent: int, folder: Path, path: list[str]) -> None:
-    """The parent alone prints results and answers Ctrl-C, and no worker outlives it."""
-    global _payload
-    _payload, sys.path[:] = payload, path
-    os.chdir(folder)
-    if os.environ.get("PYTHONSAFEPATH") == _SET_BY_US:  # not for programs that the user starts
-        del os.environ["PYTHONSAFEPATH"]
-    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
-    sys.stdout = sys.stderr
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
-
-
-def _end_with(parent: int) -> None:
-    """Exit when the parent does. On Windows, `os.getppid` still names a dead parent."""
-    with suppress(psutil.NoSuchProcess):
-        process = psutil.Process(parent)
-        while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
-            time.sleep(0.5)
-    os._exit(1)
+        for process in self._processes.values():
+            process.kill()
 
 
 def _execute(run: int) -> Outcome:
-    return worker.execute(_payload, run)
+    return worker.execute(payload(), run)
