@@ -114,9 +114,9 @@ def test_a_worker_that_is_shut_down_costs_its_run_nothing():
 def test_a_worker_ends_with_its_parent_though_getppid_never_changes():
     """As on Windows. The parent is killed and not reaped."""
     code = (
-        "import os, sys, time; from abm.experiments.sweeps.pools import _start_worker\n"
+        "import os, sys, time; from abm._io.processes import _start\n"
         "parent = int(sys.argv[1]); os.getppid = lambda: parent\n"
-        "_start_worker(b'', parent, '.', list(sys.path))\n"
+        "_start(b'', parent, '.', list(sys.path))\n"
         "print('begun', flush=True); time.sleep(60)"
     )
     with subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE) as parent:
