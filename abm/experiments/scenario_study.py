@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from abm._numerics.arrays import plain
+from abm._numerics.arrays import Array, plain
 from abm._numerics.blocks import computing
 from abm._numerics.streams import run_key
 from abm.core.batch import BOUNDED
@@ -20,7 +20,7 @@ from abm.scenario.loading import Setup
 from abm.scenario.scenario import Scenario
 from abm.simulation.timeline import Timeline
 from abm.simulation.trial import public_problem
-from abm.study import Study
+from abm.study import Study, origin
 from abm.study.design import describe
 from abm.study.limits import hidden, spelt
 from abm.study.settings import allocation_settings, new_seed
@@ -87,11 +87,21 @@ def begin_study(
         lines, given = lines + named, given | statistics
         text = "\n".join([setup.file.text, "", f"_world = scenario(**{plain(own)!r})", *lines, ""])
         copy.write_text(text, encoding="utf-8")
+        reports = None if linear else _honest_reports(world)  # study.toml holds a linear rule
+        origin.write_record(copy, setup.file.path, Path(folder), policy, reports)
         given |= {name: f"{copy}:study_{name}" for name, value in code.items() if value}
         given["learner"] = (
             describe(chosen) if built_in else {"name": given["learner"]} | vars(chosen)
         )
         return Study.init(folder, **given | changes)
+
+
+def _honest_reports(world: Scenario) -> Array:
+    """Those of a simulated baseline, with a row for each feature."""
+    agents = world.agents if world.declared.networks else min(world.agents, origin.CASES)
+    with computing():
+        batch = Timeline(world, agents, run_key(0, 0)).baseline(public_problem(world))
+    return batch.participants.report if len(batch.participants) else batch.report
 
 
 def _statistics(world: Scenario, file: Path, bounded: bool) -> tuple[list[str], dict[str, Any]]:

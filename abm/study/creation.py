@@ -15,7 +15,7 @@ from abm.core.allocation import Allocation
 from abm.core.clearing import BatchScores
 from abm.errors import InputError, unknown
 from abm.learning.learner import Learner
-from abm.study import offers, people
+from abm.study import offers, origin, people
 from abm.study.answers import DROPOUT, GROUP, OPTED_OUT, SCORE, Answers, categories_in
 from abm.study.baseline import fit_start
 from abm.study.design import Design, describe, is_code
@@ -183,6 +183,8 @@ def _gather_code(settings: Settings) -> tuple[Settings, dict[str, Path]]:
         path = Path(file).resolve()
         if code.setdefault(path.name, path) != path:
             raise InputError(f"Two different files are named {path.name}: rename one.")
+        if (record := origin.record_of(path)).is_file():
+            code[record.name] = record
         return f"{path.name}:{name}"
 
     names = ("objective", "outcome_model", "rule", "allocation")

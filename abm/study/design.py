@@ -20,6 +20,7 @@ from abm.core.statistics import Bound
 from abm.errors import InputError, unknown
 from abm.learning import LEARNERS
 from abm.learning.learner import Learner
+from abm.study import origin
 from abm.study.limits import Limit, own, parse_limits
 from abm.study.settings import Settings
 
@@ -203,9 +204,13 @@ class Design:
             raise InputError(f"'{reference}' must be FILE.py:NAME, with a file that exists.")
         if file not in self._modules:
             path = (self.folder / file).resolve()
-            module = self._modules[file] = types.ModuleType(f"abm_study_{key(str(path))}")
+            module = types.ModuleType(f"abm_study_{key(str(path))}")
             module.__file__, sys.modules[module.__name__] = str(path), module
-            exec(compile(path.read_bytes(), path, "exec"), vars(module))
+            if origin.record_of(path).is_file():
+                origin.run_copy(path, module)
+            else:
+                exec(compile(path.read_bytes(), path, "exec"), vars(module))
+            self._modules[file] = module
         found = getattr(self._modules[file], name, None)
         if found is None:
             raise InputError(f"{file} defines no '{name}'.")

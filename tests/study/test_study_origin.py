@@ -1,0 +1,90 @@
+"""A study that was begun from a scenario which reads other files."""
+
+from pathlib import Path
+
+import joblib
+import pytest
+from sklearn.linear_model import LogisticRegression
+
+import abm
+
+LOANS = abm.example_loans(300)[["income", "savings", "repaid"]].dropna()
+SCENARIO = """
+from pathlib import Path
+
+import joblib
+from margins import LOSS
+
+import abm
+
+
+class Applicant(abm.Agent):
+    record: abm.Vector
+    repaid: float
+
+    def truth(self):
+        return self.record
+
+    def effort(self):
+        return abm.Quadratic(1.0)
+
+    def outcome(self, approved):
+        return self.repaid
+
+
+def scenario():
+    return abm.Scenario(
+        population=abm.Table(Applicant, "loans.csv", {"record": ["income", "savings"]}),
+        policy=abm.Fitted(joblib.load(Path(__file__).with_name("model.joblib"))),
+        allocation=abm.Threshold(0.75),
+        objective=lambda approved, repaid: approved * (repaid - LOSS * (1 - repaid)),
+    )
+"""
+
+
+def fit(rows, path):
+    joblib.dump(LogisticRegression().fit(rows[["income", "savings"]], rows["repaid"]), path)
+
+
+@pytest.fixture(autouse=True)
+def project(_in_an_empty_folder, cli, monkeypatch):
+    Path("project/code").mkdir(parents=True)
+    with monkeypatch.context() as inside:
+        inside.chdir("project")
+        LOANS.to_csv("loans.csv", index=False)
+        fit(LOANS, "code/model.joblib")
+        Path("code/lender.py").write_text(SCENARIO)
+        Path("code/margins.py").write_text("LOSS = 3")
+        printed = cli("study", "init", "s", "--scenario", "code/lender.py", "--outcome", "repaid")
+        assert printed.code == 0, printed.err
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "study"),
+    [("project", "project", "project/s"), ("project", "moved", "moved/s"), ("project/s", "t", "t")],
+)
+def test_it_works_from_any_folder_and_after_a_move(old, new, study):
+    here = Path.cwd()
+    Path(old).rename(new)
+    model = joblib.load(next(here.glob("*/code/model.joblib")))
+    approved = model.predict_proba(LOANS[["income", "savings"]])[:, 1] >= 0.75
+    earned = (approved * (4 * LOANS["repaid"] - 3)).mean()
+    assert abm.Study(study).evaluate(LOANS).objective == pytest.approx(earned)
+    assert Path.cwd() == here
+
+
+def test_a_refitted_model_is_refused_until_the_old_one_is_back(cli):
+    fit(LOANS[:-5], "project/code/model.joblib")
+    printed = cli("study", "assign", "-s", "project/s")
+    assert printed.code and "lender.py no longer gives the scores" in printed.err
+    assert not Path("project/s/wave-1").exists()
+    fit(LOANS, "project/code/model.joblib")
+    LOANS[:-5].to_csv("project/loans.csv", index=False)  # which is no part of the rule
+    assert cli("study", "assign", "-s", "project/s").code == 0
+
+
+@pytest.mark.parametrize("file", ["loans.csv", "code/model.joblib"])
+def test_a_file_that_is_gone_is_named(file):
+    Path("project", file).unlink()
+    with pytest.raises(abm.InputError, match=f"{Path(file).name}.*Put back"):
+        abm.Study("project/s").assign()
