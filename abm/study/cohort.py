@@ -107,8 +107,8 @@ class Cohort:
         return self.answers.table.assign(**self.placed.columns())
 
     def data(self) -> pd.DataFrame:
-        """A row for each person whose objective is known."""
-        given, seen = self.design.settings, self.seen.among(self.seen.known)
+        """A row for each person whose reports are whole. An unknown outcome is NaN."""
+        given, seen = self.design.settings, self.seen
         answers, offers = self.answers.take(seen.rows), self.handout.frame(self.placed)
         table = offers.iloc[seen.rows].reset_index(drop=True).astype({"arm": str})
         if given.id in answers.table:

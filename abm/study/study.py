@@ -304,7 +304,7 @@ class Study:
             return evaluating.evaluate(now, data, after, same_answers)
 
     def data(self, *, waiting: bool = False) -> pd.DataFrame:
-        """The people whose outcome is known, or is not needed since they were refused.
+        """The people who reported their features. An outcome that is not known is NaN.
 
         Args:
             waiting: Whether to add those of waves that are not complete. Outcomes that come early

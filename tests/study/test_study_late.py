@@ -184,7 +184,8 @@ def test_data_has_each_persons_offer():
     lost = records.index[records.treatment == 1][:5]
     study.update(records.assign(repaid=records.repaid.mask(records.index.isin(lost))), final=True)
     data = study.data().query("wave == 2").set_index("id")
-    kept = records.drop(lost).set_index("id")
+    kept = records.assign(repaid=records.repaid.mask(records.index.isin(lost))).set_index("id")
+    assert data.query("treatment == 1")["repaid"].isna().sum() == len(lost) == 5
     assert sorted(data.index) == sorted(kept.index) and "control" in set(data["arm"])
     pd.testing.assert_frame_equal(
         data.loc[kept.index, list(kept)], kept, check_dtype=False, check_index_type=False
