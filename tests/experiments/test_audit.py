@@ -319,3 +319,14 @@ def test_real_clients_against_brute_force(shared):
     expected &= model.predict_proba(table)[:, 1] > 0.2
     assert expected.sum() > 50
     assert_array_equal(found.movers["row"], np.flatnonzero(expected))
+
+
+@pytest.mark.parametrize("hide", [lambda model: model, Opaque])
+def test_alternatives_are_tuned_at_the_multiplier_nearest_to_one(boosted, hide):
+    def alternatives(stated, costs):
+        moves = {"savings": abm.Movable(stated, per=1000, direction="up")}
+        given = {"cutoff": 0.6, "outcome": "repaid", "features": FEATURES, "costs": costs}
+        table = abm.audit(hide(boosted), TABLE, moves, **given).alternatives
+        return table.loc[table["cost"] == costs[0], ["cutoff", "approved", "objective"]]
+
+    assert_allclose(alternatives(1, [1 / 16, 64]), alternatives(1 / 16, [1]), rtol=1e-6)

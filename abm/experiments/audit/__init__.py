@@ -66,7 +66,8 @@ def audit(
         outcome: The column that the model predicts. It may have gaps. Without it there are no
             errors, objective or alternatives.
         group: A column by which to break the results down.
-        costs: The numbers by which to multiply every cost, in turn.
+        costs: The numbers by which to multiply every cost, in turn. Alternatives are tuned at the
+            one that is nearest to 1, as a ratio.
         loss: What approving somebody unqualified loses, where anybody else earns 1. By default it
             is the loss at which a cutoff on a probability breaks even, or else 1.
         value: In place of `loss`, a column with what approving each row earns.
@@ -135,9 +136,10 @@ def audit(
         }
         notes, rules, compared = _notes(summary, known.qualified), {}, pd.DataFrame()
         if compares:
-            central = by_feature[by_feature["cost"] == nearest_to_one(multipliers)]
+            tuned_at = nearest_to_one(multipliers)
+            central = by_feature[by_feature["cost"] == tuned_at]
             gamed = central.sort_values("movers", ascending=False, kind="stable")["feature"]
-            rivals = Alternatives(rule, everyone, gamed, seed, searched)
+            rivals = Alternatives(rule, everyone, gamed, tuned_at, seed, searched)
             rules = rivals.rules(step)
             compared, notes = rivals.table(rules, multipliers, step), notes + rivals.notes
             facts |= {"seed": seed, "tested": len(rivals.test), "refusals": rivals.refusals}

@@ -1,7 +1,8 @@
 """Other rules than the user's, and how they fare when they are gamed.
 
 The rows are split in three. Models are fitted on one part. Cutoffs, and the best of several fits,
-are chosen on the second, against people who game at the stated costs. The third scores them all.
+are chosen on the second, against people who game at one multiple of the stated costs. The third
+scores them all.
 """
 
 import importlib.util
@@ -39,11 +40,19 @@ class Tuned(NamedTuple):
 class Alternatives:
     """To the `rule`, for the `everyone` whose outcome is known. `gamed` names the movable features,
     the most used first. `notes` says why any alternative is missing. `refusals` has the model's own
-    words on that, which are kept apart since they may quote somebody's record."""
+    words on that, which are kept apart since they may quote somebody's record. Rules are made for
+    people whose costs are multiplied by `cost`."""
 
     def __init__(
-        self, rule: Rule, everyone: Applicants, gamed: Sequence[str], seed: int, searched: bool
+        self,
+        rule: Rule,
+        everyone: Applicants,
+        gamed: Sequence[str],
+        cost: float,
+        seed: int,
+        searched: bool,
     ) -> None:
+        self.cost, everyone = cost, everyone.at(cost)
         self.given, self.gamed, self.notes = rule, list(gamed), list[str]()
         self.refusals: dict[str, str] = {}
         self.enough = min(np.sum(everyone.qualified == side) for side in (0, 1)) >= FEWEST
@@ -88,11 +97,11 @@ class Alternatives:
         self, rules: dict[str, Rule], costs: Sequence[float], progress: Callable[[str], None]
     ) -> pd.DataFrame:
         """Each rule's `change` is from the refitted model, if there is one, at the same cost."""
-        rows, plays, central = [], {}, nearest_to_one(costs)
+        rows, plays = [], {}
         for name, rule in rules.items():
             progress(f"scoring: {name}")
             with self._unless_refused(name):
-                plays[name] = {c: self.test.play(rule, c, c == central) for c in (None, *costs)}
+                plays[name] = {c: self.test.play(rule, c, c == self.cost) for c in (None, *costs)}
         for name, own in plays.items():
             for cost, play in own.items():
                 baseline = plays[REFITTED if REFITTED in plays else GIVEN][cost]
@@ -116,7 +125,10 @@ class Alternatives:
     @cached_property
     def _has_scikit_learn(self) -> bool:
         if not (found := importlib.util.find_spec("sklearn") is not None):
-            self.notes.append("To fit alternatives, install scikit-learn.")
+            self.notes.append(
+                "Alternatives need scikit-learn. In the folder of strategic-abm, run:"
+                ' pip install ".[audit]"'
+            )
         return found
 
     @cached_property
@@ -168,7 +180,7 @@ class Alternatives:
         """The better of two fits: to everybody's best affordable report under a linear rule, and to
         the reports that the model with a moved cutoff would meet."""
         _ = self._linear_fits
-        met = self.fit.play(self._moved.rule, 1.0, check=False).report
+        met = self.fit.play(self._moved.rule, self.cost, check=False).report
         fits = (self._tuned(self._refit(reports)) for reports in (self._anticipated, met))
         return max(fits, key=lambda tuned: tuned.objective).rule
 

@@ -71,11 +71,15 @@ class Applicants:
     def __getitem__(self, rows: Array) -> Self:
         return type(self)(self.agents[rows], self.qualified[rows], self.target.iloc[rows])
 
+    def at(self, cost: float) -> Self:
+        """The same people, with the stated costs of gaming multiplied by `cost`."""
+        # A smaller prize does what a higher cost does, and lets one solution serve every cost.
+        return replace(self, agents=self.agents.replace(prize=np.full(len(self), 1 / cost)))
+
     def play(self, rule: Rule, cost: float | None, check: bool = True) -> Play:
         """With every cost of gaming multiplied by `cost`; with None, nobody games. Unless asked to
         `check`, it does not estimate what a search has missed."""
-        # A smaller prize does what a higher cost does, and lets one solution serve every cost.
-        agents = self.agents.replace(prize=np.full(len(self), 1 / (cost or 1.0)))
+        agents = self.at(cost or 1.0).agents
         group = Group(type(agents))
         world = Scenario(group, rule.policy, _objective, Threshold(rule.sign * rule.cutoff))
         context = replace(PeriodContext.of(world, Offer(rule.params)), honest=cost is None)

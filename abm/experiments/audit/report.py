@@ -156,7 +156,7 @@ def _add_alternatives(page: Page, alternatives: pd.DataFrame, cost: float, teste
     baseline = REFITTED if REFITTED in lines else GIVEN
     page.section(
         "What else could be deployed",
-        f"Each alternative is made for the stated costs, and scored on {tested:,} people who were"
+        f"Each alternative is made for {times(cost)}, and scored on {tested:,} people who were"
         " used neither to fit it nor to choose its cutoff. People game each rule in turn. The"
         f" figures show how it fares at other costs, and the table is for {times(cost)}.",
     )

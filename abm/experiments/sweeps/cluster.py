@@ -26,7 +26,10 @@ class Cluster:
         try:
             import distributed
         except ImportError:
-            raise InputError("A scheduler needs dask: pip install distributed.") from None
+            raise InputError(
+                "A scheduler needs dask. In the folder of strategic-abm, run:"
+                ' pip install ".[cluster]"'
+            ) from None
         payload = worker.pack_plan(plan, ship=True)
         try:
             self._client = distributed.Client(address, timeout=10, set_as_default=False)
