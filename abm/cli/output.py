@@ -7,10 +7,14 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, redirect_stdout
+from itertools import zip_longest
 from typing import Any
 
 from abm.cli.encoding import as_printed
 from abm.errors import InputError
+
+LONGEST_WORD = 20
+"""A longer word in a cell, such as a path, may be broken across lines."""
 
 
 def print_json(value: Any) -> None:
@@ -26,13 +30,16 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[Any]], title: st
     from rich.table import Column, Table
     from rich.text import Text
 
-    columns = [
-        Column(Text(header), overflow="fold", min_width=max(map(len, header.split() or [""])))
-        for header in map(as_printed, headers)
-    ]
+    names = [as_printed(header) for header in headers]
+    cells = [[as_printed(show(cell)) for cell in row] for row in rows]
+    columns = []
+    for name, *below in zip_longest(names, *cells, fillvalue=""):
+        words = [word for word in " ".join(below).split() if len(word) <= LONGEST_WORD]
+        width = max(map(len, [*name.split(), *words]), default=0)
+        columns.append(Column(Text(name), overflow="fold", min_width=width))
     table = Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
-    for row in rows:
-        table.add_row(*(Text(as_printed(show(cell))) for cell in row))
+    for row in cells:
+        table.add_row(*map(Text, row))
     console = Console(width=None if sys.stdout.isatty() else 160)
     if title:
         console.print(Text(title, style="bold"))

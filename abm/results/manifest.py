@@ -74,6 +74,8 @@ def read_manifest(folder: Path) -> dict[str, Any]:
     if not folder.is_dir():
         raise InputError(f"'{folder}' holds no results: there is no such folder.")
     if not path.is_file():
+        if (folder / "audit.json").is_file():
+            raise InputError(f"'{folder}' is an audit, whose report is {folder / 'report.html'}.")
         raise InputError(f"'{folder}' holds no results: it has no manifest.json.")
     try:
         manifest = json.loads(path.read_text(encoding="utf-8"))

@@ -100,6 +100,8 @@ class Verdict:
             rivals = listed([each.learner for each in self.level])
             said += " That gap is beyond chance, but its" if second.behind else " Its"
             said += f" lead over {rivals} is within chance, so these runs show no clear winner."
+            if behind := [each.learner for each in self.ranking if each.behind]:
+                said += f" It is ahead of {listed(behind)} beyond chance." * (not second.behind)
         return said + self._bounds(show)
 
     def _bounds(self, show: Callable[[float], str]) -> str:
@@ -110,7 +112,7 @@ class Verdict:
             return ""
         broken = ", and ".join(f"on {name} by {show(by)}" for name, by in self.best.broken.items())
         said = f" But the last rule of {self.best.learner} breaks the bound {broken}"
-        said += ", on average over replicates, of which some may keep it." if self.testable else "."
+        said += ", on average over replicates." if self.testable else "."
         if within := [each.learner for each in self.ranking if not each.broken]:
             said += f" The best learner whose last rule always keeps every bound is {within[0]}."
         return said
@@ -187,6 +189,18 @@ def tally(found: Sequence[Verdict]) -> str:
             said += f" At {rest:,} more, the lead may be chance."
     if broken := sum(bool(each.best.broken) for each in found):
         said += f" At {broken:,} of the points, the leader's last rule breaks a bound."
+        said += f" The ranking ignores bounds.{_furthest_outside(found)}"
+    return said
+
+
+def _furthest_outside(found: Sequence[Verdict]) -> str:
+    """For each bound, how far each learner's last rule is outside it at its worst point."""
+    judged = [each for verdict in found for each in verdict.ranking if not each.strayed]
+    table = pd.DataFrame([each.broken for each in judged], [each.learner for each in judged])
+    said = ""
+    for name, worst in table.fillna(0).groupby(level=0).max().items():
+        amounts = [f"{by:.2g} for {learner}" for learner, by in worst.sort_values().items()]
+        said += f" At worst, the last rule is outside the bound on {name} by {listed(amounts)}."
     return said
 
 

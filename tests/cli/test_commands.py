@@ -139,3 +139,10 @@ def test_every_public_name_loads_in_a_new_process():
     code = "import abm; print(abm.plots.__name__, all(getattr(abm, name) for name in abm.__all__))"
     printed = subprocess.check_output([sys.executable, "-c", code], text=True)
     assert printed.split() == ["abm.results.plots", "True"]
+
+
+def test_a_wide_table_keeps_names_whole(capsys):
+    from abm.cli.output import print_table
+
+    print_table(["group", *["manipulation"] * 14], [["self_employed", *[0.5] * 14]])
+    assert "self_employed" in capsys.readouterr().out

@@ -330,3 +330,10 @@ def test_alternatives_are_tuned_at_the_multiplier_nearest_to_one(boosted, hide):
         return table.loc[table["cost"] == costs[0], ["cutoff", "approved", "objective"]]
 
     assert_allclose(alternatives(1, [1 / 16, 64]), alternatives(1 / 16, [1]), rtol=1e-6)
+
+
+def test_the_report_says_what_is_predicted_and_an_audits_folder_points_to_it(found, cli):
+    found.save("out")
+    page = Path("out/report.html").read_text(encoding="utf-8").replace("&#39;", "'")
+    assert "as the chance that it is '1'. People are approved if the prediction is high" in page
+    assert "is an audit, whose report is" in cli("report", "out").err

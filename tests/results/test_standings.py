@@ -78,3 +78,42 @@ def test_what_experiments_cost_counts_in_the_ranking(cli):
     assert "deployed regret, less that of naive on the same people" in printed.out
     assert "naive had the lowest deployed regret" in printed.out
     assert "naive had the lowest deployed regret" in abm.report("out").read_text(encoding="utf-8")
+
+
+def test_a_sweep_says_how_far_each_learner_is_outside_a_bound():
+    final = [0.25, 0, 0.5, 0.001]
+    table = runs([[[-1, 1]], [[-1, 1]]], violation_gap=0.5, final_violation_gap=final)
+    assert "bound on gap by 0.001 for b and 0.5 for a." in tally(verdicts(table, ["x"], MEASURE))
+
+
+def test_with_no_clear_winner_the_clear_losers_are_named():
+    table = runs([[[1, 1.5, 9], [2, 1.6, 10], [3, 3.1, 11.1]]])
+    assert "It is ahead of c beyond chance." in verdicts(table, [], MEASURE)[0].sentence(str)
+
+
+def test_a_limit_on_a_feature_and_a_broken_bound_are_told_plainly():
+    class Household(abm.Agent):
+        income: float
+
+        @classmethod
+        def draw(cls, random):
+            return cls(random.income.uniform(0, 3))
+
+        def report(self, belief):
+            return self.income
+
+        def outcome(self, paid):
+            return 2 - self.income
+
+    world = abm.Scenario(
+        abm.Group(Household),
+        abm.PassMark(-1.5, weights=[-1.0], features=["income"]),
+        lambda paid, need: paid * need,
+        abm.Threshold(0.0),
+        statistics={"budget": abm.Mean("treatment")},
+        constraints={"budget": abm.Bound(high=0.4)},
+    )
+    results = abm.run(world, ["oracle", "naive", "retrain"], agents=200, periods=2)
+    page = abm.report(results).read_text(encoding="utf-8")
+    assert "income, weighted by -1, less a pass mark" in page and "2 and the oracle" in page
+    assert "The learner that ranks first here does not keep" in page

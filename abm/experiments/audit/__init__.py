@@ -129,6 +129,7 @@ def audit(
             "approve": approve,
             "responses": "searched" if searched else "exact",
             "outcome": outcome,
+            "label": _label(policy),
             "loss": known.loss,
             "value": value,
             "moves": {name: asdict(how) for name, how in movable.items()},
@@ -196,6 +197,14 @@ def _cutoff(cutoff: float | None, policy: Fitted) -> float:
     cutoff = 0.5 if cutoff is None else cutoff
     require_between("cutoff", cutoff, *((0, 1) if is_chance else (-math.inf, math.inf)))
     return float(cutoff)
+
+
+def _label(policy: Fitted) -> str | None:
+    """The class whose probability is the prediction, if it is one."""
+    classes = getattr(policy.model, "classes_", ())
+    return (
+        str(classes[policy.column]) if len(classes) and policy.method == "predict_proba" else None
+    )
 
 
 def _groups(table: pd.DataFrame, group: str | None) -> pd.Series | None:

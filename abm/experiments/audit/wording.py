@@ -59,9 +59,12 @@ def verdict(alternatives: pd.DataFrame, cost: float) -> str:
     rivals = len(set(alternatives["alternative"]) - {GIVEN, REFITTED})
     margin = -ndtri(0.025 / rivals) * best["change_se"]  # Bonferroni's, at 95%
     doubt = "" if best["change"] > margin else ", which may be chance"
+    model = "the model"
+    if REFITTED in set(alternatives["alternative"]):
+        model += ", refitted on the same rows,"
     return (
         f"The best alternative, '{best['alternative']}', earns {show(best['change'], 2)} ±"
-        f" {show(best['change_se'], 2)} a person more than the model under gaming{doubt}."
+        f" {show(best['change_se'], 2)} a person more than {model} under gaming{doubt}."
     )
 
 
@@ -93,6 +96,11 @@ def describe_terms(facts: Mapping[str, Any]) -> dict[str, str]:
         if facts["value"] is None:
             loss = show(facts["loss"])
             earns = f"Approving somebody qualified earns 1, and anybody else loses {loss}"
+        side = "high" if facts["approve"] == "above" else "low"
+        terms["Prediction"] = f"The model predicts '{facts['outcome']}'"
+        if facts["label"] is not None:
+            terms["Prediction"] += f", as the chance that it is '{facts['label']}'"
+        terms["Prediction"] += f". People are approved if the prediction is {side} enough."
         terms["Qualified"] = (
             f"Those who deserve approval by their real '{facts['outcome']}': a model that made no"
             " mistakes would approve them. A wrong decision rejects one, or approves anybody else."

@@ -97,6 +97,8 @@ def _lead(chosen: GridPoint, found: list[standings.Verdict]) -> str:
     else:
         rivals = len(found[0].ranking)
         said = f"Of {rivals} ways of choosing the rule, " * (rivals > 1) + found[0].sentence(show)
+        if rivals > 1 and found[0].best.broken:  # or the leader reads as the one to choose
+            said = f"The learner that ranks first here does not keep the planner's bounds. {said}"
     return f"{said} {IN_SHORT[chosen.measure()]}"
 
 

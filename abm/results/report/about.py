@@ -25,6 +25,8 @@ def facts(chosen: GridPoint) -> dict[str, Any]:
     for name, column in (("Agents a period", "agents"), ("Periods", "periods")):
         found[name] = " to ".join(map(show, dict.fromkeys(runs[column].agg(["min", "max"]))))
     found |= {"Learners": runs["learner"].nunique(), "Replicates": runs["replicate"].nunique()}
+    if found["Learners"] > 1 and "oracle" in set(runs["learner"]):
+        found["Learners"] = f"{found['Learners'] - 1} and the oracle"
     if chosen.grid:
         found |= {"Points": len(chosen.labels.drop_duplicates()), "Runs": len(runs)}
     manifest = chosen.results.manifest

@@ -122,8 +122,11 @@ def _rule(scenario: Scenario, description: Description) -> str:
         said += f" planner chooses the weight{'s' * (len(policy.features) > 1)}"
         said += " and an intercept." if policy.has_intercept else "."
     elif isinstance(policy, PassMark):
-        said += f"It scores each agent by the reported {features}, less a pass mark that the"
-        said += " planner chooses."
+        test = f"the reported {features}"
+        if (policy.given_weights != 1).any():
+            weights = listed([f"{weight:g}" for weight in policy.given_weights], NAMES)
+            test += f", weighted by {weights}"
+        said += f"It scores each agent by {test}, less a pass mark that the planner chooses."
     else:
         said += f"It scores each agent by a function of the reported {features}, and the planner"
         said += f" chooses its parameters: {parameters}."
