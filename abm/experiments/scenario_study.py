@@ -101,7 +101,7 @@ def _honest_reports(world: Scenario) -> Array:
     agents = world.agents if world.declared.networks else min(world.agents, origin.CASES)
     with computing():
         batch = Timeline(world, agents, run_key(0, 0)).baseline(public_problem(world))
-    return batch.participants.report if len(batch.participants) else batch.report
+    return batch.participants.reports if batch.participants.reports.size else batch.reports
 
 
 def _statistics(world: Scenario, file: Path, bounded: bool) -> tuple[list[str], dict[str, Any]]:

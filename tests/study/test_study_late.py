@@ -40,7 +40,10 @@ def test_defaults_that_come_first_move_nothing():
     wave = study.update(early[["id", "repaid"]])
     assert (wave.complete, wave.pending) == (False, len(approved) - len(early))
     assert np.isnan([wave.objective, *wave.gradient]).all() and study.data().empty
-    assert study.rule.tolist() == START.tolist() and len(study.data(waiting=True)) == wave.answered
+    assert study.rule.tolist() == START.tolist()
+    so_far = study.data(waiting=True)
+    awaited = so_far.query("treatment == 1")["repaid"].isna().sum()
+    assert (len(so_far), len(so_far) - awaited) == (2000, wave.answered)
 
     wave = study.update(approved.drop(early.index)[["id", "repaid"]])
     assert wave.objective == pytest.approx((4 * records.repaid - 3).fillna(0).mean())

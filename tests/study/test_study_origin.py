@@ -7,6 +7,7 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 
 import abm
+from abm.experiments.calibrate.reading import study_table
 
 LOANS = abm.example_loans(300)[["income", "savings", "repaid"]].dropna()
 SCENARIO = """
@@ -88,3 +89,13 @@ def test_a_file_that_is_gone_is_named(file):
     Path("project", file).unlink()
     with pytest.raises(abm.InputError, match=f"{Path(file).name}.*Put back"):
         abm.Study("project/s").assign()
+
+
+def test_a_calibration_gets_the_accepted_whose_outcome_never_came():
+    study = abm.Study("project/s")
+    people = LOANS.assign(id=range(len(LOANS)))
+    study.assign(people[["id"]])
+    study.update(people.assign(repaid=people["repaid"].mask(people["id"] < 60)), final=True)
+    table, outcome = study_table(study)
+    assert len(table) == len(people) and table[outcome].isna().sum() == 60
+    assert (table.loc[table[outcome].isna(), "treatment"] == 1).any()
