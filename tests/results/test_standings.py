@@ -6,6 +6,7 @@ import pytest
 from scipy import stats
 
 import abm
+from abm.results.plots.summaries import _bars
 from abm.results.standings import tally, verdicts
 
 MEASURE = "deployed_regret"
@@ -117,3 +118,10 @@ def test_a_limit_on_a_feature_and_a_broken_bound_are_told_plainly():
     page = abm.report(results).read_text(encoding="utf-8")
     assert "income, weighted by -1, less a pass mark" in page and "2 and the oracle" in page
     assert "The learner that ranks first here does not keep" in page
+
+
+def test_a_regrets_interval_is_drawn_below_zero_only_where_a_bound_allows_that():
+    mean, half, free = np.array([1.0]), np.array([3.0]), runs([[[1]]])
+    assert _bars(mean, half, MEASURE, free).ravel().tolist() == [1, 3]
+    bounded = free.assign(violation_gap=0.1, final_violation_gap=0.0)
+    assert _bars(mean, half, MEASURE, bounded).ravel().tolist() == [3, 3]

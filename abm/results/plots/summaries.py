@@ -12,7 +12,7 @@ from matplotlib.ticker import FuncFormatter, NullFormatter
 from abm._io.page import INK, MUTED, PANEL, legend, literal, show, styled
 from abm._numerics.arrays import Array
 from abm.errors import InputError, unknown
-from abm.results.metrics import is_loss
+from abm.results.metrics import is_loss, violation_columns
 from abm.results.plots.choice import (
     GridPoint,
     GridValues,
@@ -60,7 +60,7 @@ def comparison(
     for place, (learner, (mean, half)) in enumerate(means.iterrows()):
         each = chosen.runs.loc[chosen.runs["learner"] == learner, measure].head(100)
         axes.plot(each, [place] * len(each), "|", color=palette[learner], alpha=0.45, ms=9)
-        bar = _bars(np.array([mean]), np.array([half]), measure)
+        bar = _bars(np.array([mean]), np.array([half]), measure, chosen.runs)
         axes.errorbar(mean, place, xerr=bar, fmt="o", color=palette[learner], markersize=5)
     axes.set_yticks(range(len(means)), [literal(name, 20) for name in means.index])
     axes.set(title=words(measure), ylim=(len(means) - 0.5, -0.5))
@@ -117,7 +117,8 @@ def sensitivity(
         style |= {} if numbers and not others else {"linestyle": ""}
         aside = 0 if numbers else 0.5 * ((place + 0.5) / len(learners) - 0.5)
         style |= {"marker": "o", "markersize": 4 if len(values) < 25 else 2, "elinewidth": 0.9}
-        lines[learner] = axes.errorbar(across + aside, mean, _bars(mean, half, measure), **style)[0]
+        bars = _bars(mean, half, measure, chosen.runs)
+        lines[learner] = axes.errorbar(across + aside, mean, bars, **style)[0]
         series.append(mean)
     key_axis(axes, "x", values)
     axes.set(title=literal(f"{words(measure)} by {key}"), xlabel=literal(key))
@@ -278,9 +279,11 @@ def key_axis(axes: Axes, which: str, values: list[str]) -> None:
         axis.set_ticks(at, [show(value) for value in at])
 
 
-def _bars(mean: Array, half: Array, measure: str) -> Array:
-    """How far intervals reach down and up. That of a loss above zero stops there."""
-    down = np.where(mean >= 0, np.minimum(half, mean), half) if is_loss(measure) else half
+def _bars(mean: Array, half: Array, measure: str, runs: pd.DataFrame) -> Array:
+    """How far intervals reach down and up. That of a loss above zero stops there, unless the `runs`
+    had bounds, by breaking which a learner can beat the oracle."""
+    stops = is_loss(measure) and not violation_columns(runs)
+    down = np.where(mean >= 0, np.minimum(half, mean), half) if stops else half
     return np.array([down, half])
 
 
