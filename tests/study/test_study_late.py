@@ -40,7 +40,10 @@ def test_defaults_that_come_first_move_nothing():
     wave = study.update(early[["id", "repaid"]])
     assert (wave.complete, wave.pending) == (False, len(approved) - len(early))
     assert np.isnan([wave.objective, *wave.gradient]).all() and study.data().empty
-    assert study.rule.tolist() == START.tolist() and len(study.data(waiting=True)) == wave.answered
+    assert study.rule.tolist() == START.tolist()
+    so_far = study.data(waiting=True)
+    awaited = so_far.query("treatment == 1")["repaid"].isna().sum()
+    assert (len(so_far), len(so_far) - awaited) == (2000, wave.answered)
 
     wave = study.update(approved.drop(early.index)[["id", "repaid"]])
     assert wave.objective == pytest.approx((4 * records.repaid - 3).fillna(0).mean())
@@ -184,7 +187,8 @@ def test_data_has_each_persons_offer():
     lost = records.index[records.treatment == 1][:5]
     study.update(records.assign(repaid=records.repaid.mask(records.index.isin(lost))), final=True)
     data = study.data().query("wave == 2").set_index("id")
-    kept = records.drop(lost).set_index("id")
+    kept = records.assign(repaid=records.repaid.mask(records.index.isin(lost))).set_index("id")
+    assert data.query("treatment == 1")["repaid"].isna().sum() == len(lost) == 5
     assert sorted(data.index) == sorted(kept.index) and "control" in set(data["arm"])
     pd.testing.assert_frame_equal(
         data.loc[kept.index, list(kept)], kept, check_dtype=False, check_index_type=False

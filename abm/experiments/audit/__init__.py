@@ -66,7 +66,8 @@ def audit(
         outcome: The column that the model predicts. It may have gaps. Without it there are no
             errors, objective or alternatives.
         group: A column by which to break the results down.
-        costs: The numbers by which to multiply every cost, in turn.
+        costs: The numbers by which to multiply every cost, in turn. Alternatives are tuned at the
+            one that is nearest to 1, as a ratio.
         loss: What approving somebody unqualified loses, where anybody else earns 1. By default it
             is the loss at which a cutoff on a probability breaks even, or else 1.
         value: In place of `loss`, a column with what approving each row earns.
@@ -128,6 +129,7 @@ def audit(
             "approve": approve,
             "responses": "searched" if searched else "exact",
             "outcome": outcome,
+            "label": _label(policy),
             "loss": known.loss,
             "value": value,
             "moves": {name: asdict(how) for name, how in movable.items()},
@@ -135,9 +137,10 @@ def audit(
         }
         notes, rules, compared = _notes(summary, known.qualified), {}, pd.DataFrame()
         if compares:
-            central = by_feature[by_feature["cost"] == nearest_to_one(multipliers)]
+            tuned_at = nearest_to_one(multipliers)
+            central = by_feature[by_feature["cost"] == tuned_at]
             gamed = central.sort_values("movers", ascending=False, kind="stable")["feature"]
-            rivals = Alternatives(rule, everyone, gamed, seed, searched)
+            rivals = Alternatives(rule, everyone, gamed, tuned_at, seed, searched)
             rules = rivals.rules(step)
             compared, notes = rivals.table(rules, multipliers, step), notes + rivals.notes
             facts |= {"seed": seed, "tested": len(rivals.test), "refusals": rivals.refusals}
@@ -194,6 +197,14 @@ def _cutoff(cutoff: float | None, policy: Fitted) -> float:
     cutoff = 0.5 if cutoff is None else cutoff
     require_between("cutoff", cutoff, *((0, 1) if is_chance else (-math.inf, math.inf)))
     return float(cutoff)
+
+
+def _label(policy: Fitted) -> str | None:
+    """The class whose probability is the prediction, if it is one."""
+    classes = getattr(policy.model, "classes_", ())
+    return (
+        str(classes[policy.column]) if len(classes) and policy.method == "predict_proba" else None
+    )
 
 
 def _groups(table: pd.DataFrame, group: str | None) -> pd.Series | None:
