@@ -55,7 +55,9 @@ def test_every_setting_that_is_listed_is_tuned_even_if_others_are_stored(board):
 
 def test_a_diverging_learner_is_counted_and_ranked_last(board):
     board.SIZE, board.REPLICATES = (1000, 10), 2
-    board.save(board.SETTINGS, {"classification": {"iterative": {"step": 1e6}}})
+    board.save(
+        board.SETTINGS, {"classification": {"iterative": {"perturbation": 0.1, "step": 1e6}}}
+    )
     board.main(["classification"], ["iterative", "naive"])
     page = board.PAGE.read_text(encoding="utf-8")
     assert page.index("`naive`") < page.index("`iterative` (2 of 2 failed)")

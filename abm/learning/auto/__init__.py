@@ -18,7 +18,7 @@ from abm.errors import InputError, require_count
 from abm.learning.auto import observe, plan, search
 from abm.learning.auto.constants import WIDEST
 from abm.learning.auto.design import Limits
-from abm.learning.auto.state import AutoState, first_state
+from abm.learning.auto.state import AutoState, first_state, offer_of
 from abm.learning.competition import needs_capacity
 from abm.learning.learner import Learner, State, require_positive
 from abm.learning.steps import Sizes
@@ -70,7 +70,7 @@ class Auto(Learner):
         return state if baseline is None else self.tell_outcomes(state, baseline)
 
     def ask(self, state: State, problem: Problem) -> Offer:
-        return Offer(**state["offer"])
+        return offer_of(state["offer"])
 
     def tell_outcomes(self, state: State, batch: Batch) -> State:
         if "scales" in state or _too_few(batch):

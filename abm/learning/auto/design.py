@@ -122,6 +122,6 @@ def publish(state: AutoState, basis: Basis, private: Array, agents: int, limits:
     state["offer"] |= {
         "spread": spread[:size],
         "cutoff_spread": spread[size] if basis.first_free else None,
-        "levels": (-1,) * each + (0,) * unmoved + (1,) * each,
+        "levels": [-1] * each + [0] * unmoved + [1] * each,
         "one_at_a_time": True,
     }

@@ -12,7 +12,7 @@ from abm.core.policy import Policy
 from abm.learning.auto.constants import KEPT
 from abm.learning.auto.geometry import point_of
 from abm.learning.auto.measures import SQUARE
-from abm.learning.auto.state import AutoState, Contrasts, Levels, OpenEpoch, plan_of
+from abm.learning.auto.state import AutoState, Contrasts, Levels, OpenEpoch, offer_of, plan_of
 
 MOST_CONTRASTS = 1000
 """With very many parameters, those of fewer epochs are kept."""
@@ -74,7 +74,7 @@ def level(epoch: OpenEpoch, end: int, remembered: Array) -> Levels:
 
 def contrasts(epoch: OpenEpoch, end: int, policy: Policy) -> Contrasts:
     """The rows of an `epoch`. If a direction has one arm, the published rule is the other."""
-    table, offer, centre = ByArm(*epoch["table"]), Offer(**epoch["offer"]), point(epoch)
+    table, offer, centre = ByArm(*epoch["table"]), offer_of(epoch["offer"]), point(epoch)
     count = offer.directions
     draws = ByArm.draws(count)
     points = np.tile(centre, (2 * count + 1, 1))

@@ -4,7 +4,7 @@ A *point* is a rule's parameters, followed under a capacity by the cutoff. An *e
 periods with one offer.
 """
 
-from typing import Any, NotRequired, TypedDict
+from typing import Any, NotRequired, TypedDict, cast
 
 import numpy as np
 
@@ -20,7 +20,7 @@ class Plan(TypedDict):
     params: Array
     spread: Array | None
     cutoff_spread: Array | None
-    levels: tuple[int, ...]
+    levels: list[int]
     cutoff: float | None
     one_at_a_time: bool
 
@@ -209,7 +209,12 @@ class AutoState(TypedDict):
 
 def plan_of(offer: Offer) -> Plan:
     """An `offer` as plain data."""
-    return Plan(**vars(offer))  # type: ignore[typeddict-item]
+    return cast(Plan, vars(offer) | {"levels": list(offer.levels)})
+
+
+def offer_of(plan: Plan) -> Offer:
+    fields: Any = plan | {"levels": tuple(plan["levels"])}
+    return Offer(**fields)
 
 
 def first_state(problem: Problem) -> AutoState:
