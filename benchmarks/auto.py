@@ -101,18 +101,19 @@ def hard():
     print("fair_threshold:", fair.filter(like=MEAN).mean().round(3).to_dict())
 
 
-def small(replicates=200):
-    """Clearly below: by more than a tenth of what there was to gain."""
+def small():
+    """A run is clearly below its start by more than a tenth of what there was to gain."""
     heading(
-        *("scenario", "stopped", "gap at the start", "median gap", "worst gap"),
+        *("scenario", "runs", "stopped", "gap at the start", "median gap", "worst gap"),
         *("below the start", "clearly below", "rule covered", "gain covered"),
     )
     for path in sorted(BUNDLED.glob("*.py")):
+        replicates = 200 if path.stem == "credit" else 40  # which has the least to gain
         runs = trials(abm.load_scenario(path.stem), replicates, (200, 100))
         start = runs["start gap"][0]
         gaps = (f"{figure:.2g}" for figure in (start, runs.gap.median(), runs.gap.max()))
         below = ((runs.gain < -share * start).sum() for share in (0, 0.1))
-        row(path.stem, replicates - len(runs), *gaps, *below, *covered(runs))
+        row(path.stem, replicates, replicates - len(runs), *gaps, *below, *covered(runs))
 
 
 def against_retraining(models, replicates=10):

@@ -33,8 +33,15 @@ def stacked(value: Any) -> Any:
     """A list of columns, one per feature, as an array. A number among them holds for everybody."""
     if not isinstance(value, _LISTS):
         return value
-    ragged = len({getattr(item, "shape", ()) for item in value}) > 1
-    return np.array(np.broadcast_arrays(*value) if ragged else value)
+    if len({getattr(item, "shape", ()) for item in value}) < 2:
+        return np.array(value)
+    items = list(map(np.asarray, value))
+    shapes = {item.shape for item in items} - {()}
+    shape = shapes.pop() if len(shapes) == 1 else np.broadcast_shapes(*shapes)
+    found = np.empty((len(items), *shape), np.result_type(*items))
+    for place, item in enumerate(items):  # far quicker than broadcasting each
+        found[place] = item
+    return found
 
 
 def positions(who: slice | Array) -> Array:

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numba import njit
 
 from abm._numerics.arrays import TILE, Array, for_kernel
 from abm._numerics.compiling import compiled
@@ -35,11 +36,11 @@ class ByArm(NamedTuple):
     @classmethod
     def of(cls, draws: Array, measures: Sequence[Array] | Array) -> "ByArm":
         """Tabulate `measures`, a row for each, of agents whose perturbations were `draws`."""
-        rows, z = np.array(measures, dtype=float), for_kernel(draws, np.int8)
-        totals, counts = np.empty(len(rows)), np.zeros(2 * len(z) + 1)
-        deviations = np.zeros((len(counts), len(rows)))
-        _add_up(totals, counts, deviations, z, rows)
-        return cls(float(rows.shape[1]), totals, rows @ rows.T, counts, deviations)
+        rows, z = for_kernel(np.asarray(measures)), for_kernel(draws, np.int8)
+        totals, counts = rows.sum(axis=1), np.zeros(2 * len(z) + 1)
+        products, deviations = np.zeros((len(rows), len(rows))), np.zeros((len(counts), len(rows)))
+        _add_up(products, counts, deviations, z, rows, totals / rows.shape[1])
+        return cls(float(rows.shape[1]), totals, products, counts, deviations)
 
     @staticmethod
     def draws(directions: int) -> Array:
@@ -88,27 +89,45 @@ class ByArm(NamedTuple):
 
 
 @compiled(nogil=True, fastmath={"reassoc", "contract"})
-def _add_up(totals: Array, counts: Array, deviations: Array, z: Array, rows: Array) -> None:
-    """It leaves each of the `rows` with a mean of zero."""
-    directions, agents = z.shape
-    for k in range(len(rows)):
-        row, total = rows[k], 0.0
-        for i in range(agents):
-            total += row[i]
-        totals[k] = total
-        for i in range(agents):
-            row[i] -= total / agents
-    members, arms = np.empty((2, TILE * max(directions, 1) + 1), np.uint32)
+def _add_up(
+    products: Array, counts: Array, sums: Array, z: Array, rows: Array, means: Array
+) -> None:
+    """A branch on a random arm is dear, so the moved are listed without one. The unmoved, who are
+    often most, are added up in vector registers."""
+    (directions, agents), measures = z.shape, len(rows)
+    members, unmoved = np.empty(TILE + 1, np.uintp), np.empty(TILE)
+    centred = np.empty((measures, TILE))
     for first in range(0, agents, TILE):
-        last, listed = min(first + TILE, agents), 0
-        for i in range(first, last):  # with no branch, which random arms would make dear
-            before = listed
-            for j in range(directions):
-                members[listed], arms[listed] = i, 1 + j + directions * (z[j, i] < 0)
-                listed += z[j, i] != 0
-            members[listed], arms[listed] = i, 0
-            listed += listed == before
-        for place in range(listed):
-            counts[arms[place]] += 1
-            for k in range(len(rows)):
-                deviations[arms[place], k] += rows[k, members[place]]
+        size = min(TILE, agents - first)
+        for k in range(measures):
+            row, mean = rows[k, first : first + size], means[k]
+            for i in range(size):
+                centred[k, i] = row[i] - mean
+        unmoved[:] = 1
+        for j in range(directions):
+            draws, listed = z[j, first : first + size], 0
+            for i in range(size):
+                unmoved[i] = 0 if draws[i] else unmoved[i]
+            for i in range(size):
+                members[np.uintp(listed)] = i
+                listed += draws[i] != 0
+            for member in members[:listed]:
+                arm = np.uintp(1 + j + directions * (draws[member] < 0))
+                counts[arm] += 1
+                for k in range(measures):
+                    sums[arm, k] += centred[k, member]
+        counts[0] += _dot(unmoved, unmoved, size)
+        for k in range(measures):
+            sums[0, k] += _dot(unmoved, centred[k], size)
+            for m in range(k + 1):  # BLAS takes four times as long over so few rows
+                products[m, k] = products[k, m] = products[k, m] + _dot(
+                    centred[k], centred[m], size
+                )
+
+
+@njit(fastmath={"reassoc", "contract"})
+def _dot(one: Array, other: Array, size: int) -> float:
+    total = 0.0
+    for i in range(size):
+        total += one[i] * other[i]
+    return total

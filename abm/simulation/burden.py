@@ -132,7 +132,7 @@ class _Standing(NamedTuple):
 
 def _sums(people: People) -> Sums:
     responses = people.responses
-    honest = real = responses.offered.score(people.truth)
+    honest = real = people.true_score
     if responses.after is not people.agents:
         real = responses.offered.score(people.truth + people.real_change)
     found = {

@@ -95,7 +95,9 @@ class PeriodCollector(mesa.DataCollector):
         self._row.update(seen.statistics)
         for name, collect in self._extra.items():
             # A slice would keep its whole batch alive, and a dict might be changed later.
-            self._row[name] = copy.deepcopy(collect(period))
+            found = collect(period)
+            flat = type(found) is dict and all(isinstance(it, float) for it in found.values())
+            self._row[name] = dict(found) if flat else copy.deepcopy(found)
 
     def record(self, model: mesa.Model, state: State) -> None:
         """Finish the row with what the learner made of the period, and run Mesa's reporters."""

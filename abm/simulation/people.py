@@ -190,7 +190,12 @@ class People(Treated):
     @cached_property
     def honest_score(self) -> Array:
         """The score without manipulating, with the same noise."""
-        return self.responses.offered.score(self.truth) + (self.score - self.responses.score)
+        return self.true_score + (self.score - self.responses.score)
+
+    @cached_property
+    def true_score(self) -> Array:
+        """The same before noise."""
+        return self.responses.offered.score(self.truth)
 
     @cached_property
     def cutoff(self) -> Array:
@@ -211,7 +216,7 @@ class People(Treated):
         accepted anyway, which has a meaning only where treatments come in levels."""
         agents, offered = self.agents, self.responses.offered
         if agents.defines("effort"):
-            paid = agents.effort()(offered.policy.move(self._shown, self._truth))
+            paid = self._effort
         elif agents.defines("utility") and offered.allocation.levels:
             sure = replace(self.applied, cutoff=-np.inf)
             paid = agents.utility(self._truth, sure) - agents.utility(self._shown, sure)
@@ -227,6 +232,8 @@ class People(Treated):
     @cached_property
     def utility(self) -> Array:
         """Expected, under the rule that was really offered and the cutoff that really applied."""
+        if self.agents.defines("effort") and not self.agents.defines("utility"):
+            return self.applied.expect(self.agents.benefit, self.responses.score) - self._effort
         return self._utility(self._shown)
 
     @cached_property
@@ -274,6 +281,10 @@ class People(Treated):
     @cached_property
     def _outcome_if_in(self) -> Outcome:
         return self.outcome_at(self._treatment_if_in)
+
+    @cached_property
+    def _effort(self) -> Array:
+        return self.agents.effort()(self.responses.offered.policy.move(self._shown, self._truth))
 
     @cached_property
     def _truth(self) -> Array:

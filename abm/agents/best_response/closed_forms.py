@@ -176,6 +176,23 @@ def _unless_staying_pays(decision: Decision, report: Array) -> Array:
     return np.where(stay & np.isfinite(report).all(axis=0), decision.truth, report)
 
 
+def cost_of_reaching(decision: Decision) -> Array | None:
+    """The least cost of bringing each score up to the cutoff; None if no formula gives it."""
+    if decision.weights is None or decision.moves.discrete or decision.budget_rows is not None:
+        return None
+    if (rates := Rates.of(decision)) is None:
+        return None
+    weights, cutoff = decision.weights, decision.belief.cutoff
+    gain = np.maximum(cutoff - (score := decision.score(decision.truth)), 0)
+    if rates.fee is None and rates.straight(decision):
+        cost = gain**2 / dot(rates.direction(weights, decision), weights)
+    else:
+        report = cheapest(decision, rates, weights, gain)
+        reaches = cutoff - decision.score(report) <= rounding(weights, report, score, cutoff)
+        cost = np.where(reaches, decision.effort(report), np.inf)
+    return np.where(gain > 0, cost, 0.0)
+
+
 def cheapest(decision: Decision, rates: Rates, weights: Array, gain: Array) -> Array:
     """The cheapest report that adds `gain` to weights · start, or else comes nearest to it."""
     if rates.straight(decision):

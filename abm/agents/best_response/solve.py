@@ -10,7 +10,7 @@ from abm._numerics.arrays import Array
 from abm._numerics.sums import finite
 from abm.agents.beliefs import Belief
 from abm.agents.best_response.boundary import cheapest_crossing
-from abm.agents.best_response.closed_forms import closed_form
+from abm.agents.best_response.closed_forms import closed_form, cost_of_reaching
 from abm.agents.best_response.decision import Decision, Responder, block_of_one
 from abm.agents.best_response.models import solve as models
 from abm.agents.best_response.search import search
@@ -42,6 +42,9 @@ def cost_of_acceptance(agents: Responder, belief: Belief) -> Array:
     decision = Decision.of(agents, belief)
     if not (agents.defines("truth") and (agents.defines("effort") or agents.defines("utility"))):
         return np.full(len(decision), np.nan)
+    with np.errstate(all="ignore"):
+        if not models.applies(decision) and (cost := cost_of_reaching(decision)) is not None:
+            return cost
     cost = np.zeros(len(decision))
     rows = np.flatnonzero(decision.score(decision.truth) < belief.cutoff)
     if len(rows):
