@@ -36,7 +36,7 @@ Agents = Annotated[int | None, typer.Option(help="Agents a period. [default: the
 Periods = Annotated[int | None, typer.Option(help="Periods. [default: the scenario's]")]
 Seed = Annotated[int, typer.Option(help="The same seed gives the same people.")]
 Replicates = Annotated[int, typer.Option(help="Runs of each learner, on different people.")]
-Threads = Annotated[int | None, typer.Option(help="Threads; results do not depend on them.")]
+Threads = Annotated[int | None, typer.Option(help="Cores to use; results do not depend on it.")]
 Out = Annotated[Path | None, typer.Option(help="The folder to write. [default: under outputs/]")]
 Trace = Annotated[
     str,
