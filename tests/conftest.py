@@ -1,3 +1,4 @@
+import gc
 import json
 import sys
 from dataclasses import dataclass
@@ -6,6 +7,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from abm._numerics.blocks import available_cores
 from abm.cli import main
 
 settings.register_profile(
@@ -19,6 +21,17 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 ROOT = Path(__file__).parent.parent
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """One more than the cores, since many tests wait for a browser or for another process."""
+    return available_cores() + 1
+
+
+def pytest_collection_finish():
+    """What the libraries have loaded lasts, so searching it for cycles again would be wasted."""
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)
