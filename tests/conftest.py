@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from abm._numerics.blocks import available_cores
 from abm.cli import main
 
 settings.register_profile(
@@ -23,12 +22,6 @@ settings.load_profile("seeded")
 ROOT = Path(__file__).parent.parent
 
 
-@pytest.hookimpl(optionalhook=True)
-def pytest_xdist_auto_num_workers():
-    """One more than the cores, since many tests wait for a browser or for another process."""
-    return available_cores() + 1
-
-
 def pytest_collection_finish():
     """What the libraries have loaded lasts, so searching it for cycles again would be wasted."""
     gc.freeze()
@@ -37,6 +30,13 @@ def pytest_collection_finish():
 @pytest.fixture(autouse=True)
 def _in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def _in_one_process(request, monkeypatch):
+    """The tests already keep every core busy, so only those of sharing runs share them."""
+    if request.path.stem != "test_sharing_runs":
+        monkeypatch.setattr("abm.experiments.run.WORTH_FORKING", float("inf"))
 
 
 @pytest.fixture
