@@ -54,6 +54,11 @@ class ByArm(NamedTuple):
         return self.totals / self.agents
 
     @property
+    def differences(self) -> Array:
+        """Each arm's means less everybody's, and zero for an empty arm: (arms, measures)."""
+        return self.deviations / np.maximum(self.counts, 1)[:, None]
+
+    @property
     def covariance(self) -> Array:
         """Of one agent's measures."""
         return self.products / max(self.agents - 1, 1)

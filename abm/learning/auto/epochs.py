@@ -85,8 +85,7 @@ def contrasts(epoch: OpenEpoch, end: int, policy: Policy) -> Contrasts:
     arms = np.arange(1, 2 * count + 1).reshape(2, count).T
     arms = np.where(table.counts[arms] > 0, arms, 0)
     arms = arms[(arms[:, 0] != arms[:, 1]) & (table.counts[arms] > 0).all(axis=1)]
-    counts = table.counts
-    means = table.deviations / np.maximum(counts, 1)[:, None]
+    counts, means = table.counts, table.differences
     up, down = means[arms[:, 0]], means[arms[:, 1]]
 
     # An arm's agents can differ far more than those of a published rule that is near its best.

@@ -89,12 +89,12 @@ def _note_start(state: AutoState, batch: Batch, table: ByArm) -> None:
     unbroken = len(start["means"]) == state["periods"] < LONGEST and table.counts[0]
     # On a sphere, making an offer feasible can change its last digit.
     if unbroken and np.allclose(batch.offer.params, batch.problem.policy.start, 1e-12, 0):
-        means = table.means + table.deviations[0] / table.counts[0]
+        means = table.means + table.differences[0]
         variance, surprise = float(1 / table.counts[0]), 0.0
         if batch.cutoff is not None and batch.expected_cutoff is not None:
             surprise = abs(batch.cutoff - batch.expected_cutoff) / state["scales"]["unit"]
             # Seats that the arms left to the others are valued only roughly.
-            variance += float(table.deviations[0, TREATMENT] / table.counts[0]) ** 2 / 4
+            variance += float(table.differences[0, TREATMENT]) ** 2 / 4
         state["start"] = start | {
             "means": [*start["means"], means],
             "variances": [*start["variances"], variance],
@@ -153,7 +153,7 @@ def _accept(state: AutoState, epoch: OpenEpoch, basis: Basis, decision: Decision
     level = float(table.means[VALUE])
     if old and not known["kind"] and not state["prices"].any():
         moved = float(np.linalg.norm(basis.coordinates(old["point"])[basis.first_free :]))
-        cost = max(table.deviations[0, VALUE] / max(table.counts[0], 1), 0)  # of the experiment
+        cost = max(table.differences[0, VALUE], 0)  # of the experiment
         # A bad rule is often a noisy one too, which must not excuse it.
         error = math.sqrt(min(variance, 4 * old["variance"]) + old["variance"])
         fell = level + cost < old["level"] - (ALARM - 2) * error

@@ -22,7 +22,7 @@ from abm.learning.auto.design import Limits
 from abm.learning.auto.estimate import Estimate, estimate
 from abm.learning.auto.geometry import Basis, basis_at, point_of, score_changes, survey
 from abm.learning.auto.state import AutoState, Decision, bending_of
-from abm.learning.auto.step import Step, best_step, keeps_constraints, prices_of
+from abm.learning.auto.step import best_step, keeps_constraints, prices_of
 
 
 def first_experiment(state: AutoState, batch: Batch, limits: Limits) -> None:
@@ -47,7 +47,8 @@ def next_epoch(state: AutoState, problem: Problem, centre: Array, limits: Limits
         found = estimate(state, problem, basis)
     waiting = _periods_at_start(state, basis, limits) - state["periods"]
     step = best_step(problem, basis, found, state["prices"], state["trust"] if waiting <= 0 else 0)
-    step = _shortened(state, basis, found, step, limits)
+    if (share := _allowed_share(state, basis.axes @ found.free @ step.move, limits)) < 1:
+        step = step._replace(move=step.move * share, held_back=False)
     intervals.report(state, found, basis, step)
 
     length = float(np.linalg.norm(step.move))
@@ -104,23 +105,20 @@ def _periods_at_start(state: AutoState, basis: Basis, limits: Limits) -> int:
     return periods if limits.horizon is None else min(periods, limits.horizon // 4)
 
 
-def _shortened(state: AutoState, basis: Basis, found: Estimate, step: Step, limits: Limits) -> Step:
-    """The `step`, or as much of it as the user allows."""
-    length = score_changes(state["scales"], basis.axes @ found.free @ step.move[:, None])[0]
-    if limits.max_step is None or length <= limits.max_step:
-        return step
-    return step._replace(move=step.move * limits.max_step / length, held_back=False)
+def _allowed_share(state: AutoState, change: Array, limits: Limits) -> float:
+    """How much of a `change` of the point the user's `max_step` allows."""
+    if limits.max_step is None:
+        return 1.0
+    length = float(score_changes(state["scales"], change[:, None])[0])
+    return limits.max_step / length if length > limits.max_step else 1.0
 
 
 def _within_reach(state: AutoState, basis: Basis, old: Array, new: Array, limits: Limits) -> Array:
     """The point `new`, or as far towards it from the `old` as a step may go."""
-    if limits.max_step is None:
-        return new
-    length = score_changes(state["scales"], (new - old)[:, None])[0]
-    if length <= limits.max_step:
+    if (share := _allowed_share(state, new - old, limits)) == 1:
         return new
     start, end = basis.coordinates(np.array([old, new]))
-    return basis.point(start + (end - start) * limits.max_step / length)
+    return basis.point(start + (end - start) * share)
 
 
 def _has_drifted(state: AutoState, found: Estimate) -> bool:

@@ -28,9 +28,7 @@ def advance(state: AutoState, batch: Batch) -> None:
         state["search"] = min(2 * state["search"], FURTHEST)
         return
     table = ByArm.of(batch.draws, [batch.value])
-    means = np.where(
-        table.counts > 0, table.deviations[:, 0] / np.maximum(table.counts, 1), -np.inf
-    )
+    means = np.where(table.counts > 0, table.differences[:, 0], -np.inf)
     draws = ByArm.draws(batch.offer.directions)[:, [means.argmax()]]
     state["params"] = batch.offer.rules(draws, batch.problem.policy)[:, 0].copy()
     state["search"] = 1.0
