@@ -49,6 +49,14 @@ class Offer:
         """How many entries z has."""
         return 0 if self.spread is None else self.spread.shape[1]
 
+    @property
+    def identity(self) -> tuple[object, ...]:
+        """Equal for two offers that give each agent the same rule and shift of the cutoff."""
+        if self.spread is None:
+            return (self.params.tobytes(),)
+        shifts = None if self.cutoff_spread is None else self.cutoff_spread.tobytes()
+        return self.params.tobytes(), self.spread.tobytes(), shifts, self.levels, self.one_at_a_time
+
     def check(self, policy: Policy) -> None:
         """Refuse shapes that would be misread under this `policy`."""
         for array in (self.params, self.spread, self.cutoff_spread):

@@ -136,7 +136,8 @@ class Runner:
         scores, final = Scores.blank(job.periods), self.evaluator.nothing_final()
         if self.oracle:
             realised, sizes = (table[name].to_numpy() for name in ("realised_objective", "agents"))
-            run = Run(history, job.agents, realised, sizes, run_key(job.seed, job.replicate))
+            stream = run_key(job.seed, job.replicate)
+            run = Run(history, job.agents, realised, sizes, stream, params)
             with computing():
                 scores = self.evaluator.score(run)
                 final = self.evaluator.final(job.periods, params) if scores.trusted else final

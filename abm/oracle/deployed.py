@@ -40,6 +40,8 @@ class Run(NamedTuple):
     """And its number of agents."""
     stream: int = 0
     """The key of its random streams."""
+    final: Array | None = None
+    """The rule that its learner recommends at the end."""
 
 
 def contexts(scenario: Scenario, run: Run) -> Iterator[PeriodContext]:

@@ -5,6 +5,7 @@ under a few others. So all offers are tried side by side on a sixteenth of a fie
 shows those combinations, and only the few on the whole field (an interpolative decomposition).
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -31,6 +32,9 @@ SHARE = 16
 TOLERANCE = 0.01
 """How much of the spread of an offer's differences from the first may be left unexplained. The
 error that this leaves is about the field's own, or less."""
+PARTS = 8
+"""The field's error is judged from so many consecutive parts of it. Its points are spread more
+evenly than those of independent parts would be, so this errs on the safe side."""
 AT_ONCE = 1 << 14
 """Agents in one pass. More would not stay in the processor's cache."""
 
@@ -46,14 +50,35 @@ def applies_to(field: MeanField) -> bool:
     return alone and myopic and even and all(table_rows(group) == 1 for group in groups)
 
 
-def shortfalls(field: MeanField, offers: Sequence[Offer]) -> tuple[Array, Array]:
-    """How much less than the first each of the `offers` earns on a `field`, and the variance of
-    its agents' objective."""
+def shortfalls(
+    field: MeanField, last: Array, offers: Sequence[Offer], shares: Array
+) -> tuple[Array, Array]:
+    """Compare a run's `offers` with the rule `last` on a `field`.
+
+    Returns:
+        A row for each offer: how much less its published rule earns; how much less it earns with
+        its perturbations; and the variance of its agents' objective. Then the standard errors of
+        the means of the first two, in which the offers count by their `shares`.
+    """
+    listed = [Offer(last), *(Offer(offer.params) for offer in offers), *offers]
+    places: dict[object, int] = {}
+    place = np.array([places.setdefault(offer.identity, len(places)) for offer in listed])
+    distinct = [listed[first] for first in np.unique(place, return_index=True)[1].tolist()]
+    by_part, variances = against_the_first(field, distinct)
+    published_and_played = place[1:].reshape(2, -1)
+    less = by_part[published_and_played]
+    found = np.column_stack([*less.mean(axis=2), variances[published_and_played[1]]])
+    return found, np.std(shares @ less, axis=1, ddof=1) / math.sqrt(PARTS)
+
+
+def against_the_first(field: MeanField, offers: Sequence[Offer]) -> tuple[Array, Array]:
+    """How much less than the first each of the `offers` earns in each part of a `field`, as
+    (offers, parts); and the variance of its agents' objective."""
     if len(offers) > 2 * SHARE:
         some, variances, weights = _worths(field, offers, SHARE)
         differences = some[0] - some
-        means = differences @ weights
-        if skeleton := _skeleton((differences - means[:, None]) * np.sqrt(weights)):
+        means = (differences @ weights)[:, None]
+        if skeleton := _skeleton((differences - means) * np.sqrt(weights)):
             chosen, combinations = skeleton
             exact, spreads = _exact_shortfalls(field, [offers[k] for k in (0, *chosen)])
             # Few agents have too many or too few of the outliers that make most of a variance.
@@ -63,8 +88,10 @@ def shortfalls(field: MeanField, offers: Sequence[Offer]) -> tuple[Array, Array]
 
 
 def _exact_shortfalls(field: MeanField, offers: Sequence[Offer]) -> tuple[Array, Array]:
+    part = np.concatenate([np.arange(len(own)) * PARTS // len(own) for _, own in field.parts])
+    weights = (part == np.arange(PARTS)[:, None]) * (PARTS * field.weights)
     found = [_worths(field, some, 1) for some in batched(offers, 4 * SHARE)]
-    means = np.concatenate([np.vecdot(worths, weights) for worths, _, weights in found])
+    means = np.concatenate([worths @ weights.T for worths, _, _ in found])
     return means[0] - means, np.concatenate([variances for _, variances, _ in found])
 
 

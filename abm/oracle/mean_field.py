@@ -190,6 +190,14 @@ class MeanField:
         cleared = tally.statistics[: len(self.world.allocation.statistics)]
         return (*cleared, *self.world.declared.first(tally.declared))
 
+    def steady_worths(self, params: Array) -> tuple[Tally, Array]:
+        """A rule's `steady_state`, and each agent's worth in it."""
+        if not self.world.statistic_names:  # one pass gives both
+            worths = self.worths(params, ())
+            return Tally(float(worths @ self.weights), 0.0), worths
+        tally = self.steady_state(Offer(params))
+        return tally, self.worths(params, tally.statistics)
+
     def worths(self, params: Array, statistics: Sequence[float]) -> Array:
         """Each agent's expected objective under a rule, in the order of `weights`."""
         return self.terms(params, statistics, means=())[0]

@@ -112,11 +112,11 @@ class RegretEvaluator:
         most = 100 if has_a_past(scenario) else most
         chosen, weights = _strata(periods, most, [shock.period for shock in scenario.shocks])
         shares, errors, variances = weights / periods, np.zeros(2), np.zeros(periods)
-        oracles = [self.at(index + 1) for index in chosen]
-        cycle = self.at(periods).outlook(run.history[-1].offer.params).cycle.span
+        oracles = [self.at(index + 1) for index in chosen.tolist()]
         for oracle in dict.fromkeys(oracles):
             own = np.array([other is oracle for other in oracles])
             stretch = Stretch(oracle, scenario, run, chosen[own])
+            cycle = oracle.outlook(stretch.last).cycle.span
             try:
                 found, error = stretch.regrets(shares[own])
             except Unresolved as why:

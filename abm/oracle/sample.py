@@ -125,7 +125,7 @@ class Sample:
     def estimate(self, params: Array, near: MeanField | None = None) -> Estimate:
         """A rule's objective on the large field, with its error."""
         large, offer = self.large().afresh(near), Offer(params)
-        tally = large.steady_state(offer)
+        tally, met = large.steady_worths(params)
         pilot, (worths,) = self._pilot([(params, tally.statistics)])
         deviations = np.abs(worths - _median(worths, pilot.weights))
         # Without a floor, a rule that reaches one agent in a trillion would count as unresolved.
@@ -142,7 +142,6 @@ class Sample:
         replicates = np.array([each.objective for each in tallies])
         others = np.array([list(large.named(each).values()) for each in tallies])
         errors = dict(zip(statistics, self.error(others).tolist(), strict=True))
-        met = large.worths(params, tally.statistics)
         beyond = math.hypot(_unmet(pilot, worths, met), self._past_reach(pilot, worths))
         rows_left_out = 0.0
         if self._rows > self.size:
@@ -277,4 +276,7 @@ def _by_group(field: MeanField, values: Array) -> list[Array]:
 
 
 def _median(values: Array, weights: Array) -> float:
-    return float(np.quantile(values, 0.5, weights=weights, method="inverted_cdf"))
+    """Several times as fast as `np.quantile`, whose sort is stable."""
+    order = values.argsort()
+    below = weights[order].cumsum()
+    return float(values[order[below.searchsorted(below[-1] / 2)]])

@@ -27,10 +27,10 @@ def test_its_error_is_within_that_of_the_field(name, learner, periods):
     with computing():
         offers, sample = model.offers[::-1], Oracle(model.definition).sample
         assert many_offers.applies_to(sample.small())
-        found, variances = many_offers.shortfalls(sample.small(), offers)
+        by_part, variances = many_offers.against_the_first(sample.small(), offers)
         fields = [one_at_a_time(sample.small(scramble=k), offers) for k in range(4)]
     field_error = np.sqrt(np.var([means for means, _ in fields], axis=0, ddof=1).mean())
-    assert np.sqrt(np.mean((found - fields[0][0]) ** 2)) < 2 * field_error
+    assert np.sqrt(np.mean((by_part.mean(axis=1) - fields[0][0]) ** 2)) < 2 * field_error
     assert variances.mean() == pytest.approx(fields[0][1].mean(), rel=0.1)
 
 
