@@ -10,7 +10,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 
 import numpy as np
@@ -69,20 +69,18 @@ def computing(threads: int = 1) -> Iterator[None]:
     NumPy's warnings are off: `np.where` computes the branch that it discards, and what is kept is
     checked for being finite.
     """
-    # glibc hands freed memory back to the system, and every temporary then pays page faults,
-    # until it has seen one large block freed (M_MMAP_THRESHOLD in mallopt(3)).
-    np.empty(30 << 20, dtype=np.uint8)
-    with (
-        _native_pools().limit(limits=1),
-        np.errstate(all="ignore"),
-        column_advice(),
-        ThreadPoolExecutor(threads, initializer=np.seterr, initargs=("ignore",)) as pool,
-    ):
-        token = _pool.set((pool, threads))
-        try:
-            yield
-        finally:
-            _pool.reset(token)
+    outer, _ = _pool.get()
+    with ExitStack() as stack:
+        if outer is None:
+            # glibc hands freed memory back to the system, and every temporary then pays page
+            # faults, until it has seen one large block freed (M_MMAP_THRESHOLD in mallopt(3)).
+            np.empty(30 << 20, dtype=np.uint8)
+            stack.enter_context(_native_pools().limit(limits=1))
+        pool = ThreadPoolExecutor(threads, initializer=np.seterr, initargs=("ignore",))
+        for context in (np.errstate(all="ignore"), column_advice(), pool):
+            stack.enter_context(context)
+        stack.callback(_pool.reset, _pool.set((pool, threads)))
+        yield
 
 
 def available_cores() -> int:

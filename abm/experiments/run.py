@@ -155,8 +155,9 @@ def run_and_save(
     def record(number: int, *watchers: Callable[[Period], None]) -> Record:
         replicate, place = divmod(number, len(names))
         job = replace(size, learner=names[place], replicate=replicate)
-        made = runner.record(number, job, options.sample, options.threads, watchers)
-        made.row.update(gains(made.row))
+        with computing():
+            made = runner.record(number, job, options.sample, options.threads, watchers)
+            made.row.update(gains(made.row))
         return made
 
     def report_progress(period: Period) -> None:
@@ -201,9 +202,8 @@ def _gains(runner: Runner, periods: int) -> Callable[[Mapping[str, Any]], dict[s
     def of(row: Mapping[str, Any]) -> dict[str, float]:
         if np.isnan(row["objective"]):  # the oracle has withheld it
             return dict.fromkeys(GAINS, np.nan)
-        with computing():
-            best = row["learner"] == "oracle"
-            return gains.of_the_best() if best else gains.of(np.array(row["params"]))
+        best = row["learner"] == "oracle"
+        return gains.of_the_best() if best else gains.of(np.array(row["params"]))
 
     return of
 

@@ -1,11 +1,12 @@
 """One run: choosing its learner, simulating it, and scoring it with the oracle."""
 
+import math
 import time
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-import pandas as pd
+import numpy as np
 from numba.core import event
 
 from abm._numerics.arrays import Array, plain
@@ -20,7 +21,7 @@ from abm.oracle.settling import unsettled
 from abm.results.allocations import describe_allocation
 from abm.results.metrics import FINAL, MEAN, MEASURES, ORACLE_ERRORS
 from abm.results.provenance import is_synthetic
-from abm.results.records import KEYS, SAMPLE, Record, Recorder, arrow
+from abm.results.records import KEYS, SAMPLE, AgentSampler, Record, arrow, replay
 from abm.scenario.loading import Setup
 from abm.scenario.statistics import VIOLATION
 from abm.simulation.collectors import require_free_names
@@ -30,6 +31,8 @@ from abm.simulation.timeline import PublicRecord
 from abm.simulation.trial import public_problem
 
 type Learners = str | Iterable[str] | Mapping[str, Learner] | None
+type Columns = Mapping[str, Any]
+"""A table, as a list or an array for each name."""
 
 COLUMNS = {*KEYS, *MEASURES, "agents", "periods", "returning", "settings", "params", "optimum"}
 COLUMNS |= {*ORACLE_ERRORS, "synthetic", "allocation", "unresolved", "unsettled", "seconds"}
@@ -108,8 +111,9 @@ class Runner:
 
     def execute(
         self, job: Job, threads: int = 1, watchers: Iterable[Callable[[Period], None]] = ()
-    ) -> tuple[dict[str, Any], pd.DataFrame]:
-        """Simulate and score one run: its row of the run table, and its period table."""
+    ) -> tuple[dict[str, Any], Columns, list[PublicRecord]]:
+        """Simulate and score one run: its row of the run table, its period table, and what was
+        public in each period."""
         try:
             if self.oracle:
                 with computing():
@@ -121,27 +125,28 @@ class Runner:
                 model.watchers.append(clock.watch)
                 model.run(job.periods)
             seconds = clock.read()
-            params, history, table = model.planner.state["params"], model.history, model.table()
+            params, history = model.planner.state["params"], model.history
+            table: Columns = model.datacollector.columns()
             # A model is full of cycles, so its batches would outlive it into the next run.
             model.__dict__.clear()
             row, table = self.score(job, params, history, table)
         except RunError as error:
             raise RunError(f"'{job.learner}', replicate {job.replicate}: {error}") from error
-        return row | {"seconds": seconds}, table
+        return row | {"seconds": seconds}, table, history
 
     def score(
-        self, job: Job, params: Array, history: list[PublicRecord], table: pd.DataFrame
-    ) -> tuple[dict[str, Any], pd.DataFrame]:
+        self, job: Job, params: Array, history: list[PublicRecord], table: Columns
+    ) -> tuple[dict[str, Any], Columns]:
         """The row of a run that ended at `params`, and its period `table` with the regrets."""
         scores, final = Scores.blank(job.periods), self.evaluator.nothing_final()
         if self.oracle:
-            realised, sizes = (table[name].to_numpy() for name in ("realised_objective", "agents"))
+            realised, sizes = (np.asarray(table[name]) for name in ("realised_objective", "agents"))
             stream = run_key(job.seed, job.replicate)
             run = Run(history, job.agents, realised, sizes, stream, params)
             with computing():
                 scores = self.evaluator.score(run)
                 final = self.evaluator.final(job.periods, params) if scores.trusted else final
-        table = table.assign(**scores.by_period)
+        table = {**table, **scores.by_period}
         ended = {FINAL + name: by for name, by in final.pop("violations").items()}
         row = plain(vars(job)) | {
             "returning": bool(self.scenario.turnover < 1),
@@ -154,10 +159,10 @@ class Runner:
             "regret_se": scores.regret_se,
             "deployed_regret": scores.deployed_regret,
             "deployed_regret_se": scores.deployed_regret_se,
-            "realised_objective": float(table["realised_objective"].mean()),
-            **{VIOLATION + n: float(table[VIOLATION + n].mean()) for n in self.scenario.bounds},
+            "realised_objective": _mean(table["realised_objective"]),
+            **{VIOLATION + n: _mean(table[VIOLATION + n]) for n in self.scenario.bounds},
             **ended,
-            **{MEAN + name: float(table[name].mean()) for name in self.scenario.declared.names},
+            **{MEAN + name: _mean(table[name]) for name in self.scenario.declared.names},
             "unresolved": scores.unresolved,
             "unsettled": unsettled(table, scores.cycle) or "",
         }
@@ -172,9 +177,10 @@ class Runner:
         watchers: Iterable[Callable[[Period], None]] = (),
     ) -> Record:
         """Execute `job` as the run `number`, and keep what the tables and traces need."""
-        recorder = Recorder(job.periods, sample)
-        row, periods = self.execute(job, threads, [recorder, *watchers])
-        return Record({"run": number} | row, {"periods": arrow(periods)} | recorder.tables())
+        sampler = AgentSampler(job.periods, sample)
+        row, periods, history = self.execute(job, threads, [sampler, *watchers])
+        tables = {"periods": arrow(periods), "agents": sampler.table(), "replay": replay(history)}
+        return Record({"run": number} | row, tables)
 
 
 def split_learners(learners: Learners) -> tuple[Mapping[str, Learner], list[str] | None]:
@@ -186,6 +192,13 @@ def split_learners(learners: Learners) -> tuple[Mapping[str, Learner], list[str]
         raise InputError("Give each learner a name, as in {'mine': abm.Iterative(step=0.1)}.")
     own = learners if isinstance(learners, Mapping) else {}
     return own, [learners] if isinstance(learners, str) else list(dict.fromkeys(names))
+
+
+def _mean(column: Any) -> float:
+    """Of the periods that have a value."""
+    values = np.asarray(column, dtype=float)
+    known = values[~np.isnan(values)]
+    return float(known.mean()) if len(known) else math.nan
 
 
 class _Clock(event.TimingListener):

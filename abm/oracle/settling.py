@@ -1,6 +1,8 @@
 """Whether a run's cutoff settled."""
 
 import math
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -8,11 +10,12 @@ import pandas as pd
 from abm._numerics.arrays import Array
 
 
-def unsettled(periods: pd.DataFrame, cycle: tuple[float, float] | None = None) -> str | None:
+def unsettled(periods: Mapping[str, Any], cycle: tuple[float, float] | None = None) -> str | None:
     """Why the cutoff of one run, given by its period table, cannot be said to have settled.
     `cycle` is the oracle's span of the last rule's cutoff, which sampling noise cannot hide."""
-    if count := _unsettled_length(periods):
-        late = periods["cutoff"].dropna().tail(count)
+    table = pd.DataFrame(periods).dropna(subset="cutoff") if "cutoff" in periods else None
+    if table is not None and (count := _unsettled_length(table)):
+        late = table["cutoff"].tail(count)
         seen = (
             f"in the last {count} periods it moved between {late.min():.4g} and {late.max():.4g},"
             " which neither sampling nor changes of the rule explain"
@@ -33,7 +36,7 @@ def _unsettled_length(periods: pd.DataFrame) -> int:
     """The length of the run's second half, if in it the cutoff keeps making moves that neither
     sampling nor the rule's own moves explain, and that follow from the cutoffs before. Otherwise 0.
     It takes twelve periods to tell."""
-    if "cutoff" not in periods or len(periods := periods.dropna(subset="cutoff")) < 12:
+    if len(periods) < 12:
         return 0
     count = min(len(periods) // 2, 500)
     cutoff = periods["cutoff"].to_numpy(dtype=float)

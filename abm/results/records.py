@@ -4,7 +4,7 @@ import io
 import json
 import math
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import batched
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -13,7 +13,6 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from abm._numerics.arrays import Array
 from abm._numerics.blocks import blocks
 from abm.core.clearing import ROUNDING, Boundary, Clearing
 from abm.core.offer import Offer
@@ -28,6 +27,7 @@ SAMPLE = 200
 KEYS = ("run", "learner", "seed", "replicate")
 TABLES = ("periods", "agents", "replay")
 
+_NOBODY = pa.schema({"period": pa.int64(), "agent": pa.int64()})
 _VECTOR = pa.list_(pa.float64())
 _REPLAY = pa.schema(
     {
@@ -87,7 +87,7 @@ def keyed(table: pa.Table, row: dict[str, Any]) -> pa.Table:
     return table
 
 
-def arrow(table: pd.DataFrame | Mapping[str, Array]) -> pa.Table:
+def arrow(table: pd.DataFrame | Mapping[str, Any]) -> pa.Table:
     """NaN becomes null, and objects that no column can hold become text."""
     columns = {}
     for name, values in table.items():
@@ -123,17 +123,14 @@ def sampled(periods: int) -> set[int]:
     return {1, (periods + 1) // 2, periods}
 
 
-class Recorder:
-    """Watches a run. It samples the first, middle and last periods, and notes for every period the
-    few numbers from which any of its agents can be rebuilt."""
+class AgentSampler:
+    """Watches a run, and keeps so many agents of its first, middle and last periods."""
 
     def __init__(self, periods: int, sample: int = SAMPLE) -> None:
         self._sampled, self._sample = sampled(periods), sample
         self._agents: list[pa.Table] = []
-        self._history: list[PublicRecord] = []
 
     def __call__(self, period: Period) -> None:
-        self._history.append(PublicRecord.of(period))
         if period.number in self._sampled:
             try:
                 self._agents.extend(agent_rows(period, self._sample))
@@ -141,38 +138,37 @@ class Recorder:
                 error.add_note("Describing agents for the trace failed; --trace 0 stores none.")
                 raise
 
-    def tables(self) -> dict[str, pa.Table]:
-        rows = [
-            (
-                period,
-                offer.params,
-                None if offer.spread is None else np.ravel(offer.spread),
-                offer.cutoff_spread,
-                offer.levels,
-                offer.cutoff,
-                offer.one_at_a_time,
-                expected,
-                clearing.statistics,
-                [number for boundary in clearing.boundaries for number in boundary],
-                clearing.lottery,
-                declared,
-                fitted_on,
-            )
-            for period, (offer, expected, clearing, declared, fitted_on) in enumerate(
-                self._history, 1
-            )
-        ]
-        nobody = pa.schema({"period": pa.int64(), "agent": pa.int64()}).empty_table()
-        return {
-            "agents": stack(self._agents or [nobody]),
-            "replay": pa.table(list(map(list, zip(*rows, strict=True))), schema=_REPLAY),
-        }
+    def table(self) -> pa.Table:
+        return stack(self._agents) if self._agents else _NOBODY.empty_table()
 
 
-def history(replay: pa.Table, noisy: bool) -> list[PublicRecord]:
-    """What a `Recorder` noted of each period of a run whose scores were `noisy`, or were not."""
+def replay(history: Sequence[PublicRecord]) -> pa.Table:
+    """For every period of a run, the few numbers from which any of its agents can be rebuilt."""
+    rows = [
+        (
+            period,
+            offer.params.tolist(),
+            None if offer.spread is None else offer.spread.ravel().tolist(),
+            None if offer.cutoff_spread is None else offer.cutoff_spread.tolist(),
+            offer.levels,
+            offer.cutoff,
+            offer.one_at_a_time,
+            expected,
+            clearing.statistics,
+            [number for boundary in clearing.boundaries for number in boundary],
+            clearing.lottery,
+            declared,
+            fitted_on,
+        )
+        for period, (offer, expected, clearing, declared, fitted_on) in enumerate(history, 1)
+    ]
+    return pa.table(list(map(list, zip(*rows, strict=True))), schema=_REPLAY)
+
+
+def history(table: pa.Table, noisy: bool) -> list[PublicRecord]:
+    """The inverse of `replay`, for a run whose scores were `noisy`, or were not."""
     found = []
-    for row in replay.to_pylist():
+    for row in table.to_pylist():
         if row.get("statistics") is None:
             row |= _from_format_1(row, noisy)
         params, spread, shifts = np.array(row["params"]), row["spread"], row["cutoff_spread"]

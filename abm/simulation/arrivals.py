@@ -58,7 +58,8 @@ class _DrawnAhead:
 
     @cached_property
     def joined(self) -> list[list[Part]]:
-        return self._cut(joined(self._groups, self._all, slice(0, self._all.agents)))
+        as_one = joined(self._groups, self._all, slice(0, self._all.agents))
+        return self.by_group if as_one is self._groups else self._cut(as_one)
 
     def _cut(self, parts: list[Part]) -> list[list[Part]]:
         size, (group, agents, who, *_) = self._each[0].agents, parts[0]

@@ -117,6 +117,10 @@ class PeriodCollector(mesa.DataCollector):
 
     def get_model_vars_dataframe(self) -> pd.DataFrame:
         """The period table."""
+        return pd.DataFrame(self.columns())
+
+    def columns(self) -> dict[str, Any]:
+        """Those of the period table, each as a list or an array."""
         columns: dict[str, Any] = {}
         for name, values in self.tables["periods"].items():
             example: Any = next((value for value in values if value is not None), None)
@@ -137,7 +141,7 @@ class PeriodCollector(mesa.DataCollector):
                 columns[name] = values
         for name, bound in self._bounds.items() if columns else ():
             columns[VIOLATION + name] = bound.violation(np.array(columns[name]))
-        return pd.DataFrame(columns | self.model_vars)
+        return columns | self.model_vars
 
 
 def _score_quantiles(period: Period) -> Array:

@@ -37,8 +37,8 @@ class Upgrade:
         with computing():
             runner.evaluator.objection(job.periods)
         past = history(record.tables["replay"], scenario.policy.noise is not None)
-        periods = record.tables["periods"].to_pandas()
-        scored, periods = runner.score(job, np.array(row["params"]), past, periods)
+        stored = dict(record.tables["periods"].to_pandas())
+        scored, periods = runner.score(job, np.array(row["params"]), past, stored)
         return Record(row | scored, record.tables | {"periods": arrow(periods)})
 
     def changes(self) -> list[str]:
