@@ -13,6 +13,7 @@ from abm._numerics.forks import done_elsewhere
 from abm.errors import InputError, require_count
 from abm.experiments.runner import Job, Learners, Runner, split_learners
 from abm.oracle.gains import GAINS, Gains
+from abm.results.figure import Draw, drawing
 from abm.results.locks import claim_folder
 from abm.results.manifest import manifest_for
 from abm.results.records import SAMPLE, Keep, Record
@@ -134,6 +135,19 @@ def run_and_save(
 ) -> tuple[Results, str]:
     """Do the runs, and write them to the claimed `folder`. Returns the results, and a message
     if some of them could not be written."""
+    with drawing(on_another_core=bool(folder) and options.threads > 1) as draw:
+        return _run_and_save(scenario, learners, settings, options, folder, progress, draw)
+
+
+def _run_and_save(
+    scenario: ScenarioLike,
+    learners: Learners,
+    settings: Mapping[str, Any],
+    options: Options,
+    folder: Path | None,
+    progress: Progress | None,
+    draw: Draw,
+) -> tuple[Results, str]:
     own, names = split_learners(learners)
     runner = Runner(Setup(scenario, settings, own), options.oracle)
     size = options.job(runner.scenario)
@@ -181,7 +195,9 @@ def run_and_save(
                 ready = number in elsewhere
                 records.append(elsewhere.pop(number) if ready else record(number, *watchers))
         results = so_far()
-        return results, try_to_write(results, folder, options.trace == "all") if folder else ""
+        return results, try_to_write(
+            results, folder, options.trace == "all", draw
+        ) if folder else ""
     except BaseException as error:  # Ctrl-C too, even if it was the writing that it cut short
         if isinstance(error, KeyboardInterrupt):
             records += [it for number, it in sorted(elsewhere.items()) if number >= len(records)]

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from abm._io.files import atomically, cause
 from abm.errors import InputError
+from abm.results.figure import Draw, convergence_png
 from abm.results.locks import require_vacant
 from abm.results.manifest import COPY, write_manifest
 from abm.results.parquet import row_groups, write_parquet
@@ -21,7 +22,7 @@ ROW_BYTES = 100
 """The least that an agent takes on disk in a period."""
 
 
-def write_results(results: RunTables, folder: Path) -> None:
+def write_results(results: RunTables, folder: Path, draw: Draw = convergence_png) -> None:
     """Write the tables, the manifest and the figure to a `folder` that the caller has claimed."""
     require_vacant(folder)  # other programs do not heed the claim
     folder.mkdir(parents=True, exist_ok=True)
@@ -35,17 +36,18 @@ def write_results(results: RunTables, folder: Path) -> None:
         raise
     results.folder = folder.resolve()
     if not results.manifest["grid"]:
-        from abm.results.plots import convergence  # matplotlib is slow to import
-
+        image = draw(results.periods, results.manifest)
         with atomically(folder / "convergence.png") as draft:
-            convergence(results.periods, results.manifest).savefig(draft, format="png", dpi=130)
+            draft.write_bytes(image)
 
 
-def try_to_write(results: RunTables, folder: Path, everyone: bool = False) -> str:
+def try_to_write(
+    results: RunTables, folder: Path, everyone: bool = False, draw: Draw = convergence_png
+) -> str:
     """`write_results`, with every agent if `everyone`. Returns what went wrong, if anything:
     raising it would lose the runs."""
     try:
-        write_results(results, folder)
+        write_results(results, folder, draw)
         if everyone:
             assert results.setup is not None
             store_everyone(folder, results.records, results.setup)
