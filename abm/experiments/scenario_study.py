@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from abm._numerics.arrays import Array, plain
+from abm._numerics.arrays import plain
 from abm._numerics.blocks import computing
 from abm._numerics.streams import run_key
-from abm.core.batch import BOUNDED
+from abm.core.batch import BOUNDED, Batch
 from abm.core.noise import Gaussian
 from abm.core.policy import Linear
 from abm.errors import InputError
@@ -87,8 +87,9 @@ def begin_study(
         lines, given = lines + named, given | statistics
         text = "\n".join([setup.file.text, "", f"_world = scenario(**{plain(own)!r})", *lines, ""])
         copy.write_text(text, encoding="utf-8")
-        reports = None if linear else _honest_reports(world)  # study.toml holds a linear rule
-        origin.write_record(copy, setup.file.path, Path(folder), policy, reports)
+        used = [name for name, value in code.items() if value not in (None, _UNAFFECTED)]
+        used = [name for name in used if name not in changes]
+        origin.write_record(copy, setup.file.path, Path(folder), world, _baseline(world), used)
         given |= {name: f"{copy}:study_{name}" for name, value in code.items() if value}
         given["learner"] = (
             describe(chosen) if built_in else {"name": given["learner"]} | vars(chosen)
@@ -96,12 +97,11 @@ def begin_study(
         return Study.init(folder, **given | changes)
 
 
-def _honest_reports(world: Scenario) -> Array:
-    """Those of a simulated baseline, with a row for each feature."""
+def _baseline(world: Scenario) -> Batch:
+    """Some simulated people who do not manipulate. A network needs all of its agents."""
     agents = world.agents if world.declared.networks else min(world.agents, origin.CASES)
     with computing():
-        batch = Timeline(world, agents, run_key(0, 0)).baseline(public_problem(world))
-    return batch.participants.reports if batch.participants.reports.size else batch.reports
+        return Timeline(world, agents, run_key(0, 0)).baseline(public_problem(world))
 
 
 def _statistics(world: Scenario, file: Path, bounded: bool) -> tuple[list[str], dict[str, Any]]:

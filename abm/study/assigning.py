@@ -14,7 +14,7 @@ from abm._numerics.streams import Keyed, key
 from abm.core.offer import Offer
 from abm.errors import InputError
 from abm.study import arms, guards, people
-from abm.study.answers import Answers, whole_reports
+from abm.study.answers import Answers
 from abm.study.handout import Handout, Placed
 from abm.study.offers import rule_columns
 from abm.study.records import Assignment
@@ -70,8 +70,8 @@ def prepare(now: Session, table: pd.DataFrame | None, hold: bool) -> tuple[Hando
         offer, note = Offer(_held_rule(now)), ""
         control = 0.0 if settings.arms == 1 or design.spills_over else HELD_CONTROL
     else:
-        own, reports = teacher.planner(size).offer(), whole_reports(now.latest_people(in_roster))
-        offer, note = guards.guarded(own, now, reports)
+        own = teacher.planner(size).offer()
+        offer, note = guards.guarded(own, now, now.latest_people(in_roster))
         # While the published rule is the start, there is nothing to compare with it.
         control = 0.0 if np.array_equal(offer.params, now.policy.start) else design.control
     kept = _kept_offers(now) if settings.keep_offers else None

@@ -86,9 +86,7 @@ class Cohort:
             hashes = pd.util.hash_array(self.answers.ids.to_numpy(zero_copy_only=False))
             batch = replace(batch, ids=(hashes[seen.rows] // 2).astype(np.int64))
         everybody = self.seen if outcomes else self.seen.without_outcomes()
-        public = {
-            each.name: float(each.linearised(everybody).mean()) for each in self.design.public
-        }
+        public = {each.name: each.value(everybody) for each in self.design.public}
         batch = replace(batch, statistics={**batch.statistics, **public})
         if not limits:
             return batch

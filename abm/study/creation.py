@@ -12,7 +12,6 @@ import pandas as pd
 
 from abm._io.files import atomically
 from abm.core.allocation import Allocation
-from abm.core.clearing import BatchScores
 from abm.errors import InputError, unknown
 from abm.learning.learner import Learner
 from abm.study import offers, origin, people
@@ -22,6 +21,7 @@ from abm.study.design import Design, describe, is_code
 from abm.study.handout import IN_CONTROL
 from abm.study.history import History
 from abm.study.limits import spelt, split
+from abm.study.scores import clear, scores_under
 from abm.study.settings import FILE, Settings, indicator, new_seed
 from abm.study.store import BASELINE, STATE, Store
 from abm.tables import Source, header, numbers, require_columns
@@ -162,13 +162,13 @@ def _with_cutoff(settings: Settings, allocation: Allocation, answers: Answers) -
     reports = reports[:, ~np.isnan(reports).any(axis=0)]
     if not reports.shape[1]:
         raise InputError(f"{answers.source} has no row with every feature.")
-    scores = policy.score(reports, policy.start[:, None])
+    scores = scores_under(policy, reports, policy.start)
     if policy.noise:
         shuffled = np.random.default_rng(0).permutation(len(scores))
         scores = scores + policy.noise.ppf((shuffled + 0.5) / len(scores))
     if allocation.capacity is not None:
         return replace(settings, cutoff=float(np.quantile(scores, 1 - allocation.capacity)))
-    cutoff = allocation.lowest_cutoff(allocation.cleared(BatchScores(scores, lottery=0)).public)
+    cutoff = allocation.lowest_cutoff(clear(allocation, scores))
     return replace(settings, cutoff=None if cutoff is None else float(cutoff))
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from abm._io.signatures import check_methods, require_takes, require_takes_and_names, required_names
+from abm._io.signatures import check_methods, require_takes, require_takes_and_names
 from abm._numerics.streams import key, run_key
 from abm.core.allocation import Allocation
 from abm.core.batch import BOUNDED, Objective, Problem, unaffected
@@ -22,6 +22,7 @@ from abm.learning import LEARNERS
 from abm.learning.learner import Learner
 from abm.study import origin
 from abm.study.limits import Limit, own, parse_limits
+from abm.study.rule import reads_rule
 from abm.study.settings import Settings
 
 OBJECTIVES: dict[str, Objective] = {
@@ -65,11 +66,12 @@ class Design:
         given = self.settings
         model = unaffected if given.objective == "squared-error" else None
         model = self._users(given.outcome_model) if given.outcome_model else model
+        hidden = reads_rule(self.objective)  # a learner cannot work such an objective out
         return Problem(
             self.policy(start),
             self.allocation,
-            None if self.reads_rule else self.objective,
-            None if self.reads_rule else model,
+            None if hidden else self.objective,
+            None if hidden else model,
             agents,
             key(self.stream, "learner"),
             constraints={limit.name: limit.bound for limit in self.limits},
@@ -136,11 +138,6 @@ class Design:
         shared = {"arms": arms, "horizon": given.waves}
         shared |= {name: getattr(given, name) for name in ("max_offer", "max_step")}
         return {name: value for name, value in shared.items() if value is not None}
-
-    @cached_property
-    def reads_rule(self) -> bool:
-        """Whether the objective needs each person's rule."""
-        return "rule" in required_names(self.objective)[2:]
 
     @cached_property
     def allocation(self) -> Allocation:

@@ -21,7 +21,7 @@ from abm._numerics.whitening import invert
 from abm.core.batch import Batch
 from abm.core.policy import Linear
 from abm.learning.competition import admitted, equilibrium_weights
-from abm.study.units import score_moments
+from abm.study.scores import score_moments
 
 LEVEL = 0.05
 Z = 1.959963984540054

@@ -10,6 +10,14 @@ from abm.core.policy import Linear, Policy
 from abm.errors import InputError
 from abm.learning import Auto
 from abm.study import arms, units
+from abm.study.answers import Answers, whole_reports
+from abm.study.headroom import with_headroom
+from abm.study.scores import (
+    distance,
+    narrowed,
+    score_moments,
+    score_spread,
+)
 from abm.study.session import Session
 
 CLEAR = 0.1
@@ -22,12 +30,17 @@ _UNSEEN = (
     " A baseline, or the features in the roster, would save this wave. Give its reports to `abm"
     " study update` before the next one, even if their outcomes are not known."
 )
+_NEAR_LIMIT = (
+    "The published rule was moved away from a constraint's limit, to leave room for the first"
+    " experiment's arms."
+)
 
 
-def guarded(offer: Offer, now: Session, reports: Array | None) -> tuple[Offer, str]:
-    """`offer` within the study's guard-rails, and what had to be changed. `reports` are the latest
-    people's."""
+def guarded(offer: Offer, now: Session, latest: Answers | None) -> tuple[Offer, str]:
+    """`offer` within the study's guard-rails, and what had to be changed. The
+    rules are tried on the reports of the `latest` people."""
     design, policy, last = now.design, now.policy, now.published()
+    reports = whole_reports(latest)
     given, learner, notes = design.settings, design.learner, []
 
     def change(new: Offer, note: str) -> Offer:
@@ -42,6 +55,8 @@ def guarded(offer: Offer, now: Session, reports: Array | None) -> tuple[Offer, s
             units.near_published(offer, policy, reports, given.learner),
             "The learner's default perturbations were narrowed, to stay near the rule's scores.",
         )
+    if latest:
+        offer = change(_moved(offer, with_headroom(offer, now, latest)), _NEAR_LIMIT)
     kept = "A weight was kept from changing its sign, which keep_signs = false would allow."
     # Other learners step as they were told to, and `auto` may take over a rule from one of them.
     if design.keeps_signs and isinstance(learner, Auto) and (offer.params != now.rule()).any():
@@ -68,7 +83,7 @@ def within_step(policy: Policy, reports: Array, old: Array, new: Array, most: fl
     """`new`, or the rule on the way to it that moves scores by the `most` that is allowed."""
     # One pass is exact for a linear rule that is not kept on the sphere.
     for _ in range(20):
-        length = units.distance(policy, reports, old, new)
+        length = distance(policy, reports, old, new)
         if length <= most * (1 + 1e-9):
             break
         new = policy.project(old + (new - old) * most / length)
@@ -91,7 +106,7 @@ def _clear(policy: Policy, reports: Array | None, rule: Array) -> Array:
     spreads = policy.jacobian(reports, rule).std(axis=1)
 
     def felt(params: Array) -> Array:
-        return np.abs(params) * spreads >= CLEAR * units.score_spread(policy, reports, params)
+        return np.abs(params) * spreads >= CLEAR * score_spread(policy, reports, params)
 
     return clear & (felt(rule) | felt(policy.start) & (policy.start * rule > 0))
 
@@ -131,9 +146,9 @@ def _within_width(offer: Offer, policy: Policy, reports: Array | None, most: flo
         return offer
     if reports is None:
         return Offer(offer.params, cutoff=offer.cutoff)
-    moments = units.score_moments(offer, policy, reports)
+    moments = score_moments(offer, policy, reports)
     squares = moments.diagonal() if offer.one_at_a_time else np.abs(moments).sum()
     widths = np.broadcast_to(np.sqrt(squares) * max(offer.levels), offer.directions)
     if widths.max() <= most * (1 + 1e-9):
         return offer
-    return units.narrowed(offer, most / np.maximum(widths, most))
+    return narrowed(offer, most / np.maximum(widths, most))

@@ -45,20 +45,31 @@ class Limit:
     def needs_outcomes(self) -> bool:
         return any(mean.needs & {"outcome", "value"} for mean in self.statistic.means)
 
+    @property
+    def needs_groups(self) -> bool:
+        return self.gap or any(mean.group for mean in self.statistic.means)
+
+    @property
+    def ends(self) -> list[float]:
+        """The bound's finite ends."""
+        return [end for end in (self.bound.low, self.bound.high) if math.isfinite(end)]
+
     def linearised(self, people: Any) -> Array:
         """A number for each of the observed `people`, whose mean is the statistic's value and whose
         spread gives its error. NaN if there is nobody to take it over."""
         statistic = self._widest(people) if self.gap else self.statistic
-        if statistic is None:
+        if statistic is None or (self.needs_groups and people.group is None):
             return np.full(len(people), np.nan)
         return statistic.linearised({mean: _terms(mean, people) for mean in statistic.means})
 
+    def value(self, people: Any) -> float:
+        return float(self.linearised(people).mean())
+
     def require_measurable(self, people: Any) -> None:
         """Refuse `people` among whom the statistic cannot be taken."""
-        named = [mean.group for mean in self.statistic.means if mean.group]
-        if (named or self.gap) and people.group is None:
+        if self.needs_groups and people.group is None:
             raise InputError(f"The constraint on {self.name} needs the column of groups.")
-        for group in named:
+        for group in filter(None, (mean.group for mean in self.statistic.means)):
             if not (people.group == fold(group)).any():
                 found = unknown("group", group, sorted(set(people.group) - {""})[:20])
                 raise InputError(f"In the constraint on {self.name}: {found}")
@@ -115,8 +126,7 @@ def parse_limits(
             other = limits[limit.name].bound
             both = Bound(low=max(bound.low, other.low), high=min(bound.high, other.high))
             limit = replace(limit, bound=both)
-        by_group = limit.gap or any(mean.group for mean in limit.statistic.means)
-        if by_group and not settings.group:
+        if limit.needs_groups and not settings.group:
             raise InputError(f"The constraint on {text} needs `group`, the column of groups.")
         limits[limit.name] = limit
     return list(limits.values())

@@ -8,43 +8,18 @@ import numpy as np
 from abm._numerics.arrays import Array
 from abm.core.allocation import Allocation
 from abm.core.batch import Batch, Problem
-from abm.core.clearing import BatchScores
 from abm.core.offer import Offer
-from abm.core.policy import Linear, Policy
+from abm.core.policy import Policy
 from abm.errors import InputError
 from abm.learning.preconditioner import score_unit
 from abm.study.answers import DROPOUT, GROUP, OPTED_OUT, SCORE, Answers
 from abm.study.design import Design
+from abm.study.rule import Rule, objective_values
+from abm.study.scores import clear
 from abm.tables import place
 
 ROUNDING = 0.02
 """Scores that differ by less than this share of their spread differ by rounding alone."""
-
-
-@dataclass(frozen=True)
-class Rule:
-    """Each person's offer, for an objective that names `rule`. It reads as a `Belief` does."""
-
-    policy: Policy
-    allocation: Allocation
-    params: Array
-
-    @property
-    def weights(self) -> Array:
-        return self._linear.weights(self.params)
-
-    @property
-    def intercept(self) -> Any:
-        return self.params[0] if self._linear.has_intercept else 0.0
-
-    def score(self, report: Array) -> Array:
-        return self.policy.score(np.atleast_2d(report), self.params)
-
-    @property
-    def _linear(self) -> Linear:
-        if not isinstance(self.policy, Linear):
-            raise InputError("Only a linear rule has weights and an intercept: use rule.params.")
-        return self.policy
 
 
 @dataclass(frozen=True)
@@ -223,17 +198,14 @@ def _scores(answers: Answers, computed: Array, rows: Array) -> Array:
 def _values(design: Design, rule: Rule, treatment: Array, outcome: Array, refused: Array) -> Array:
     """Each person's objective. It can be known without an outcome, as for somebody who was refused
     a loan."""
-    known, more = ~np.isnan(outcome), {"rule": rule} if design.reads_rule else {}
+    known = ~np.isnan(outcome)
 
     def at(stand_in: float) -> Array:
         filled = np.where(known, outcome, stand_in)
-        value = np.asarray(design.objective(treatment, filled, **more), dtype=float)
-        if value.shape != outcome.shape:
-            raise InputError(f"The objective must give one number per person, not {value.shape}.")
-        return value
+        return objective_values(design.objective, treatment, filled, rule)
 
     value = at(0.0)
-    if (refused & ~known).any():
+    if (refused & ~known).any():  # a second, arbitrary outcome shows whether it matters
         known = known | refused & (value == at(np.pi))
     return np.where(known, value, np.nan)
 
@@ -249,8 +221,7 @@ def _cleared(
     if len(standing) < 2:
         return (), treatment
     if allocation.capacity is None or allocation.levels is None:
-        scores = BatchScores(standing, 0, bool(np.isinf(standing).any()))
-        return tuple(allocation.cleared(scores).public), treatment
+        return clear(allocation, standing), treatment
     out = int((~(treatment > allocation.levels[0])).sum())
     if not 0 < out < len(standing):
         return (), treatment

@@ -1,28 +1,39 @@
-"""Where a study's copy of a scenario came from, and the scores that it gave there.
+"""Where a study's copy of a scenario came from, and what its functions gave there.
 
 The copy may read a table or a fitted model, or import a module, and those stay where they were. So
-it is run as the original was, and refused if what it read has changed its rule.
+it is run as the original was, and refused if what it read has changed a function that the study
+uses. That is told by trying each function on the same made-up cases.
 """
 
 import json
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Collection, Mapping
 from contextlib import chdir, nullcontext, suppress
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 import numpy as np
 
 from abm._io.neighbours import compile_in, importable_by_name
 from abm._numerics.arrays import Array
-from abm.core.policy import Policy
+from abm.core.batch import Batch
 from abm.errors import InputError
+from abm.study.rule import Rule, objective_values
+from abm.study.scores import clear
 
 CASES = 500
-"""The made-up reports on which a rule is checked."""
+"""The made-up people on whom the functions are tried."""
+RESULTS = {
+    "rule": "scores",
+    "allocation": "treatments",
+    "objective": "objective values",
+    "outcome_model": "modelled outcomes",
+}
+"""For each setting that is checked: what its function gives, which is its name in a record."""
 ROUNDING = 1e-6
-"""Scores that differ by less than this share of the largest may differ by the processor alone."""
+"""Results that differ by less than this share of the largest may differ by the processor alone."""
 
 _changing_folder = threading.RLock()
 
@@ -32,20 +43,15 @@ def record_of(copy: Path) -> Path:
 
 
 def write_record(
-    copy: Path, original: Path, study: Path, policy: Policy, reports: Array | None
+    copy: Path, original: Path, study: Path, world: Any, sample: Batch, used: Collection[str]
 ) -> None:
     """Note that `copy`, which will lie in the folder `study`, is of an `original` that was run in
-    the current folder. With `reports`, also note how its `policy` scores people like those."""
+    the current folder and made the scenario `world`. Also note what those of its functions that are
+    `used` give for people like those of the `sample`."""
     record = {"run_in": _names(Path.cwd(), study), "file": _names(original, study)}
-    if reports is not None:
-        # Features are drawn apart from each other, so that no case is somebody's record.
-        random = np.random.default_rng(0)
-        cases = np.reshape([random.choice(row, CASES) for row in reports], (len(reports), CASES))
-        # A starting weight of zero would hide whatever it multiplies.
-        params = policy.start[:, None] + 0.1 * random.normal(size=(len(policy.start), CASES))
-        params = np.clip(params.T, policy.feasible.low, policy.feasible.high).T
-        checked = {"reports": cases, "params": params, "scores": policy.score(cases, params)}
-        record |= {name: np.asarray(values).tolist() for name, values in checked.items()}
+    cases = _made_up(sample)
+    results = {RESULTS[name]: _results(name, world, cases) for name in RESULTS if name in used}
+    record |= {name: values.tolist() for name, values in (cases | results).items()}
     record_of(copy).write_text(json.dumps(record), encoding="utf-8")
 
 
@@ -67,23 +73,64 @@ def run_copy(copy: Path, module: ModuleType) -> None:
                 f"The study's copy of {original.name} cannot be run: {str(error).rstrip('.')}. Put"
                 f" back what it read when the study began, in '{folder}'."
             ) from error
-        if "scores" in record and not _scores_as_before(module.study_rule, record):
-            raise InputError(
-                f"{original.name} no longer gives the scores that it gave when the study began. A"
-                f" model, table or module that it reads from '{folder}' has changed, as when a"
-                " model is fitted again. Put the old one back, or begin a new study."
-            )
+        for name, results in RESULTS.items():
+            if results in record and not _as_before(name, module._world, record):
+                raise InputError(
+                    f"{original.name} no longer gives the {results} that it gave when the study"
+                    f" began. A model, table or module that it reads from '{folder}' has changed."
+                    " Put the old one back, or begin a new study."
+                )
 
 
-def _scores_as_before(score: Callable[[Array, Array], Array], record: dict[str, list]) -> bool:
-    before = np.array(record["scores"], float)
-    reports = np.reshape(record["reports"], (len(record["reports"]), len(before)))
+def _made_up(sample: Batch) -> dict[str, Array]:
+    """Each column is drawn apart from the others, so that no case is somebody's record."""
+    policy, levels = sample.problem.policy, sample.problem.allocation.levels
+    random = np.random.default_rng(0)
+
+    def like(values: Any) -> Array:
+        known = np.extract(np.isfinite(values), values)
+        return random.choice(known, CASES) if known.size else random.normal(size=CASES)
+
+    # A starting weight of zero would hide whatever it multiplies.
+    params = policy.start[:, None] + 0.1 * random.normal(size=(policy.size, CASES))
+    return {
+        "reports": np.reshape([like(row) for row in sample.reports], (-1, CASES)),
+        "params": np.clip(params.T, policy.feasible.low, policy.feasible.high).T,
+        "score": like(sample.score) + 0.1 * random.normal(size=CASES),
+        "treatment": like(levels or sample.treatment),
+        "outcome": like(sample.outcome),
+    }
+
+
+def _results(name: str, world: Any, cases: Mapping[str, Any]) -> Array:
+    """What the scenario's function for the setting `name` gives for the `cases`."""
+    policy, allocation = world.policy, world.allocation
+
+    def case(column: str) -> Array:
+        return np.array(cases[column], float)
+
+    with np.errstate(all="ignore"):  # a made-up case need not make sense
+        if name == "rule":
+            found = policy.score(case("reports").reshape(-1, CASES), case("params"))
+        elif name == "allocation":
+            found = allocation.assign(case("score"), clear(allocation, case("score")))
+        elif name == "objective":
+            rule = Rule(policy, allocation, case("params"))
+            found = objective_values(world.objective, case("treatment"), case("outcome"), rule)
+        else:
+            given = case("treatment")
+            found = world.outcome_model(given[::-1].copy(), given, case("outcome"))
+    return np.asarray(found, float)
+
+
+def _as_before(name: str, world: Any, record: dict[str, Any]) -> bool:
+    before = np.array(record[RESULTS[name]], float)
     try:
-        now = score(reports, np.array(record["params"]))
+        results = _results(name, world, record)
     except (ValueError, IndexError):  # as when the model now has other features
         return False
     largest = np.abs(before[np.isfinite(before)]).max(initial=0)
-    return np.allclose(now, before, rtol=0, atol=ROUNDING * largest, equal_nan=True)
+    return np.allclose(results, before, rtol=0, atol=ROUNDING * largest, equal_nan=True)
 
 
 def _names(path: Path, study: Path) -> list[str]:

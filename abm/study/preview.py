@@ -4,11 +4,10 @@ import numpy as np
 import pandas as pd
 
 from abm._numerics.arrays import Array
-from abm.core.clearing import BatchScores
-from abm.study import units
 from abm.study.answers import Answers, whole_reports
 from abm.study.handout import Handout, Placed
 from abm.study.offers import rule_columns
+from abm.study.scores import clear, score_spread, scores_under
 from abm.study.session import Session
 
 MOST_ARMS, MOST_PEOPLE = 32, 50_000
@@ -34,15 +33,12 @@ def _effects(now: Session, handout: Handout, in_roster: Answers | None) -> pd.Da
     if reports is None:
         return table.assign(**dict.fromkeys(names, np.nan))
 
-    def scores(rule: Array) -> Array:
-        return np.broadcast_to(policy.score(reports, rule[:, None]), reports.shape[1]).astype(float)
-
-    published, unit = scores(offer.params), units.score_spread(policy, reports, offer.params)
-    cleared = allocation.cleared(BatchScores(published, lottery=0)).public
+    published = scores_under(policy, reports, offer.params)
+    unit, cleared = score_spread(policy, reports, offer.params), clear(allocation, published)
     usual, rows = allocation.assign(published, cleared), []
     shifts = np.broadcast_to(offer.shifts(placed.draws), len(table))
     for rule, shift in zip(handout.rules(placed).T, shifts, strict=True):
-        standing = scores(rule) - shift
+        standing = scores_under(policy, reports, rule) - shift
         given = allocation.assign(standing, cleared)
         row = {"score_shift": np.sqrt(np.mean((standing - published) ** 2)) / unit}
         if allocation.levels:
@@ -76,8 +72,7 @@ def _latest(now: Session, in_roster: Answers | None) -> tuple[Array | None, Arra
         seen = seen.among(~seen.opted_out)
         reports, score = seen.report, seen.score
     elif (found := whole_reports(now.latest_people(in_roster))) is not None:
-        reports = found
-        score = np.broadcast_to(policy.score(found, policy.start[:, None]), found.shape[1])
+        reports, score = found, scores_under(policy, found, policy.start)
     else:
         return None, None
     every = slice(None, None, 1 + reports.shape[1] // MOST_PEOPLE)

@@ -24,6 +24,7 @@ from abm.core.batch import Problem
 from abm.learning.competition import depends_on_ranks_alone
 from abm.learning.preconditioner import score_unit
 from abm.study.gains import Sample
+from abm.study.scores import scores_under
 
 LENGTHS = (1.0, 2.0, 4.0)
 """Over how many standard deviations of the scores the objective's slope may change."""
@@ -86,8 +87,7 @@ def _scores(rules: list, problem: Problem, reports: Array) -> Array:
     """A row of scores for each rule, in standard deviations, and without what cannot matter."""
     policy, allocation = problem.policy, problem.allocation
     reports = np.ascontiguousarray(reports[:, :: 1 + reports.shape[1] // MOST_PEOPLE])
-    found = (policy.score(reports, np.array(rule, float)[:, None]) for rule in rules)
-    scores = np.array([np.broadcast_to(each, reports.shape[1]) for each in found], float)
+    scores = np.array([scores_under(policy, reports, np.array(rule, float)) for rule in rules])
     if allocation.binary and problem.objective and not policy.noise:  # a rule's scale cannot
         ranked = depends_on_ranks_alone(allocation)
         if ranked or not allocation.competitive:

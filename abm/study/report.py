@@ -97,7 +97,7 @@ def _limits(report: Page, now: Session) -> None:
         if found:
             values, errors = np.transpose([found[n] for n in sorted(found)])
             panels.append(_plot(limit.name, "wave", np.sort(list(found)), values, Z * errors))
-            for end in filter(math.isfinite, (limit.bound.low, limit.bound.high)):
+            for end in limit.ends:
                 panels[-1].axhline(end, color=MUTED, linestyle="--", linewidth=1)
     if panels:
         report.section("Limits", *map(description.limit, now.design.limits))

@@ -12,7 +12,6 @@ import numpy as np
 
 from abm._numerics.arrays import Array
 from abm.core.batch import Batch, Problem
-from abm.core.clearing import BatchScores
 from abm.core.offer import Offer
 from abm.errors import InputError, RunError
 from abm.learning import Auto
@@ -22,6 +21,7 @@ from abm.study import directions, guards, units
 from abm.study.answers import Answers, whole_reports
 from abm.study.history import Learning
 from abm.study.observed import observe, shortfall
+from abm.study.scores import clear, scores_under
 from abm.study.session import Session
 
 if TYPE_CHECKING:
@@ -186,9 +186,8 @@ class Teacher:
 def _unrated(problem: Problem, reports: Array) -> Batch:
     """People who have only reported, under the starting rule."""
     policy, allocation, count = problem.policy, problem.allocation, reports.shape[1]
-    score, unknown = policy.score(reports, policy.start[:, None]), np.full(count, np.nan)
-    score = np.broadcast_to(score, count).astype(float)
-    cleared = allocation.cleared(BatchScores(score, lottery=0)).public
+    score, unknown = scores_under(policy, reports, policy.start), np.full(count, np.nan)
+    cleared = clear(allocation, score)
     cutoff = allocation.lowest_cutoff(cleared) if allocation.competitive else None
     columns = reports, score, allocation.assign(score, cleared), unknown, unknown
     draws = np.empty((0, count), np.int8)

@@ -16,12 +16,15 @@ from abm.core.offer import Offer
 from abm.core.policy import Linear, Policy
 from abm.errors import RunError
 from abm.learning import Learner
-from abm.learning.preconditioner import score_unit
 from abm.learning.steps import Stepping
+from abm.study.scores import distance, mean_square_moves, narrowed
 
-TOO_WIDE, NARROWED, TOO_LONG = 0.5, 0.2, 10.0
-"""Root mean square changes of scores, in standard deviations of the published rule's: offers
-beyond the first are narrowed to the second, and a step beyond the third is refused."""
+TOO_WIDE = 0.5
+"""Default offers that move scores by more standard deviations than this are narrowed."""
+NARROWED = 0.2
+"""How far they move scores afterwards."""
+TOO_LONG = 10.0
+"""A default step that moves scores by more standard deviations than this is refused."""
 LOPSIDED = 100
 """An intercept so many times a weight suggests a feature that is large, or far from zero."""
 
@@ -41,36 +44,11 @@ def near_published(
     if reports is None:
         return Offer(offer.params, cutoff=offer.cutoff) if _looks_risky(offer, policy) else offer
     sized = replace(offer, cutoff_spread=None) if "cutoff_perturbation" in given else offer
-    widths = np.sqrt(score_moments(sized, policy, reports).diagonal())
-    widths *= np.sqrt(np.square(offer.levels).mean())
+    widths = np.sqrt(mean_square_moves(sized, policy, reports))
     if math.hypot(*widths) <= TOO_WIDE:
         return offer
     each = NARROWED / math.sqrt(offer.directions)
     return narrowed(offer, each / np.maximum(widths, each))
-
-
-def narrowed(offer: Offer, shares: Array) -> Offer:
-    """`offer`, with each direction cut to its one of `shares`."""
-    assert offer.spread is not None
-    shifts = None if offer.cutoff_spread is None else offer.cutoff_spread * shares
-    return replace(offer, spread=offer.spread * shares, cutoff_spread=shifts)
-
-
-def score_moments(offer: Offer, policy: Policy, reports: Array) -> Array:
-    """M such that the draws z move the scores of `reports` by √(zᵀMz) standard deviations."""
-    assert offer.spread is not None
-    jacobian = policy.jacobian(reports, offer.params)
-    changes = policy.feasible.tangent(offer.params, offer.spread).T @ jacobian
-    if offer.cutoff_spread is not None:
-        changes -= offer.cutoff_spread[:, None]
-    spread = score_spread(policy, reports, offer.params)
-    return changes @ changes.T / (reports.shape[1] * spread**2)
-
-
-def distance(policy: Policy, reports: Array, old: Array, new: Array) -> float:
-    """The root mean square change in the scores of `reports`, in their standard deviations."""
-    change = policy.score(reports, new[:, None]) - policy.score(reports, old[:, None])
-    return float(np.sqrt(np.mean(change**2)) / score_spread(policy, reports, old))
 
 
 def require_modest_step(batch: Batch, new: Array, learner: Learner, given: dict[str, Any]) -> None:
@@ -84,15 +62,6 @@ def require_modest_step(batch: Batch, new: Array, learner: Learner, given: dict[
             " not suit these features' units. Set `step` under [learner] in study.toml, to about"
             f" {np.max(learner.step) * NARROWED / length:.1g}, and update again."
         )
-
-
-def score_spread(policy: Policy, reports: Array, params: Array) -> float:
-    """The starting rule's counts too, or a weight that passes zero would leave no scale."""
-    spread = max(
-        score_unit(policy.score(reports, rule[:, None])) for rule in (params, policy.start)
-    )
-    noise = getattr(policy.noise, "sd", 0.0)
-    return math.hypot(spread, noise)
 
 
 def _looks_risky(offer: Offer, policy: Policy) -> bool:

@@ -9,12 +9,13 @@ import pandas as pd
 
 from abm.core.offer import Offer
 from abm.errors import InputError
-from abm.study import completion, directions, importing, offers, people, routing, units
+from abm.study import completion, directions, importing, offers, people, routing
 from abm.study.answers import DROPOUT, Answers
 from abm.study.cohort import Cohort
 from abm.study.handout import Handout, Placed
 from abm.study.records import Assignment, Wave
 from abm.study.repeats import Candidate
+from abm.study.scores import distance
 from abm.study.session import Session
 from abm.study.summaries import summarise
 from abm.study.teaching import Teacher
@@ -166,7 +167,7 @@ class _Update:
                 unknown, seen = np.full(len(wave.rule), np.nan), cohort.seen
                 low, high = (np.asarray(state.get(n, unknown), float) for n in ("low", "high"))
                 rule, reports = self.teacher.recommended(state), seen.report[:, ~seen.opted_out]
-                moved = units.distance(now.policy, reports, np.array(wave.rule), rule)
+                moved = distance(now.policy, reports, np.array(wave.rule), rule)
                 wave = replace(wave, next_rule=rule.tolist(), low=low.tolist(), high=high.tolist())
                 history.record(replace(wave, moved=moved))
             now.store.write_table(f"{wave.files}.parquet", cohort.stored())

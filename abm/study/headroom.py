@@ -1,0 +1,101 @@
+"""Making room for the first experiments, when the rule lies near a statistic's limit.
+
+Arms lie on both sides of the published rule, so their effects on a statistic S cancel to first
+order. What is left is S″·h²/2, where h² is their mean squared distance from the published rule, in
+standard deviations of the scores. Old reports cannot show S″, since it depends on how people
+respond. Until the learner has measured it, |S″| is taken to be at most σ, the standard deviation of
+S for one person. For the share of normal scores above a threshold it is under 0.8·σ.
+
+Old reports do show roughly which way S moves with the rule, unless S needs outcomes. So the rule is
+moved until S lies σ·h²/2 inside its limit. Narrower arms would not do: they still cross a limit on
+which the rule lies, and they teach so little that the first step then crosses it further.
+"""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from abm._numerics.arrays import Array
+from abm.core.offer import Offer
+from abm.study.answers import SCORE, Answers
+from abm.study.estimates import Z, mean_and_error
+from abm.study.limits import Limit
+from abm.study.observed import Observed, observe
+from abm.study.scores import mean_square_moves, scores_under
+from abm.study.session import Session
+
+RIDGE = 0.01
+"""Picks the shortest of the moves that make room. A statistic that an arm changes by less than so
+many σ is not worth moving for."""
+
+
+def with_headroom(offer: Offer, now: Session, latest: Answers) -> Array:
+    """The rule to publish with the arms of `offer`: its own, unless that leaves them no room. Rules
+    are tried on the people whom the learner saw first, or else on the `latest`."""
+    design, policy = now.design, now.policy
+    limits = [limit for limit in design.limits if not limit.needs_outcomes]
+    if offer.spread is None or not limits or design.allocation.competitive or _has_measured(now):
+        return offer.params
+    people = now.baseline(now.history.learning.sample) or latest
+    people = people.take(np.flatnonzero(np.isfinite(people.reports()).all(axis=0)))
+    if len(people) < 2:
+        return offer.params
+    published = _replayed(now, people, offer.params)
+    arms = [
+        [_replayed(now, people, policy.project(offer.params + side * move)) for side in (1, -1)]
+        for move in offer.spread.T
+    ]
+    effect = mean_square_moves(offer, policy, people.reports()).sum() / 2  # of the arms, in σ
+
+    # For each end of each limit, in σ: how far to move inwards, and how far each direction does.
+    needs, slopes = [], []
+    for limit in limits:
+        each = limit.linearised(published)
+        changes = [limit.value(up) - limit.value(down) for up, down in arms]
+        if not (np.isfinite(changes).all() and (sigma := each.std()) > 0):
+            continue
+        value, error = _seen_under(now, limit, offer.params) or mean_and_error(each)
+        for inwards, end in ((1, limit.bound.low), (-1, limit.bound.high)):
+            if math.isfinite(end):
+                # Bringing back a rule that is beyond its limit is left to the learner.
+                room = max(inwards * (value - end) - Z * error, 0)
+                needs.append(effect - room / sigma)
+                slopes.append(inwards * np.array(changes) / (2 * sigma))
+    if max(needs, default=0) <= 0:
+        return offer.params
+    steps = _shortest_move(np.array(slopes), np.array(needs))
+    return policy.project(offer.params + offer.spread @ steps) if steps.any() else offer.params
+
+
+def _has_measured(now: Session) -> bool:
+    """Whether the learner was told a whole wave with arms. From then on it leaves room itself."""
+    told = [wave for wave, with_outcomes in now.history.learning.lessons if with_outcomes]
+    return any(now.handout(wave).offer.directions for wave in told)
+
+
+def _replayed(now: Session, people: Answers, rule: Array) -> Observed:
+    """The `people` with their old reports, treated by `rule` without noise."""
+    settings, scores = now.settings, scores_under(now.policy, people.reports(), rule)
+    treatments = now.design.allocation.assign(scores)
+    columns = {settings.score or SCORE: scores, settings.treatment_column: treatments}
+    table = people.table.assign(**{name: values for name, values in columns.items() if name})
+    return observe(replace(people, table=table), now.design, now.policy, rule[:, None])
+
+
+def _seen_under(now: Session, limit: Limit, rule: Array) -> list[float] | None:
+    """The statistic and its standard error in the latest wave that published `rule`, if any did."""
+    for _, wave in sorted(now.history.results.items(), reverse=True):
+        if limit.name in wave.statistics and np.allclose(wave.rule, rule, rtol=1e-9, atol=0):
+            return wave.statistics[limit.name]
+    return None
+
+
+def _shortest_move(slopes: Array, needs: Array) -> Array:
+    """The u with `slopes @ u >= needs`, or as nearly as can be without going beyond an arm."""
+    from scipy.optimize import least_squares
+
+    def residuals(u: Array) -> Array:
+        return np.append(np.maximum(needs - slopes @ u, 0), RIDGE * u)
+
+    return least_squares(residuals, np.zeros(slopes.shape[1]), bounds=(-1, 1)).x
