@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from abm.errors import InputError
+
 DRAFTS = ".*.tmp"
 """Matches what a kill may leave behind."""
 READERS_WAIT = 2.0
@@ -42,6 +44,12 @@ def _replace(draft: Path, path: Path) -> None:
             return
         time.sleep(0.02)
     draft.replace(path)
+
+
+def require_new(path: Path) -> None:
+    """Refuse to write over a user's file."""
+    if path.exists():
+        raise InputError(f"'{path}' exists already, and was left as it is.")
 
 
 def digest(path: Path) -> str:

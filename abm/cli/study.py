@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from abm._io.files import require_new
 from abm.cli import options, output, study_setup
 from abm.cli import study_words as words
 from abm.cli.study_options import Folder, SameAnswers, Table, one_or_more, opening, option
@@ -63,9 +64,8 @@ def offer(
     with opening(study) as opened:
         found = [opened.offer(person, wave) for person in ids or ()]
         table = opened.offers(file, wave) if file else pd.DataFrame(found)
-    if out and out.exists():
-        raise InputError(f"'{out}' exists already, and was left as it is.")
     if out:
+        require_new(out)
         write_csv(table, out)
     if as_json:
         output.print_json(table.to_dict("records"))
@@ -188,8 +188,7 @@ def data(
     """Write a row for each person of the complete waves: the offer, the reports and the outcome."""
     from abm.tables import write_csv
 
-    if out.exists():
-        raise InputError(f"'{out}' exists already, and was left as it is.")
+    require_new(out)
     with opening(study) as opened:
         table = opened.data()
     write_csv(table, out)

@@ -135,7 +135,7 @@ def plain_verdict(verdict: "Verdict") -> dict[str, Any]:
 
 def print_status(opened: "Study", rule: "pd.Series", verdict: "Verdict") -> None:
     history, study = opened.history, opened.folder
-    waves = [history.results[number] for number in sorted(history.results)]
+    waves = history.with_results
     bounded = list(dict.fromkeys(name for wave in waves for name in wave.statistics))
     rows = [
         (

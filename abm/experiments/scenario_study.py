@@ -21,8 +21,8 @@ from abm.scenario.scenario import Scenario
 from abm.simulation.timeline import Timeline
 from abm.simulation.trial import public_problem
 from abm.study import Study, origin
-from abm.study.design import describe
-from abm.study.limits import hidden, spelt
+from abm.study.constraints import as_constraints, hidden_needs
+from abm.study.learners import learner_settings
 from abm.study.settings import allocation_settings, new_seed
 
 _UNAFFECTED = "lambda treatment, given, outcome: outcome"
@@ -92,7 +92,7 @@ def begin_study(
         origin.write_record(copy, setup.file.path, Path(folder), world, _baseline(world), used)
         given |= {name: f"{copy}:study_{name}" for name, value in code.items() if value}
         given["learner"] = (
-            describe(chosen) if built_in else {"name": given["learner"]} | vars(chosen)
+            learner_settings(chosen) if built_in else {"name": given["learner"]} | vars(chosen)
         )
         return Study.init(folder, **given | changes)
 
@@ -114,8 +114,10 @@ def _statistics(world: Scenario, file: Path, bounded: bool) -> tuple[list[str], 
     for name, statistic in named.items():
         reference = f"{file}:statistic_{name}"
         if name in world.bounds and bounded:
-            given["constraints"] += spelt(reference, world.bounds[name])
-        elif name not in world.bounds and world.statistics_feed_back and not hidden(statistic):
+            given["constraints"] += as_constraints(reference, world.bounds[name])
+        elif (
+            name not in world.bounds and world.statistics_feed_back and not hidden_needs(statistic)
+        ):
             given["statistics"].append(reference)
         else:
             continue

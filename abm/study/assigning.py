@@ -27,8 +27,9 @@ HELD_CONTROL = 0.5
 
 
 def assign(now: Session, roster: Source | None, out: Path | None, new: bool, hold: bool) -> Path:
-    table = None if roster is None else people.read(roster, now.settings)
-    handout = _asked_before(now, table, new)
+    """Send out the next wave, or give the latest one's file again. Returns the file's path."""
+    table = read_roster(now, roster)
+    handout = None if new else _asked_before(now, table, hold)
     if handout is not None:
         path = now.store.folder / f"{handout.assignment.files}.csv"
         if not path.exists():  # it is the user's once it exists, and may hold results by now
@@ -54,6 +55,10 @@ def assign(now: Session, roster: Source | None, out: Path | None, new: bool, hol
     now.history.assignments.append(handout.assignment)
     now.history.commit(now.store)
     return handed
+
+
+def read_roster(now: Session, roster: Source | None) -> pd.DataFrame | None:
+    return None if roster is None else people.read(roster, now.settings)
 
 
 def prepare(now: Session, table: pd.DataFrame | None, hold: bool) -> tuple[Handout, Teacher]:
@@ -113,25 +118,27 @@ def _features_in(now: Session, table: pd.DataFrame | None) -> Answers | None:
         return None
 
 
-def _asked_before(now: Session, table: pd.DataFrame | None, new: bool) -> Handout | None:
+def _asked_before(now: Session, table: pd.DataFrame | None, hold: bool) -> Handout | None:
     """The latest wave, if it went to this very roster and has no results yet."""
     latest = now.history.unanswered
-    if latest is None or new:
+    if latest is None:
         return None
     handout = now.handout(latest.wave)
-    shared = 0
+    shared, same_roster = 0, False
     if table is not None and handout.roster is not None:
         ids = people.ids(table, now.settings.id)
         shared = int((people.find(ids, handout.roster) >= 0).sum())
         # Offers that were reopened give way to another roster's, or to another learner's.
         superseded = latest.reopened and latest.learner != now.settings.learner["name"]
-        if shared == len(ids) == len(handout.roster) and not superseded:
+        same_roster = shared == len(ids) == len(handout.roster)
+        if same_roster and not superseded and (latest.held or not hold):
             return handout
-    if not latest.on_arrival and now.history.withdraw_reopened():
-        now.handouts.clear()
-    elif shared:
+    withdrawn = not latest.on_arrival and now.withdraw_reopened()
+    if shared and not withdrawn:
+        whom = f"another roster with {shared:,} of these people"
+        whom = "this roster without --hold" if same_roster else whom
         raise InputError(
-            f"Wave {latest.wave} was assigned to another roster with {shared:,} of these people,"
+            f"Wave {latest.wave} was assigned to {whom},"
             " and has no results yet. Withdraw it with `abm study undo`, or pass --new to send out"
             " the next wave while it waits."
         )

@@ -6,13 +6,12 @@ import numpy as np
 
 from abm._numerics.arrays import Array
 from abm._numerics.least_squares import LeastSquares, Moments
-from abm.core.offer import Offer
 from abm.errors import InputError
 from abm.learning.competition import depends_on_ranks_alone
 from abm.learning.refit import refit, refit_objection
 from abm.study.answers import Answers
 from abm.study.design import Design
-from abm.study.observed import observe, shortfall
+from abm.study.observed import baseline_batch
 
 
 def fit_start(answers: Answers, outcome: Array, design: Design) -> dict[str, Any]:
@@ -24,7 +23,7 @@ def fit_start(answers: Answers, outcome: Array, design: Design) -> dict[str, Any
     given = design.settings
     if given.rule or not given.features:
         raise InputError("This rule needs a start: only a linear one with features is fitted.")
-    size = len(given.inputs) + given.intercept
+    size = len(given.parameter_names)
     bounds = [
         -np.inf if given.low is None else given.low,
         np.inf if given.high is None else given.high,
@@ -43,10 +42,7 @@ def fit_start(answers: Answers, outcome: Array, design: Design) -> dict[str, Any
         if objection := refit_objection(problem):
             reason = objection.partition("; use")[0]  # without its advice on learners
             raise InputError(f"Give a start. A fit on the baseline does not apply here: {reason}.")
-        seen = observe(answers, design, policy, policy.start[:, None])
-        if lacking := shortfall(answers, seen):
-            raise InputError(lacking)
-        batch = seen.among(seen.known).batch(problem, Offer(policy.start))
+        batch = baseline_batch(answers, design, problem)
         return {"rule": refit(batch, policy.start).tolist(), "rows": len(batch)}
 
     data = np.vstack([answers.reports(), outcome])

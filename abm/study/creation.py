@@ -17,13 +17,15 @@ from abm.learning.learner import Learner
 from abm.study import offers, origin, people
 from abm.study.answers import DROPOUT, GROUP, OPTED_OUT, SCORE, Answers, categories_in
 from abm.study.baseline import fit_start
-from abm.study.design import Design, describe, is_code
+from abm.study.constraints import as_constraints, split_constraint
+from abm.study.design import Design
 from abm.study.handout import IN_CONTROL
 from abm.study.history import History
-from abm.study.limits import spelt, split
+from abm.study.learners import learner_settings
 from abm.study.scores import clear, scores_under
 from abm.study.settings import FILE, Settings, indicator, new_seed
 from abm.study.store import BASELINE, STATE, Store
+from abm.study.user_code import is_code
 from abm.tables import Source, header, numbers, require_columns
 
 MOST_VALUES = 30
@@ -86,7 +88,7 @@ def _plain(given: dict[str, Any]) -> dict[str, Any]:
     """Python's arguments as TOML would give them."""
     learner = given.get("learner") or {}
     if isinstance(learner, Learner | str):
-        learner = {"name": learner} if isinstance(learner, str) else describe(learner)
+        learner = {"name": learner} if isinstance(learner, str) else learner_settings(learner)
     if not isinstance(learner, dict):
         raise InputError(f"learner is a name, or an instance such as abm.Auto(); got {learner!r}.")
     learner, given = dict(learner), dict(given)
@@ -97,7 +99,9 @@ def _plain(given: dict[str, Any]) -> dict[str, Any]:
             given[name] = [given[name]]
     if isinstance(given.get("constraints"), Mapping):
         bounds = given["constraints"].items()
-        given["constraints"] = [each for name, bound in bounds for each in spelt(name, bound)]
+        given["constraints"] = [
+            each for name, bound in bounds for each in as_constraints(name, bound)
+        ]
     if isinstance(given.get("categories"), Mapping):
         given["categories"] = {n: np.asarray(v).tolist() for n, v in given["categories"].items()}
     for name, value in given.items():
@@ -131,27 +135,34 @@ def _categories(table: pd.DataFrame, settings: Settings) -> dict[str, list[str]]
 
 def _with_bounds(given: dict[str, Any], by_name: dict[str, dict[str, Any]]) -> dict[str, Any]:
     """The settings with `start`, `low` and `high` as lists, where they are given `by_name` or as
-    constraints on a parameter."""
-    settings, others = Settings.of(given), []
-    names = ["intercept"] * settings.intercept + settings.inputs
-    names = (settings.parameters or []) if settings.rule else names
-    for constraint in settings.constraints or ():
-        name, bound = split(constraint)
-        if header(name) not in names:
-            others.append(constraint)
-            continue
-        end = "low" if math.isfinite(bound.low) else "high"
-        by_name[end] = by_name.get(end, {}) | {name: getattr(bound, end)}
-    lists = {}
-    for setting, values in by_name.items():
+    constraints on a parameter. Of several bounds on one parameter, the tightest holds."""
+    settings, on_statistics = Settings.of(given), []
+    lists: dict[str, list[Any]] = {}
+    names = settings.parameter_names
+
+    def entry(setting: str, name: str) -> tuple[list[Any], int]:
+        """The list for a `setting`, and the place in it of the parameter `name`."""
         usual = given.get(setting, {"start": 0.0, "low": -math.inf, "high": math.inf}[setting])
-        lists[setting] = list(usual) if isinstance(usual, list) else [usual] * len(names)
-        for name, value in values.items():
-            spelling = indicator(*name.split("=", 1)) if "=" in name else name
-            if header(spelling) not in names[: len(lists[setting])]:
-                raise unknown("parameter", name, names)
-            lists[setting][names.index(header(spelling))] = np.asarray(value).tolist()
-    return given | lists | {"constraints": others or None}
+        values = list(usual) if isinstance(usual, list) else [usual] * len(names)
+        spelling = header(indicator(*name.split("=", 1)) if "=" in name else name)
+        if spelling not in names[: len(values)]:
+            raise unknown("parameter", name, names)
+        return lists.setdefault(setting, values), names.index(spelling)
+
+    for setting, named in by_name.items():
+        for name, value in named.items():
+            values, place = entry(setting, name)
+            values[place] = np.asarray(value).tolist()
+    Settings.of(given | lists)  # checks that they are numbers
+    for constraint in settings.constraints or ():
+        name, bound = split_constraint(constraint)
+        if header(name) not in names:
+            on_statistics.append(constraint)
+            continue
+        end, tightest = ("low", max) if math.isfinite(bound.low) else ("high", min)
+        values, place = entry(end, name)
+        values[place] = tightest(values[place], getattr(bound, end))
+    return given | lists | {"constraints": on_statistics or None}
 
 
 def _with_cutoff(settings: Settings, allocation: Allocation, answers: Answers) -> Settings:
@@ -191,7 +202,7 @@ def _gather_code(settings: Settings) -> tuple[Settings, dict[str, Path]]:
     changes = {name: moved(getattr(settings, name)) for name in names}
     changes["statistics"] = settings.statistics and list(map(moved, settings.statistics))
     if settings.constraints:
-        bounded = [(split(each)[0], each.strip()) for each in settings.constraints]
+        bounded = [(split_constraint(each)[0], each.strip()) for each in settings.constraints]
         changes["constraints"] = [moved(name) + each[len(name) :] for name, each in bounded]
     changes["learner"] = settings.learner | {"name": moved(settings.learner["name"])}
     return replace(settings, **changes), code

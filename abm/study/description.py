@@ -7,9 +7,9 @@ from pathlib import PureWindowsPath
 from typing import Any
 
 from abm._io.page import show
-from abm.study.design import is_code
 from abm.study.limits import Limit
 from abm.study.session import Session
+from abm.study.user_code import is_code
 
 UNLISTED = ("seed", "learner", "start", "constraints", "statistics", "parameters")
 """The seed would let a reader work out anybody's offer. The others have places of their own."""
@@ -25,7 +25,7 @@ def study(now: Session) -> list[str]:
     )
     if given.arms == 1:
         how = "Everybody in a wave gets the same rule, and the next is learnt from how it did."
-    if any(each.control for each in now.history.assignments):
+    if now.history.had_control:
         how += " Once the rule has moved, a control group chosen at random keeps the starting one."
     if given.objective == "squared-error":
         aim = f"how well the rule predicts {given.outcome}: the squared error, with a minus sign"
@@ -58,7 +58,7 @@ def scoring(now: Session) -> str:
     if given.threshold is not None:
         return f"{said} They are accepted from a score of {show(given.threshold)}."
     if given.capacity is not None:
-        return f"{said} The {given.capacity:.0%} with the highest scores are accepted."
+        return f"{said} The {show(100 * given.capacity)}% with the highest scores are accepted."
     if given.allocation:
         return f"{said} What they get for it is decided by {_value(given.allocation)}."
     return f"{said} The score is what they get, such as a prediction or a price."

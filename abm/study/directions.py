@@ -16,6 +16,7 @@ from abm.learning.steps import Stepping
 CORRELATED = 0.1
 """A correlation between draws that matters, if it is also beyond `CHANCE` standard errors."""
 CHANCE = 5
+ALL_ALIKE = "Everybody was offered the same rule, so there is no gradient to find."
 
 
 def merged(offer: Offer, draws: Array) -> tuple[Offer, Array]:
@@ -33,7 +34,7 @@ def merged(offer: Offer, draws: Array) -> tuple[Offer, Array]:
     if offer.spread is None or len(kept) == len(draws):
         return offer, draws
     if not kept:
-        raise InputError("Everybody was offered the same rule, so there is no gradient to find.")
+        raise InputError(ALL_ALIKE)
     weights = weights[:, kept]
     shifts = None if offer.cutoff_spread is None else offer.cutoff_spread @ weights
     return replace(offer, spread=offer.spread @ weights, cutoff_spread=shifts), draws[kept]

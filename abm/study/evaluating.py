@@ -6,7 +6,7 @@ from abm.errors import InputError, require_count
 from abm.study import completion, offers, people
 from abm.study.answers import Answers
 from abm.study.estimates import mean_and_error
-from abm.study.observed import observe, shortfall
+from abm.study.observed import observe_all_under
 from abm.study.records import Evaluation
 from abm.study.repeats import Candidate
 from abm.study.session import Session
@@ -15,7 +15,7 @@ from abm.tables import Source, require_columns
 
 def evaluate(now: Session, data: Source, after: int | None, same_answers: bool) -> Evaluation:
     history, settings = now.history, now.settings
-    rule_after, after = after, len(history.waves) if after is None else after
+    asked, after = after, len(history.waves) if after is None else after
     require_count("after", after, least=0)
     if after > len(history.waves):
         raise InputError(f"There is no rule after wave {after}: {len(history.waves)} are applied.")
@@ -23,10 +23,8 @@ def evaluate(now: Session, data: Source, after: int | None, same_answers: bool) 
     require_columns(table, settings.measured)
     if settings.id in table:
         people.ids(table, settings.id)
-    answers, rule = Answers.of(table, settings, now.design.allocation), now.rule(rule_after)
-    seen, digest = observe(answers, now.design, now.policy, rule[:, None]), answers.digest()
-    if reason := shortfall(answers, seen):
-        raise InputError(reason)
+    answers, rule = Answers.of(table, settings, now.design.allocation), now.rule(asked)
+    seen, digest = observe_all_under(answers, now.design, now.policy, rule), answers.digest()
     conflicts = int(seen.conflicting.sum())
     if not same_answers:
         no_draws = np.empty((0, len(table)), np.int8)

@@ -8,7 +8,6 @@ import numpy as np
 from abm._numerics.arrays import Array
 from abm.core.batch import Problem
 from abm.study import gains
-from abm.study.answers import whole_reports
 from abm.study.arms import KEPT, PUBLISHED
 from abm.study.gains import FEWEST, Comparison, Gain, Sample
 from abm.study.projection import Cell, project
@@ -61,7 +60,7 @@ def weigh(now: Session, waves: list[Wave]) -> Evidence:
 
     spills_over = now.design.spills_over
     cells = [*scored, *(cell for wave in waves for cell in _cells(wave, start, spills_over))]
-    reports = whole_reports(now.latest_people())
+    reports = now.latest_reports()
     if rule == start or reports is None:
         return Evidence(rule=rule, realised=realised)
     # While a control group is planned, waves are never compared with each other.

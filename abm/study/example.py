@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from abm._io.files import require_new
 from abm._numerics.arrays import Array
 from abm._numerics.streams import Keyed, key
 from abm.core.distributions import Random
@@ -76,6 +77,5 @@ def _people(occasion: str, count: int, reward: Array | float) -> pd.DataFrame:
 
 
 def _claim(path: Path) -> None:
-    if path.exists():
-        raise InputError(f"'{path}' exists already, and was left as it is.")
+    require_new(path)
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -19,6 +19,8 @@ from abm.study.store import Store
 from abm.tables import labels
 
 IN_CONTROL = "_control"
+DRAWS = r"^draw_\d+$"
+"""A stored table's column for the control group, and the pattern of those for the draws."""
 
 
 class Placed(NamedTuple):
@@ -91,7 +93,7 @@ class Handout:
 
     def stored(self, table: pd.DataFrame, ids: pa.Array | None) -> Placed:
         """The places of the people in a stored `table`."""
-        draws = np.ascontiguousarray(table.filter(regex=r"^draw_\d+$").to_numpy(np.int8).T)
+        draws = stored_draws(table)
         control = table[IN_CONTROL].to_numpy() if IN_CONTROL in table else False
         return Placed.of(draws, control, self.kept_rows(ids))
 
@@ -169,6 +171,11 @@ class Handout:
             ranges = {"hash_from": np.append(0, ends[:-1]), "hash_to": ends - 1}
             table = table.assign(salt=self.assignment.salt, **ranges)
         return table
+
+
+def stored_draws(stored: pd.DataFrame) -> Array:
+    """(directions, people)."""
+    return np.ascontiguousarray(stored.filter(regex=DRAWS).to_numpy(np.int8).T)
 
 
 def id_column(stored: pd.DataFrame) -> str | None:

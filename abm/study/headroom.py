@@ -1,4 +1,4 @@
-"""Making room for the first experiments, when the rule lies near a statistic's limit.
+"""Making room for the first experiments, when the starting rule lies near a statistic's limit.
 
 Arms lie on both sides of the published rule, so their effects on a statistic S cancel to first
 order. What is left is S″·h²/2, where h² is their mean squared distance from the published rule, in
@@ -7,8 +7,8 @@ respond. Until the learner has measured it, |S″| is taken to be at most σ, th
 S for one person. For the share of normal scores above a threshold it is under 0.8·σ.
 
 Old reports do show roughly which way S moves with the rule, unless S needs outcomes. So the rule is
-moved until S lies σ·h²/2 inside its limit. Narrower arms would not do: they still cross a limit on
-which the rule lies, and they teach so little that the first step then crosses it further.
+moved inwards by as much of σ·h²/2 as the start lacks. Narrower arms would not do: they still cross
+a limit on which the start lies, and teach so little that the first step may cross it further.
 """
 
 import math
@@ -31,37 +31,38 @@ many σ is not worth moving for."""
 
 
 def with_headroom(offer: Offer, now: Session, latest: Answers) -> Array:
-    """The rule to publish with the arms of `offer`: its own, unless that leaves them no room. Rules
-    are tried on the people whom the learner saw first, or else on the `latest`."""
-    design, policy = now.design, now.policy
+    """The rule to publish with the arms of `offer`: its own, unless the learner's start leaves them
+    no room. Rules are tried on the people whom the learner saw first, or else on the `latest`."""
+    design, policy, learning = now.design, now.policy, now.history.learning
     limits = [limit for limit in design.limits if not limit.needs_outcomes]
     if offer.spread is None or not limits or design.allocation.competitive or _has_measured(now):
         return offer.params
-    people = now.baseline(now.history.learning.sample) or latest
+    people = now.baseline(learning.sample) or latest
     people = people.take(np.flatnonzero(np.isfinite(people.reports()).all(axis=0)))
     if len(people) < 2:
         return offer.params
-    published = _replayed(now, people, offer.params)
-    arms = [
-        [_replayed(now, people, policy.project(offer.params + side * move)) for side in (1, -1)]
-        for move in offer.spread.T
-    ]
-    effect = mean_square_moves(offer, policy, people.reports()).sum() / 2  # of the arms, in σ
+    start = np.array(learning.origin or policy.start)
+    at_start = _replayed(now, people, start)
+    ups, downs = (
+        [_replayed(now, people, policy.project(offer.params + move)) for move in moves.T]
+        for moves in (offer.spread, -offer.spread)
+    )
+    effect_of_arms = mean_square_moves(offer, policy, people.reports()).sum() / 2
 
     # For each end of each limit, in σ: how far to move inwards, and how far each direction does.
     needs, slopes = [], []
     for limit in limits:
-        each = limit.linearised(published)
-        changes = [limit.value(up) - limit.value(down) for up, down in arms]
-        if not (np.isfinite(changes).all() and (sigma := each.std()) > 0):
+        by_person = limit.linearised(at_start)
+        changes = np.subtract(list(map(limit.value, ups)), list(map(limit.value, downs))) / 2
+        if not (np.isfinite(changes).all() and (sigma := by_person.std()) > 0):
             continue
-        value, error = _seen_under(now, limit, offer.params) or mean_and_error(each)
+        value, error = _seen_under(now, limit, start) or mean_and_error(by_person)
         for inwards, end in ((1, limit.bound.low), (-1, limit.bound.high)):
             if math.isfinite(end):
-                # Bringing back a rule that is beyond its limit is left to the learner.
+                # Bringing back a start that is beyond its limit is left to the learner.
                 room = max(inwards * (value - end) - Z * error, 0)
-                needs.append(effect - room / sigma)
-                slopes.append(inwards * np.array(changes) / (2 * sigma))
+                needs.append(effect_of_arms - room / sigma)
+                slopes.append(inwards * changes / sigma)
     if max(needs, default=0) <= 0:
         return offer.params
     steps = _shortest_move(np.array(slopes), np.array(needs))
@@ -85,7 +86,7 @@ def _replayed(now: Session, people: Answers, rule: Array) -> Observed:
 
 def _seen_under(now: Session, limit: Limit, rule: Array) -> list[float] | None:
     """The statistic and its standard error in the latest wave that published `rule`, if any did."""
-    for _, wave in sorted(now.history.results.items(), reverse=True):
+    for wave in reversed(now.history.with_results):
         if limit.name in wave.statistics and np.allclose(wave.rule, rule, rtol=1e-9, atol=0):
             return wave.statistics[limit.name]
     return None

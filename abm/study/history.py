@@ -60,6 +60,21 @@ class History:
         return [self.results[number] for number in self.learning.completed]
 
     @property
+    def with_results(self) -> list[Wave]:
+        """The waves that have any results, by number."""
+        return [self.results[number] for number in sorted(self.results)]
+
+    @property
+    def had_arrivals(self) -> bool:
+        """Whether any wave went out without a roster."""
+        return any(each.on_arrival for each in self.assignments)
+
+    @property
+    def had_control(self) -> bool:
+        """Whether any wave had a control group."""
+        return any(each.control for each in self.assignments)
+
+    @property
     def open(self) -> list[Assignment]:
         """The waves that wait for results, or for more of them."""
         return [each for each in self.assignments if each.wave not in self.learning.completed]
@@ -144,7 +159,7 @@ class History:
             "baseline": self.baseline,
             "fixed": self.fixed,
             "assignments": list(map(vars, self.assignments)),
-            "waves": [vars(self.results[number]) for number in sorted(self.results)],
+            "waves": list(map(vars, self.with_results)),
             "learning": vars(self.learning),
             "evaluations": list(map(vars, self.evaluations)),
             "steps": self.steps,

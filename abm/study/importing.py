@@ -40,10 +40,14 @@ def imported(
 ) -> tuple[Offer, Array]:
     """The offer and each row's draws. `own` is the offer that the `learner` would have made, and
     `rule` the current rule."""
+
+    def better_as_arms(draws: Array) -> bool:
+        return directions.reads_arms(learner) and not directions.independent(draws)
+
     centred = Offer(rule, own.spread, own.cutoff_spread, own.levels, own.cutoff)
     if _signed(table, policy):
         offer, draws = directions.merged(*_from_signs(table, centred, policy, sizes, relative))
-        if directions.independent(draws) or not directions.reads_arms(learner):
+        if not better_as_arms(draws):
             return offer, draws
         shifts = np.broadcast_to(offer.shifts(draws), len(table))
         return _as_arms(table, np.vstack([offer.rules(draws, policy), shifts]), centred, policy)
@@ -57,7 +61,7 @@ def imported(
             return directions.merged(own, found)
         if factorial := _from_rules(table, centred, policy):
             offer, draws = directions.merged(*factorial)
-            if directions.independent(draws) or not directions.reads_arms(learner):
+            if not better_as_arms(draws):
                 return offer, draws
         rules = _moves(table, centred, policy) + np.append(rule, 0)[:, None]
         return _as_arms(table, rules, centred, policy)
@@ -76,7 +80,7 @@ def _as_arms(table: pd.DataFrame, rules: Array, own: Offer, policy: Policy) -> t
     champion, and two that lie opposite each other share one."""
     distinct, arm, counts = np.unique(rules.T, axis=0, return_inverse=True, return_counts=True)
     if len(distinct) == 1:
-        raise InputError("Everybody was offered the same rule, so there is no gradient to find.")
+        raise InputError(directions.ALL_ALIKE)
     if len(distinct) > MOST_ARMS or counts.min() < SMALLEST_ARM:
         where = place(table, int(counts[arm].argmin()), rule_columns(policy)[-1])
         raise InputError(

@@ -159,6 +159,21 @@ def observe(
     )
 
 
+def observe_all_under(answers: Answers, design: Design, policy: Policy, rule: Array) -> Observed:
+    """As `observe`, where everybody faced one `rule`. Refuses answers that give no objective."""
+    seen = observe(answers, design, policy, rule[:, None])
+    if reason := shortfall(answers, seen):
+        raise InputError(reason)
+    return seen
+
+
+def baseline_batch(answers: Answers, design: Design, problem: Problem) -> Batch:
+    """A baseline as a learner sees it: under the starting rule, without unknown objectives."""
+    start = problem.policy.start
+    seen = observe_all_under(answers, design, problem.policy, start)
+    return seen.among(seen.known).batch(problem, Offer(start))
+
+
 def shortfall(answers: Answers, seen: Observed) -> str | None:
     """Why no objective can be worked out from these answers, if none can."""
     source, given = answers.source, answers.settings

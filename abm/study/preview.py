@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from abm._numerics.arrays import Array
-from abm.study.answers import Answers, whole_reports
+from abm.study.answers import Answers
 from abm.study.handout import Handout, Placed
 from abm.study.offers import rule_columns
 from abm.study.scores import clear, score_spread, scores_under
@@ -71,7 +71,7 @@ def _latest(now: Session, in_roster: Answers | None) -> tuple[Array | None, Arra
         seen = now.cohort(wave).seen
         seen = seen.among(~seen.opted_out)
         reports, score = seen.report, seen.score
-    elif (found := whole_reports(now.latest_people(in_roster))) is not None:
+    elif (found := now.latest_reports(in_roster)) is not None:
         reports, score = found, scores_under(policy, found, policy.start)
     else:
         return None, None

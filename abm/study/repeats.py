@@ -18,6 +18,7 @@ from abm._numerics.arrays import Array
 from abm.study import pairing
 from abm.study.answers import Answers
 from abm.study.estimates import association
+from abm.study.handout import stored_draws
 from abm.study.people import find
 from abm.tables import labels
 
@@ -54,7 +55,7 @@ class Candidate:
         names = [name for name in answers.columns if name in earlier]
         both = [pairing.rounded_alike(earlier[n].to_numpy(), answers.columns[n]) for n in names]
         old, new = (list(side) for side in zip(*both, strict=True))
-        old_draws = earlier.filter(regex=r"^draw_\d+$").to_numpy(np.int8).T
+        old_draws = stored_draws(earlier)
         fewest = OVERLAP * min(len(earlier), len(answers.table), pairing.SAMPLE / 2)
 
         def stale(then: Array, now: Array) -> bool:

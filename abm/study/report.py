@@ -107,7 +107,7 @@ def _limits(report: Page, now: Session) -> None:
 
 def _waves(report: Page, now: Session) -> None:
     history = now.history
-    waves = [history.results[number] for number in sorted(history.results)]
+    waves = history.with_results
     report.section("Waves")
     for wave in waves:
         if wave.dropout_p < LEVEL:
@@ -122,7 +122,7 @@ def _waves(report: Page, now: Session) -> None:
             "with results": wave.answered,
             "objective, study's offers": _sampled(wave, "offers"),
         }
-        | ({"objective, control group": _sampled(wave, "control")} if _controlled(now) else {})
+        | ({"objective, control group": _sampled(wave, "control")} if history.had_control else {})
         for wave in waves
     ]
     report.table(pd.DataFrame(rows), "The objective is a mean a person, and higher is better.")
@@ -164,10 +164,6 @@ def _evaluations(report: Page, now: Session) -> None:
         if each.conflict:
             report.text(f"{name}: {each.conflict}", warning=True)
     report.table(pd.DataFrame(rows, columns=["data", "rule", "people", "objective"]))
-
-
-def _controlled(now: Session) -> bool:
-    return any(each.control for each in now.history.assignments)
 
 
 def _sampled(wave: Wave, name: str) -> Cell:

@@ -23,8 +23,8 @@ def by_wave(
         waves = np.full(len(table), float(wave))
     blank = np.isnan(waves)
     if imports and (blank.all() or (waves == len(now.history.assignments)).all()):
-        _make_way(now)
-    if len(said := np.unique(waves[~blank])) == 1 and not _has_arrivals(now):
+        _require_no_own_wave(now)
+    if len(said := np.unique(waves[~blank])) == 1 and not now.history.had_arrivals:
         waves = np.full(len(table), said[0])  # as when only a file's first row is filled in
     elif blank.all() and (imports or _is_new(now, table)):
         waves = np.full(len(table), float(now.next_wave))
@@ -47,19 +47,13 @@ def _refuse(table: pd.DataFrame, wrong: Array, waves: Array, reason: str) -> Non
         raise InputError(f"{place(table, row, 'wave')}: this is from wave {waves[row]:g}{reason}")
 
 
-def _make_way(now: Session) -> None:
+def _require_no_own_wave(now: Session) -> None:
     """Imported offers cannot be those of a wave that the study made."""
-    if now.history.withdraw_reopened():
-        now.handouts.clear()
-    elif latest := now.history.unanswered:
+    if not now.withdraw_reopened() and (latest := now.history.unanswered):
         raise InputError(
             f"Wave {latest.wave} was assigned here, but these results bring their own"
             " randomisation. To import them, withdraw it first with `abm study undo`."
         )
-
-
-def _has_arrivals(now: Session) -> bool:
-    return any(each.on_arrival for each in now.history.assignments)
 
 
 def _is_new(now: Session, table: pd.DataFrame) -> bool:

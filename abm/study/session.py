@@ -10,7 +10,7 @@ from abm.errors import InputError, require_count
 from abm.study.answers import Answers, whole_reports
 from abm.study.cohort import Cohort
 from abm.study.design import Design
-from abm.study.handout import IN_CONTROL, Handout, id_column
+from abm.study.handout import DRAWS, IN_CONTROL, Handout, id_column
 from abm.study.history import History
 from abm.study.settings import CHANGEABLE, FILE, Settings
 from abm.study.store import BASELINE, Store
@@ -20,13 +20,13 @@ WAVE_SIZE = 1_000
 
 
 class Session:
-    """`on_arrival` says that a wave without a roster is about to go out."""
+    """What one command works on. `on_arrival` says that it is to send out a wave without a
+    roster, which changes the default control group."""
 
     def __init__(self, folder: Path, on_arrival: bool = False) -> None:
         self.settings, self.store = Settings.read(folder), Store(folder)
         self.history = History.load(self.store)
-        on_arrival |= any(each.on_arrival for each in self.history.assignments)
-        self.design = Design(self.settings, folder, on_arrival)
+        self.design = Design(self.settings, folder, on_arrival or self.history.had_arrivals)
         self._check_settings()
         self.policy = self.design.policy()
         self.handouts: dict[int, Handout] = {}
@@ -75,8 +75,7 @@ class Session:
         return self.handout(latest).offer.params if latest else self.policy.start
 
     def latest_cutoff(self) -> float | None:
-        results = self.history.results
-        cutoffs = [results[n].cutoff for n in sorted(results) if results[n].cutoff is not None]
+        cutoffs = [wave.cutoff for wave in self.history.with_results if wave.cutoff is not None]
         return cutoffs[-1] if cutoffs else self.settings.cutoff
 
     def latest_reported(self) -> int | None:
@@ -93,6 +92,10 @@ class Session:
         found = self.baseline(self.history.learning.sample) or in_roster
         return found if whole_reports(found) is not None else None
 
+    def latest_reports(self, in_roster: Answers | None = None) -> Array | None:
+        """The whole reports of the `latest_people`."""
+        return whole_reports(self.latest_people(in_roster))
+
     def expected_people(self) -> int:
         """How many will come in a wave without a roster."""
         sizes = [wave.people for wave in self.history.results.values()]
@@ -104,6 +107,12 @@ class Session:
             found = Handout.load(self.store, assignment, self.policy, allocation.competitive)
             self.handouts[wave] = found
         return self.handouts[wave]
+
+    def withdraw_reopened(self) -> bool:
+        """As `History.withdraw_reopened`, and forget that wave's offers."""
+        if withdrawn := self.history.withdraw_reopened():
+            self.handouts.clear()
+        return withdrawn
 
     def stored(self, wave: int) -> pd.DataFrame:
         """All that is known of a `wave` that has results, with the draws."""
@@ -118,7 +127,7 @@ class Session:
         if wave in self.cohorts:
             return self.cohorts[wave]
         table, handout = self.stored(wave), self.handout(wave)
-        table = table.drop(columns=table.filter(regex=rf"^(draw_\d+|{IN_CONTROL})$").columns)
+        table = table.drop(columns=[*table.filter(regex=DRAWS), IN_CONTROL], errors="ignore")
         answers = Answers(table, self.settings)
         return Cohort.of(self.design, handout, answers, self.told_cutoff(wave))
 

@@ -199,6 +199,13 @@ class Settings:
         return names
 
     @property
+    def parameter_names(self) -> list[str]:
+        """A linear rule's are any intercept and the `inputs`. Another's may not be named."""
+        if self.rule:
+            return self.parameters or []
+        return ["intercept"] * self.intercept + self.inputs
+
+    @property
     def result(self) -> str:
         """The column that a learner gets as the outcome: the objective's own, if it has one."""
         kind, _, name = self.objective.partition(":")

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,19 +9,16 @@ import numpy as np
 import pandas as pd
 
 from abm._numerics.blocks import computing
-from abm.errors import InputError
-from abm.study import assigning, creation, evaluating, people, updating
-from abm.study.desk import Desk
+from abm.study import assigning, creation, evaluating, exports, lookup, updating
 from abm.study.history import History
-from abm.study.offers import rule_columns
 from abm.study.preview import preview
 from abm.study.records import Assignment, Evaluation, Wave
 from abm.study.session import Session
 from abm.study.settings import Settings
 from abm.study.store import Store
-from abm.study.summaries import tabulated
+from abm.study.summaries import add_missing_tables
 from abm.study.verdict import Verdict, judge
-from abm.tables import Source, labels
+from abm.tables import Source
 
 
 class Study:
@@ -45,7 +41,7 @@ class Study:
     def __init__(self, folder: str | Path = ".") -> None:
         self.folder = Path(folder)
         Settings.read(self.folder)
-        self._desk = Desk(self.folder)
+        self._offers = lookup.OfferCache(self.folder)
 
     @classmethod
     def init(
@@ -136,7 +132,7 @@ class Study:
         """
         with computing():
             now = Session(self.folder, on_arrival=roster is None)
-            table = None if roster is None else people.read(roster, now.settings)
+            table = assigning.read_roster(now, roster)
             handout, teacher = assigning.prepare(now, table, hold)
             return preview(now, handout, teacher.first_reports)
 
@@ -176,7 +172,7 @@ class Study:
             study.assign()
             study.offer("A-1041")["offer_x"]
         """
-        return self._desk.offer(person, wave)
+        return self._offers.offer(person, wave)
 
     def offers(self, arrivals: Source, wave: int | None = None) -> pd.DataFrame:
         """Many people's offers, as `offer` gives them.
@@ -193,16 +189,7 @@ class Study:
             study.assign()
             study.offers(pd.DataFrame({"id": ["A-1041", "A-1042"]}))
         """
-        now = Session(self.folder)
-        handout, name = now.handout(now.issued(wave)), now.settings.id
-        table = people.read(arrivals, now.settings)
-        ids = labels(table, name)
-        if handout.everybody is None:
-            return handout.offers(name, ids, handout.on_arrival(ids))
-        if handout.roster is None:
-            raise InputError(f"Wave {handout.assignment.wave} was imported without ids.")
-        placed = handout.everybody.take(people.positions(table, name, handout.roster))
-        return handout.offers(name, ids, placed)
+        return lookup.offers(Session(self.folder), arrivals, wave)
 
     def update(
         self,
@@ -321,14 +308,8 @@ class Study:
             study.update(people.assign(id=range(99)))
             study.data()
         """
-        now = Session(self.folder)
-        waves = [n for n, wave in sorted(now.history.results.items()) if wave.complete or waiting]
         with computing():
-            tables = [now.cohort(wave).data() for wave in waves]
-        if tables:
-            return pd.concat(tables, ignore_index=True)
-        names = ["wave", *rule_columns(now.policy), *now.settings.features, "treatment"]
-        return pd.DataFrame(columns=[*names, now.settings.result])
+            return exports.people_table(Session(self.folder), waiting)
 
     def status(self) -> pd.DataFrame:
         """The waves that have any results.
@@ -340,18 +321,7 @@ class Study:
         Example:
             abm.Study.init("trial", features=["x"], outcome="y", start=[0, 1]).status()
         """
-        names = ["wave", "people", "answered", "objective", "objective_se", "p_value", "dropout_p"]
-        names += ["gradient", "gradient_se", "rule", "next_rule", "complete", "pending"]
-        rows = [
-            {name: getattr(wave, name) for name in names}
-            | {
-                name + suffix: value
-                for name, found in wave.statistics.items()
-                for suffix, value in zip(("", "_se"), found, strict=True)
-            }
-            for _, wave in sorted(self.history.results.items())
-        ]
-        return pd.DataFrame(rows, columns=None if rows else names).set_index("wave")
+        return exports.waves_table(self.history)
 
     def undo(self) -> Wave | Assignment:
         """Take back the last step, and keep its files: a wave's offers, or all that one file of
@@ -392,14 +362,9 @@ class Study:
         return f"Study('{self.folder}')"
 
     def _session(self, on_arrival: bool = False) -> Session:
-        """With the tables that waves of an earlier format were stored without."""
         now = Session(self.folder, on_arrival)
-        for number, wave in now.history.results.items():
-            if wave.complete and not wave.samples:
-                with computing():
-                    now.history.results[number] = replace(
-                        wave, **tabulated(now.cohort(number), True)
-                    )
+        with computing():
+            add_missing_tables(now)
         return now
 
     @contextmanager

@@ -1,6 +1,7 @@
 """From a wave's people to what the study remembers of it."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from abm.study.arms import KEPT
 from abm.study.cohort import Cohort
 from abm.study.observed import Observed
 from abm.study.records import Wave
+from abm.study.session import Session
 
 MOST_ROWS = 64
 """A wave with more arms, or more groups, is not tabulated by them."""
@@ -73,6 +75,13 @@ def tabulated(cohort: Cohort, complete: bool) -> dict[str, Any]:
         "arms": _table(seen, "arm", arms),
         "groups": _table(seen, "group", None if seen.group is None else pd.Categorical(seen.group)),
     }
+
+
+def add_missing_tables(now: Session) -> None:
+    """Waves of format 1 were stored without what `tabulated` gives."""
+    for wave in now.history.waves:
+        if not wave.samples:
+            now.history.results[wave.wave] = replace(wave, **tabulated(now.cohort(wave.wave), True))
 
 
 def sample(seen: Observed, chosen: Array) -> list[float]:

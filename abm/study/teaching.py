@@ -13,14 +13,14 @@ import numpy as np
 from abm._numerics.arrays import Array
 from abm.core.batch import Batch, Problem
 from abm.core.offer import Offer
-from abm.errors import InputError, RunError
+from abm.errors import RunError
 from abm.learning import Auto
 from abm.learning.learner import State
 from abm.learning.steps import Stepping
 from abm.study import directions, guards, units
 from abm.study.answers import Answers, whole_reports
 from abm.study.history import Learning
-from abm.study.observed import observe, shortfall
+from abm.study.observed import baseline_batch
 from abm.study.scores import clear, scores_under
 from abm.study.session import Session
 
@@ -95,7 +95,7 @@ class Teacher:
         now = self.now
         if not (isinstance(self.learner, Auto) and now.design.keeps_signs):
             return state["params"]
-        reports = whole_reports(now.latest_people())
+        reports = now.latest_reports()
         return guards.signed_rule(now.policy, reports, now.published(), state["params"])
 
     def _note(self, **changes: Any) -> None:
@@ -117,15 +117,11 @@ class Teacher:
 
     def _begin(self, problem: Problem, reports: Array | None = None) -> State:
         """The first state. `auto` is shown `reports`, or else the earliest that are known."""
-        now, policy = self.now, problem.policy
+        now = self.now
         answers = self.first_reports or now.baseline(self.learning.sample)
         if self.learner.needs_baseline:
             assert answers is not None
-            seen = observe(answers, now.design, policy, policy.start[:, None])
-            if reason := shortfall(answers, seen):
-                raise InputError(reason)
-            baseline = seen.among(seen.known).batch(problem, Offer(policy.start))
-            return self.learner.begin(problem, baseline)
+            return self.learner.begin(problem, baseline_batch(answers, now.design, problem))
         reports = whole_reports(answers) if reports is None else reports
         if reports is None or not isinstance(self.learner, Auto):
             return self.learner.begin(problem, None)

@@ -45,20 +45,20 @@ def judge(now: Session) -> Verdict:
         summary=_summary(now, found),
         basis=_basis(found),
         next=step,
-        warnings=breaches(now),
+        warnings=_breaches(now),
     )
 
 
-def breaches(now: Session) -> list[str]:
+def _breaches(now: Session) -> list[str]:
     """A warning for each constraint that a wave broke by more than sampling error."""
     found = []
-    for number, wave in sorted(now.history.results.items()):
+    for wave in now.history.with_results:
         for limit in now.design.limits:
             value, error = wave.statistics.get(limit.name, (math.nan, math.nan))
             if limit.bound.violation(value) > Z * error:
                 end = limit.bound.low if value < limit.bound.low else limit.bound.high
                 found.append(
-                    f"Warning: wave {number} broke the limit of {end:g} on {limit.name}, at"
+                    f"Warning: wave {wave.wave} broke the limit of {end:g} on {limit.name}, at"
                     f" {value:.3g} (standard error {error:.2g})."
                 )
     return found
@@ -134,4 +134,5 @@ def _advice(now: Session, found: Evidence) -> tuple[str, str]:
 
 
 def _number(value: float) -> str:
+    """As a report shows it. That module is not used, as it takes long to import."""
     return (f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}").replace("-", "−")

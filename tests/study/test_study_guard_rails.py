@@ -72,12 +72,40 @@ def test_a_bound_holds_the_rule_back_and_can_be_changed():
     assert study.preview().loc["published", "offer_intercept"] > study.rule["intercept"]
 
 
+@pytest.mark.parametrize("first_reports", ["baseline", "wave"])
+@pytest.mark.parametrize(("intercept", "sign"), [(-0.95, ">="), (-2.6, "<=")])
+def test_the_first_arms_keep_a_limit_on_which_the_start_lies(intercept, sign, first_reports):
+    """Arms on both sides of a rule pull approvals towards a half."""
+    start, crowd = np.array([intercept, *START[1:]]), applicants(20_000, seed=5)
+
+    def approvals(arms):
+        rates = [loans(crowd, rule).treatment.mean() for rule in arms[OFFERS].to_numpy()]
+        return arms["share"] @ rates
+
+    limit, inwards = loans(crowd, start).treatment.mean(), 1 if sign == ">=" else -1
+    recent = loans(applicants(2_000, seed=6), start)[RULE[1:]]
+    baseline = recent if first_reports == "baseline" else None
+    study = lender(start=start, baseline=baseline, constraints=f"approvals {sign} {limit}")
+    if baseline is None:
+        study.update(arrivals(study, 2_000, 1).assign(repaid=np.nan))
+    arms = study.preview()
+    assert 0 < inwards * (approvals(arms) - limit) < 0.06
+    assert "moved away from a constraint's limit" in arms.attrs["note"]
+    assert study.rule.tolist() == start.tolist()
+
+    edit(f"{limit}", f"{limit - inwards * 0.25}")  # with room to spare, the start is published
+    arms = study.preview()
+    assert arms.loc["published", OFFERS].tolist() == start.tolist()
+    assert inwards * (approvals(arms) - limit) < 0
+
+
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
         ({"constraints": "approvals"}, "put it in quotes"),
         ({"constraints": "aprovals >= 0.6"}, "Did you mean 'approvals'"),
         ({"constraints": "approvals >= 60"}, "is a share"),
+        ({"constraints": "gap(approvals) <= 10", "group": "area"}, "is a share"),
         ({"constraints": "gap(approvals) <= 0.1"}, "needs `group`"),
         ({"constraints": "approvals >= 0.6", "learner": "iterative"}, "does not keep to"),
         ({"constraints": "income <= 0"}, "outside the box"),
@@ -98,7 +126,8 @@ def test_a_misspelt_group_is_not_an_empty_one():
 
 
 def test_a_bound_on_a_weight_is_a_box():
-    study = lender(constraints=["own >= 0.45", "Income <= 1.3"], low={"history": 0})
+    looser = ["own >= 0", "history >= -1"]
+    study = lender(constraints=["own >= 0.45", "Income <= 1.3", *looser], low={"history": 0})
     assert study.settings.low == [-np.inf, -np.inf, 0, 0.45] and not study.settings.constraints
     arms = pd.read_csv(study.assign())
     assert arms.offer_own.min() >= 0.45 and arms.offer_income.max() <= 1.3

@@ -1,5 +1,8 @@
 """A study that was begun from a scenario which reads other files."""
 
+import json
+import sys
+from contextlib import chdir
 from pathlib import Path
 
 import joblib
@@ -82,6 +85,61 @@ def test_a_refitted_model_is_refused_until_the_old_one_is_back(cli):
     fit(LOANS, "project/code/model.joblib")
     LOANS[:-5].to_csv("project/loans.csv", index=False)  # which is no part of the rule
     assert cli("study", "assign", "-s", "project/s").code == 0
+
+
+def test_a_changed_objective_is_refused_unless_the_study_has_its_own(cli, monkeypatch):
+    with chdir("project"):
+        own = ["--scenario", "code/lender.py", "--objective", "column:outcome"]
+        assert cli("study", "init", "own", *own).code == 0
+    Path("project/code/margins.py").write_text("LOSS = 2.5")
+    for name in [name for name in sys.modules if name.endswith(".margins")]:
+        monkeypatch.delitem(sys.modules, name)  # as in the next command's process
+    with pytest.raises(abm.InputError, match="no longer gives the objective values"):
+        abm.Study("project/s").assign()
+    assert abm.Study("project/own").assign().exists()
+
+
+def test_a_record_that_has_only_scores_is_still_checked():
+    path = Path("project/s/lender_study.origin.json")
+    record = json.loads(path.read_text())
+    kept = ("run_in", "file", "reports", "params", "scores")
+    path.write_text(json.dumps({name: record[name] for name in kept}))
+    abm.Study("project/s").assign()
+    fit(LOANS[:-5], "project/code/model.joblib")
+    with pytest.raises(abm.InputError, match="no longer gives the scores"):
+        abm.Study("project/s").assign()
+
+
+PRICES = """
+import dataclasses, json, pathlib
+import abm
+
+COST, SLOPE, CAP = json.loads(pathlib.Path("numbers.json").read_text())
+
+class Capped(abm.Direct):
+    def treat(self, score):
+        return score.clip(0, CAP)
+
+def scenario():
+    return dataclasses.replace(
+        abm.load_scenario("pricing"),
+        allocation=Capped(),
+        objective=lambda price, demand: (price - COST) * demand,
+        outcome_model=lambda price, paid, demand: demand - SLOPE * (price - paid),
+    )
+"""
+
+
+def test_each_function_beside_a_linear_rule_is_checked(cli):
+    Path("prices.py").write_text(PRICES)
+    Path("numbers.json").write_text("[1, 1, 50]")
+    printed = cli("study", "init", "t", "--scenario", "prices.py", "-l", "iterative")
+    assert printed.code == 0, printed.err
+    changes = {"objective": [2, 1, 50], "modelled outcomes": [1, 2, 50], "treatments": [1, 1, 3]}
+    for named, numbers in changes.items():
+        Path("numbers.json").write_text(str(numbers))
+        with pytest.raises(abm.InputError, match=f"no longer gives the {named}"):
+            abm.Study("t").assign()
 
 
 @pytest.mark.parametrize("file", ["loans.csv", "code/model.joblib"])

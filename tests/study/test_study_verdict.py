@@ -10,10 +10,11 @@ import pytest
 from studying import OFFERS, ROSTER, START, answers, arrivals, begin, lender, profit
 
 import abm
-from abm.study import estimates, gains
+from abm.study import description, estimates, gains
 from abm.study.evidence import projected
 from abm.study.gains import Comparison, Sample
 from abm.study.projection import Cell
+from abm.study.session import Session
 
 
 def at_most(share, chance, trials):
@@ -166,3 +167,20 @@ def test_a_plan_with_late_outcomes_learns_from_them_all_in_the_end():
     prompt = abm.plan("pricing", "iterative", waves=[1, 2], **design)["gain"]
     late = abm.plan("pricing", "iterative", waves=[1, 2], late=1, **design)["gain"]
     assert late[0] == prompt[0] != 0 and late[1] not in prompt.tolist()
+
+
+def test_hold_is_not_ignored_when_the_roster_already_has_offers():
+    study = begin()
+    study.update(answers(study))
+    study.assign(ROSTER)
+    with pytest.raises(abm.InputError, match="this roster without --hold"):
+        study.assign(ROSTER, hold=True)
+    study.undo()
+    held = study.assign(ROSTER, hold=True)
+    assert set(pd.read_csv(held)["arm"]) == {"published", "control"}
+    assert study.assign(ROSTER, hold=True) == held
+
+
+def test_a_small_capacity_is_not_described_as_none():
+    study = begin(start=[1], capacity=0.004, learner="auto")
+    assert "The 0.4% with the highest scores" in description.scoring(Session(study.folder))

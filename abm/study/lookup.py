@@ -1,22 +1,36 @@
-"""Answering one arriving id at a time. Nothing is written, so any number of processes agree."""
+"""Looking up the offers of ids. Nothing is written, so any number of processes agree."""
 
 import bisect
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 import pyarrow as pa
 
 from abm.errors import InputError
-from abm.study import arms
+from abm.study import arms, people
 from abm.study.session import Session
 from abm.study.store import STATE
-from abm.tables import labels
+from abm.tables import Source, labels
 from abm.tables.text import cell_text, tidy
 
 
-class Desk:
-    """Keeps each wave's offers in memory, until another command changes the study."""
+def offers(now: Session, arrivals: Source, wave: int | None) -> pd.DataFrame:
+    """The rows of an offers file for a table of `arrivals`."""
+    handout, name = now.handout(now.issued(wave)), now.settings.id
+    table = people.read(arrivals, now.settings)
+    ids = labels(table, name)
+    if handout.everybody is None:
+        return handout.offers(name, ids, handout.on_arrival(ids))
+    if handout.roster is None:
+        raise InputError(f"Wave {handout.assignment.wave} was imported without ids.")
+    placed = handout.everybody.take(people.positions(table, name, handout.roster))
+    return handout.offers(name, ids, placed)
+
+
+class OfferCache:
+    """Answers one id at a time from memory, until another command changes the study."""
 
     def __init__(self, folder: Path) -> None:
         self._folder, self._state = folder, folder / STATE
@@ -29,11 +43,11 @@ class Desk:
             self._loaded = version, {}
         waves = self._loaded[1]
         if wave not in waves:
-            waves[wave] = _look_up(Session(self._folder), wave)
+            waves[wave] = _offers_by_id(Session(self._folder), wave)
         return waves[wave](_as_id(person))
 
 
-def _look_up(now: Session, wave: int | None) -> Callable[[str], dict[str, Any]]:
+def _offers_by_id(now: Session, wave: int | None) -> Callable[[str], dict[str, Any]]:
     handout, name = now.handout(now.issued(wave)), now.settings.id
     assignment = handout.assignment
     if assignment.on_arrival:
