@@ -19,10 +19,10 @@ def print_plan(
         (
             f"{row.agents:,}",
             row.waves,
-            *(_spelt(p, ".0%") for p in (row.power, row.improves, row.sign_right, row.significant)),
+            *(_or_na(p, ".0%") for p in (row.power, row.improves, row.sign_right, row.significant)),
             output.show(row.gain, row.gain_se, digits=3),
             output.show(row.cost, row.cost_se, digits=4),
-            _spelt(row.payback, ",.0f"),
+            _or_na(row.payback, ",.0f"),
         )
         for row in table.itertuples()
     ]
@@ -201,5 +201,5 @@ def _measured(found: list[float] | None) -> str:
     return "n/a" if found is None else output.show(found[0], found[1], digits=3)
 
 
-def _spelt(value: float, style: str) -> str:
+def _or_na(value: float, style: str) -> str:
     return format(value, style) if value == value else "n/a"

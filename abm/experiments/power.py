@@ -1,4 +1,4 @@
-"""Rehearsing a study on a scenario: what would a design find, gain and cost?"""
+"""Simulating a study on a scenario: what would a design find, gain and cost?"""
 
 import copy
 from collections import deque
@@ -28,9 +28,9 @@ from abm.simulation.model import Simulation
 from abm.study import estimates
 from abm.study.arms import arm_of
 from abm.study.arms import listed as listed_arms
-from abm.study.evidence import projected, usable_cells
+from abm.study.evidence import projected, usable_means
 from abm.study.gains import Sample
-from abm.study.projection import Cell
+from abm.study.projection import ArmMean
 
 AGENTS, WAVES = (500, 2_000, 10_000), (1, 3, 10)
 _MEASURES = ("sign_right", "sign_right_last", "significant", "gain", "cost", "power", "improves")
@@ -110,7 +110,7 @@ def plan(
         if progress:
             progress(f"{job.agents:,} people a wave", done, len(jobs))
         try:
-            rows += _rehearse(runner, job, lengths, control)
+            rows += _simulate_study(runner, job, lengths, control)
         except RunError as error:
             raise RunError(f"With {job.agents:,} people a wave: {error}") from error
 
@@ -135,33 +135,36 @@ def _counts(name: str, given: int | Sequence[int]) -> list[int]:
     return sorted(set(counts))
 
 
-def _rehearse(
+def _simulate_study(
     runner: Runner, job: Job, lengths: list[int], control: float
 ) -> Iterator[dict[str, float]]:
     """One simulated study, looked at after each of `lengths` waves. Differences of the objective
     are taken on one and the same mean field, so that most of its error cancels."""
     controls, policy = round(control * job.agents), runner.scenario.policy
     model = runner.simulation(replace(job, agents=job.agents - controls), available_cores())
-    others = None
+    control_group = None
     if controls > 1:
         seed = key(job.seed, "control")
-        others = Simulation(
+        control_group = Simulation(
             runner.scenario, Learner(), agents=controls, seed=seed, replicate=job.replicate
         )
-    cells: list[Cell] = []
+    spills_over = runner.scenario.allocation.competitive or runner.scenario.statistics_feed_back
+    arm_means: list[ArmMean] = []
     delay = Deliveries(runner.scenario, model.planner.problem.outcome_names).due
-    on_their_way: deque[Batch] = deque(maxlen=delay)
+    undelivered: deque[Batch] = deque(maxlen=delay)
     first, significant, cost = None, np.nan, 0.0
     for wave in range(1, job.periods + 1):
         model.run(1)
         offer, oracle = model.offers[-1], runner.evaluator.at(wave)
         last = np.full(policy.size, np.nan)
-        on_their_way.append(model.period.seen)
+        undelivered.append(model.period.seen)
         with computing():
-            cells += _cells(model.period.batch, wave)
-        if others and not np.array_equal(offer.params, policy.start):
-            others.run(1)
-            cells.append(Cell(wave, policy.start.tolist(), _sample(others.period.batch.value)))
+            arm_means += _arm_means(model.period.batch, wave, spills_over)
+        if control_group and not np.array_equal(offer.params, policy.start):
+            control_group.run(1)
+            arm_means.append(
+                ArmMean(wave, policy.start.tolist(), _sample(control_group.period.batch.value))
+            )
         with computing():
             if offer.directions:
                 mixed = oracle.sample.small(perturbed=True)
@@ -180,12 +183,14 @@ def _rehearse(
             if wave not in lengths:
                 continue
             planner = copy.copy(model.planner)  # the study is judged once all its outcomes are in
-            for batch in on_their_way:
+            for batch in undelivered:
                 planner.learn(batch)
             rules = (policy.start, planner.state["params"], oracle.optimum)
             start, end, best = (_objective(oracle, rule) for rule in rules)
             seen = model.period.batch.participants
-            verdict = projected(cells, rules[1], seen.problem, seen.reports, by_wave=bool(others))
+            verdict = projected(
+                arm_means, rules[1], seen.problem, seen.reports, by_wave=bool(control_group)
+            )
         signs = pd.Series(last if first is None else first, policy.names)
         yield {
             "agents": job.agents,
@@ -202,17 +207,17 @@ def _rehearse(
         }
 
 
-def _cells(batch: Batch, wave: int) -> list[Cell]:
+def _arm_means(batch: Batch, wave: int, spills_over: bool) -> list[ArmMean]:
     """What each arm of a simulated wave would tell a study's verdict."""
     offer, policy, by_arm = batch.offer, batch.problem.policy, []
     if listed := listed_arms(offer):
         rules, arm = offer.rules(listed.draws, policy).T.tolist(), arm_of(listed, batch.draws)
         found = ((k, batch.value[arm == k]) for k in range(len(rules)))
         by_arm = [
-            (listed.names[k], Cell(wave, rules[k], _sample(v))) for k, v in found if len(v) > 1
+            (listed.names[k], ArmMean(wave, rules[k], _sample(v))) for k, v in found if len(v) > 1
         ]
-    whole = [Cell(wave, offer.params.tolist(), _sample(batch.value))]
-    return usable_cells(by_arm, whole, batch.problem.allocation.competitive)
+    whole = [ArmMean(wave, offer.params.tolist(), _sample(batch.value))]
+    return usable_means(by_arm, whole, spills_over)
 
 
 def _sample(values: Array) -> Sample:

@@ -40,31 +40,31 @@ class Answers:
 
     table: pd.DataFrame
     settings: Settings
-    promises: bool = False
+    says_pending: bool = False
     """Whether the file said of any outcome that it is still to come."""
 
     @classmethod
     def of(cls, table: pd.DataFrame, settings: Settings, allocation: Allocation) -> "Answers":
         """Those columns of a user's `table` that a study reads, as far as it has them."""
         columns: dict[str, object] = {}
-        promises = False
+        says_pending = False
         for name in filter(table.__contains__, _numeric(settings)):
             if name in (settings.categories or ()):
                 columns[name] = _codes(table, name, settings)
             elif name == settings.result:
-                columns[name], columns[DROPOUT], promises = _outcomes(table, name)
+                columns[name], columns[DROPOUT], says_pending = _outcomes(table, name)
             elif name == settings.treatment_column and allocation.levels:
                 columns[name] = _as_levels(table, name, allocation.levels)
             else:
                 columns[name] = numbers(table, name, missing=True)
-        if (name := settings.spare("score") or "") in table and table[name].dtype.kind in "iuf":
+        if (name := settings.if_unused("score") or "") in table and table[name].dtype.kind in "iuf":
             columns[SCORE] = table[name].to_numpy(float, na_value=np.nan)
-        if (name := settings.spare("opted_out") or "") in table:
+        if (name := settings.if_unused("opted_out") or "") in table:
             columns[OPTED_OUT] = numbers(table, name, missing=True)
         if settings.group and settings.group in table:
             columns[GROUP] = pd.arrays.ArrowStringArray(people.folded(table[settings.group]))
         kept = table[[settings.id] if settings.id in table else []]
-        return cls(kept.assign(**columns), settings, promises)
+        return cls(kept.assign(**columns), settings, says_pending)
 
     def __len__(self) -> int:
         return len(self.table)
@@ -91,11 +91,11 @@ class Answers:
 
     def reports(self) -> Array:
         """A row for each of the rule's inputs; NaN where a feature that is needed is blank."""
-        given, rows = self.settings, []
-        for name in given.features:
-            values, optional = self.column(name), name in (given.missing or ())
+        settings, rows = self.settings, []
+        for name in settings.features:
+            values, optional = self.column(name), name in (settings.missing or ())
             blank = np.isnan(values)
-            category = (given.categories or {}).get(name)
+            category = (settings.categories or {}).get(name)
             own = [values == code for code in range(1, len(category))] if category else [values]
             rows += [np.where(blank, 0.0 if optional else np.nan, row) for row in own]
             rows += [blank] * optional
@@ -119,15 +119,17 @@ class Answers:
         said = later.table.set_axis(where).reindex(rows, columns=names)
         table, changed, corrected = before.copy(), set(), np.zeros(len(rows), bool)
         for name in names.intersection(later.table.columns):
-            old, now = before[name], said[name]
-            if now.dtype.kind == "f":  # a spreadsheet keeps 15 digits
-                differs = now.notna() & ~np.isclose(old, now, rtol=1e-12, atol=0)
+            old_values, new_values = before[name], said[name]
+            if new_values.dtype.kind == "f":  # a spreadsheet keeps 15 digits
+                differs = new_values.notna() & ~np.isclose(
+                    old_values, new_values, rtol=1e-12, atol=0
+                )
             else:
-                old = old.astype(now.dtype)
-                differs = now.notna() & old.ne(now).fillna(True).astype(bool)
-            table[name] = old.mask(differs, now)
+                old_values = old_values.astype(new_values.dtype)
+                differs = new_values.notna() & old_values.ne(new_values).fillna(True).astype(bool)
+            table[name] = old_values.mask(differs, new_values)
             changed |= {name} if differs.any() else set()
-            corrected |= (differs & old.notna()).to_numpy()
+            corrected |= (differs & old_values.notna()).to_numpy()
         if DROPOUT in table:
             table.loc[table[DROPOUT] == 1, self.settings.result] = np.nan
         numbered = np.zeros(len(rows), int)  # so that an error can name a row of the later file
@@ -200,20 +202,20 @@ def _outcomes(table: pd.DataFrame, name: str) -> tuple[Array, Array, bool]:
         dropped = words.isin([DROPPED, f"{DROPPED} out"]).to_numpy()
         table = table.assign(**{name: table[name].mask(pending | dropped)})
     values = numbers(table, name, missing=True)
-    return values, np.where(dropped, 1.0, 0 * values + 0), bool(pending.any())
+    return values, np.select([dropped, ~np.isnan(values)], [1.0, 0.0], np.nan), bool(pending.any())
 
 
 def _as_levels(table: pd.DataFrame, name: str, levels: tuple[float, ...]) -> Array:
     """The treatments in the column `name`, each as the level that it stands for. A level such as a
     third may have been rounded, to two decimals or more."""
-    given = numbers(table, name, missing=True)
-    nearest = np.take(levels, np.abs(np.subtract.outer(levels, given)).argmin(axis=0))
-    if (wrong := np.abs(given - nearest) > np.abs(nearest.round(2) - nearest)).any():
+    stated = numbers(table, name, missing=True)
+    nearest = np.take(levels, np.abs(np.subtract.outer(levels, stated)).argmin(axis=0))
+    if (wrong := np.abs(stated - nearest) > np.abs(nearest.round(2) - nearest)).any():
         row = int(wrong.argmax())
         allowed = " nor ".join(f"{level:g}" for level in levels[::-1])
         allowed = "1 (accepted) nor 0" if levels == (0, 1) else allowed
-        raise InputError(f"{place(table, row, name)}: {given[row]:g} is neither {allowed}.")
-    return np.where(np.isnan(given), given, nearest)
+        raise InputError(f"{place(table, row, name)}: {stated[row]:g} is neither {allowed}.")
+    return np.where(np.isnan(stated), stated, nearest)
 
 
 def _digest(columns: dict[str, Array], ids: pd.Series | None = None) -> str:

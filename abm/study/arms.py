@@ -54,7 +54,8 @@ def listed(offer: Offer) -> Arms | None:
 
 
 def arm_of(arms: Arms, draws: Array) -> Array:
-    """The position among `arms` of each person with these `draws`; −1 for none of them."""
+    """The position among `arms` of each person with these `draws`; −1 for none of them.
+    Columns of draws are compared by a hash, which takes one pass over the people."""
     weights = np.random.default_rng(0).integers(2**62, size=len(draws))
 
     def keys(columns: Array) -> Array:

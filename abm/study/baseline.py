@@ -20,23 +20,25 @@ def fit_start(answers: Answers, outcome: Array, design: Design) -> dict[str, Any
     A prediction or a ranking starts as the regression of the outcome on the features. Any other
     objective is maximised, which takes a model of the outcome at other treatments.
     """
-    given = design.settings
-    if given.rule or not given.features:
+    settings = design.settings
+    if settings.rule or not settings.features:
         raise InputError("This rule needs a start: only a linear one with features is fitted.")
-    size = len(given.parameter_names)
+    size = len(settings.parameter_names)
     bounds = [
-        -np.inf if given.low is None else given.low,
-        np.inf if given.high is None else given.high,
+        -np.inf if settings.low is None else settings.low,
+        np.inf if settings.high is None else settings.high,
     ]
     if any(np.shape(bound) not in ((), (size,)) for bound in bounds):
         raise InputError(f"low and high each need one number, or {size}: one for each parameter.")
     problem = design.problem(len(answers), np.ones(size).clip(bounds[0], bounds[1]))
     policy, allocation = problem.policy, problem.allocation
-    predicts = given.objective == "squared-error"
+    predicts = settings.objective == "squared-error"
     if not allocation.levels and not (predicts and allocation.identity_range):
-        if not (predicts or (given.outcome_model and given.treatment_column in answers.table)):
+        if not (
+            predicts or (settings.outcome_model and settings.treatment_column in answers.table)
+        ):
             raise InputError(
-                f"The baseline cannot show what '{given.objective}' would be under another rule."
+                f"The baseline cannot show what '{settings.objective}' would be under another rule."
                 " Give a start; or an outcome_model, and the column with the treatment."
             )
         if objection := refit_objection(problem):
@@ -52,11 +54,11 @@ def fit_start(answers: Answers, outcome: Array, design: Design) -> dict[str, Any
         raise InputError(f"{answers.source} has {rows} complete rows: too few to fit a rule.")
     fit = LeastSquares(reports)
     if not fit.identified.all():
-        name = given.inputs[int(fit.identified.argmin())]
+        name = settings.inputs[int(fit.identified.argmin())]
         raise InputError(f"In the baseline '{name}' is constant, or follows from other features.")
-    if depends_on_ranks_alone(allocation) and not given.intercept:
+    if depends_on_ranks_alone(allocation) and not settings.intercept:
         return {"rule": policy.project(fit.slopes(outcome)).tolist(), "rows": rows}
-    if not given.intercept:
+    if not settings.intercept:
         fit = LeastSquares(reports, intercept=False)
     rule = fit.coefficients(outcome)
     if policy.feasible.has_walls:  # the squared error grows with the scores' distance from these

@@ -7,14 +7,18 @@ wave waits until each is known or dropped, or until it is closed.
 from abm.errors import InputError
 from abm.study import directions
 from abm.study.cohort import Cohort
-from abm.study.observed import Observed, shortfall
+from abm.study.observed import Observed, why_no_objective
 
-OUTCOMES_PER_ESTIMATE, MISSING_PER_OUTCOME = 10, 3
-"""A wave cannot be closed while it has fewer outcomes than the first, for its mean and for each
-direction, and more people are missing than the second for each outcome."""
-MOST_BLANK, MOST_BLANK_DECIDED, MOST_ABSENT_DECIDED = 0.5, 0.1, 0.5
-"""Beyond these shares of blank outcomes and of missing rows, they are not assumed to be dropouts.
-The last two hold where people are accepted or refused, and an outcome follows the decision."""
+OUTCOMES_PER_ESTIMATE = 10
+"""The outcomes that a wave should have for its mean, and as many more for each direction."""
+MISSING_PER_OUTCOME = 3
+"""A wave with fewer cannot be closed while more people than this are missing for each outcome."""
+MOST_BLANK = 0.5
+"""If a greater share of outcomes is blank, they are not assumed to be dropouts."""
+MOST_BLANK_DECIDED = 0.1
+"""The same where people are accepted or refused, since outcomes then often come late."""
+MOST_ABSENT_DECIDED = 0.5
+"""There, the same for the share of people who have no row."""
 
 ASK = (
     "If the rest are not known yet, pass --partial (final=False). If they never will be, pass"
@@ -22,13 +26,13 @@ ASK = (
 )
 
 
-def obstacle(cohort: Cohort) -> str | None:
+def why_incomplete(cohort: Cohort) -> str | None:
     """Why the answers so far would not do for a complete wave, if they would not."""
     answers, seen, source = cohort.answers, cohort.seen, cohort.answers.source
-    if reason := shortfall(answers, seen):
+    if reason := why_no_objective(answers, seen):
         return reason
-    draws = cohort.placed.draws
-    rows = seen.rows[seen.known & cohort.placed.experimental[seen.rows]]
+    draws = cohort.placement.draws
+    rows = seen.rows[seen.known & cohort.placement.experimental[seen.rows]]
     if len(rows) < (least := len(draws) + 2):
         return (
             f"{source} has complete answers from {len(rows)} people, and a wave needs at least"
@@ -55,12 +59,12 @@ def blank_outcomes(seen: Observed, source: str, name: str, most: float) -> str |
     )
 
 
-def require_plainly_final(cohort: Cohort) -> None:
+def require_clearly_final(cohort: Cohort) -> None:
     """Refuse to assume that a wave's first file is also its last, unless that is plain."""
-    seen, source, given = cohort.seen, cohort.answers.source, cohort.design.settings
+    seen, source, settings = cohort.seen, cohort.answers.source, cohort.design.settings
     most = MOST_BLANK_DECIDED if seen.allocation.levels else MOST_BLANK
-    reason = blank_outcomes(seen, source, given.result, most) if seen.known.sum() > 1 else None
-    reason = reason or obstacle(cohort)
+    reason = blank_outcomes(seen, source, settings.result, most) if seen.known.sum() > 1 else None
+    reason = reason or why_incomplete(cohort)
     absent = cohort.people - len(cohort.answers)
     if not reason and seen.allocation.levels and absent > MOST_ABSENT_DECIDED * cohort.people:
         reason = f"{source} has no row for {absent:,} of the wave's {cohort.people:,} people."

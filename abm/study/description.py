@@ -15,69 +15,71 @@ UNLISTED = ("seed", "learner", "start", "constraints", "statistics", "parameters
 """The seed would let a reader work out anybody's offer. The others have places of their own."""
 
 
-def study(now: Session) -> list[str]:
+def overview(session: Session) -> list[str]:
     """What the rule is for, and how it is learnt."""
-    given, design = now.settings, now.design
+    settings, design = session.settings, session.design
     how = (
         "People may change what they report to suit a rule, so rules are tried on them in waves."
         " The people of a wave get the published rule or, at random, a variation of it, and the"
         " next rule is learnt from how each variation did."
     )
-    if given.arms == 1:
+    if settings.arms == 1:
         how = "Everybody in a wave gets the same rule, and the next is learnt from how it did."
-    if now.history.had_control:
+    if session.history.had_control:
         how += " Once the rule has moved, a control group chosen at random keeps the starting one."
-    if given.objective == "squared-error":
-        aim = f"how well the rule predicts {given.outcome}: the squared error, with a minus sign"
-    elif given.objective == "revenue":
-        aim = f"revenue: what each person is given or charged, times {given.outcome}"
-    elif is_code(given.objective):
-        aim = f"each person's worth, which follows from '{given.outcome}' and what they got"
+    if settings.objective == "squared-error":
+        aim = f"how well the rule predicts {settings.outcome}: the squared error, with a minus sign"
+    elif settings.objective == "revenue":
+        aim = f"revenue: what each person is given or charged, times {settings.outcome}"
+    elif is_code(settings.objective):
+        aim = f"each person's worth, which follows from '{settings.outcome}' and what they got"
         about = (inspect.getdoc(design.objective) or "").partition("\n\n")[0]
         aim += f" ({' '.join(about.split()).rstrip('.')})" * bool(about)
     else:
-        aim = f"each person's {given.result}"
+        aim = f"each person's {settings.result}"
     return [how, f"The objective, which the study tries to raise, is {aim}."]
 
 
-def scoring(now: Session) -> str:
+def scoring(session: Session) -> str:
     """What the rule's parameters mean."""
-    given = now.settings
-    features = ", ".join(given.features)
-    if given.rule:
-        said = f"Scores come from {_value(given.rule)}" + f", of {features}" * bool(features) + "."
+    settings = session.settings
+    features = ", ".join(settings.features)
+    if settings.rule:
+        said = (
+            f"Scores come from {_value(settings.rule)}" + f", of {features}" * bool(features) + "."
+        )
     elif features:
         said = (
             f"A person's score is the sum of what they report ({features}), each times its weight"
         )
-        said += ", plus the intercept." if given.intercept else "."
+        said += ", plus the intercept." if settings.intercept else "."
     else:
         said = "Everybody's score is the intercept."
-    if given.inputs != given.features:
+    if settings.inputs != settings.features:
         said += " A weight named after a value, or after 'missing', is added for those who have it."
-    if given.threshold is not None:
-        return f"{said} They are accepted from a score of {show(given.threshold)}."
-    if given.capacity is not None:
-        return f"{said} The {show(100 * given.capacity)}% with the highest scores are accepted."
-    if given.allocation:
-        return f"{said} What they get for it is decided by {_value(given.allocation)}."
+    if settings.threshold is not None:
+        return f"{said} They are accepted from a score of {show(settings.threshold)}."
+    if settings.capacity is not None:
+        return f"{said} The {show(100 * settings.capacity)}% with the highest scores are accepted."
+    if settings.allocation:
+        return f"{said} What they get for it is decided by {_value(settings.allocation)}."
     return f"{said} The score is what they get, such as a prediction or a price."
 
 
-def limit(found: Limit) -> str:
+def constraint(found: Limit) -> str:
     ends = (("at least", found.bound.low), ("at most", found.bound.high))
     bounds = " and ".join(f"{side} {show(end)}" for side, end in ends if math.isfinite(end))
     return f"The measure '{found.name}' is {found.meaning}. It is to be {bounds}."
 
 
-def settings(now: Session) -> list[tuple[str, str]]:
+def settings_table(session: Session) -> list[tuple[str, str]]:
     """What each setting that has a value means, with that value."""
-    given, rows = now.settings, []
-    for each in dataclasses.fields(given):
-        if each.name not in UNLISTED and (value := getattr(given, each.name)) not in (None, []):
+    settings, rows = session.settings, []
+    for each in dataclasses.fields(settings):
+        if each.name not in UNLISTED and (value := getattr(settings, each.name)) not in (None, []):
             about = each.metadata.get("label") or each.metadata["about"]
             rows.append((about[0].upper() + about[1:], _value(value)))
-    for name, value in given.learner.items():
+    for name, value in settings.learner.items():
         label = "The method of learning" if name == "name" else f"Its {name.replace('_', ' ')}"
         rows.append((label, _value(value)))
     return rows

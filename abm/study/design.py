@@ -41,26 +41,30 @@ class Design:
         self._code = UserCode(folder)
 
     def policy(self, start: Any = None) -> Policy:
-        given = self.settings
-        start = given.start if start is None else start
+        settings = self.settings
+        start = settings.start if start is None else start
         shared: dict[str, Any] = {
-            "features": given.inputs,
-            "low": -math.inf if given.low is None else given.low,
-            "high": math.inf if given.high is None else given.high,
-            "sphere": given.sphere,
-            "noise": given.noise or 0.0,
+            "features": settings.inputs,
+            "low": -math.inf if settings.low is None else settings.low,
+            "high": math.inf if settings.high is None else settings.high,
+            "sphere": settings.sphere,
+            "noise": settings.noise or 0.0,
         }
-        if given.rule:
-            return Policy(self._code.function(given.rule), start, names=given.parameters, **shared)
-        names = given.parameter_names
+        if settings.rule:
+            return Policy(
+                self._code.function(settings.rule), start, names=settings.parameters, **shared
+            )
+        names = settings.parameter_names
         if len(start) != len(names):
             raise InputError(f"start needs a number for each of {', '.join(names)}; got {start}.")
-        return Linear(start[given.intercept :], start[0] if given.intercept else None, **shared)
+        return Linear(
+            start[settings.intercept :], start[0] if settings.intercept else None, **shared
+        )
 
     def problem(self, agents: int, start: Any = None) -> Problem:
-        given = self.settings
-        model = unaffected if given.objective == "squared-error" else None
-        model = self._code.function(given.outcome_model) if given.outcome_model else model
+        settings = self.settings
+        model = unaffected if settings.objective == "squared-error" else None
+        model = self._code.function(settings.outcome_model) if settings.outcome_model else model
         hidden = reads_rule(self.objective)  # a learner cannot work such an objective out
         return Problem(
             self.policy(start),
@@ -97,24 +101,28 @@ class Design:
     def control(self) -> float:
         """The share of a wave that keeps the starting rule. Unless one is asked for, a study of
         rosters has none, and so follows a simulation's path."""
-        given = self.settings
-        if given.control is not None:
-            return given.control
-        room = (given.arms or math.inf) > 2
+        settings = self.settings
+        if settings.control is not None:
+            return settings.control
+        room = (settings.arms or math.inf) > 2
         return CONTROL if self.on_arrival and room and not self.spills_over else 0.0
 
     @property
     def spills_over(self) -> bool:
         """Whether a rule acts on more than those who are offered it, in that wave. Then comparing
         the people of one wave shows only a part of its effect."""
-        given = self.settings
-        return bool(self.allocation.competitive or given.statistics or given.returning)
+        settings = self.settings
+        return bool(self.allocation.competitive or settings.statistics or settings.returning)
 
     @property
     def keeps_signs(self) -> bool:
         """A perturbation that was asked for stands, unless the signs were asked for too."""
-        given = self.settings
-        return "perturbation" not in given.learner if given.keep_signs is None else given.keep_signs
+        settings = self.settings
+        return (
+            "perturbation" not in settings.learner
+            if settings.keep_signs is None
+            else settings.keep_signs
+        )
 
     @cached_property
     def public(self) -> list[Limit]:
@@ -131,10 +139,10 @@ class Design:
     @property
     def guard_rails(self) -> dict[str, Any]:
         """The study's settings that a learner takes too, if it has settings of these names."""
-        given = self.settings
-        arms = given.arms and given.arms - bool(self.control)
-        shared = {"arms": arms, "horizon": given.waves}
-        shared |= {name: getattr(given, name) for name in ("max_offer", "max_step")}
+        settings = self.settings
+        arms = settings.arms and settings.arms - bool(self.control)
+        shared = {"arms": arms, "horizon": settings.waves}
+        shared |= {name: getattr(settings, name) for name in ("max_offer", "max_step")}
         return {name: value for name, value in shared.items() if value is not None}
 
     @cached_property
@@ -152,18 +160,20 @@ class Design:
 
     @cached_property
     def objective(self) -> Objective:
-        given = self.settings
-        if given.objective.startswith("column:"):
+        settings = self.settings
+        if settings.objective.startswith("column:"):
             return lambda treatment, outcome: outcome
-        if is_code(given.objective):
-            objective = self._code.function(given.objective)
-            require_takes_and_names(given.objective, objective, ("treatment", "outcome"), ["rule"])
-            return objective
-        if given.objective not in OBJECTIVES:
-            raise unknown(
-                "objective", given.objective, [*OBJECTIVES, "column:NAME", "file.py:name"]
+        if is_code(settings.objective):
+            objective = self._code.function(settings.objective)
+            require_takes_and_names(
+                settings.objective, objective, ("treatment", "outcome"), ["rule"]
             )
-        return OBJECTIVES[given.objective]
+            return objective
+        if settings.objective not in OBJECTIVES:
+            raise unknown(
+                "objective", settings.objective, [*OBJECTIVES, "column:NAME", "file.py:name"]
+            )
+        return OBJECTIVES[settings.objective]
 
     @cached_property
     def learner(self) -> Learner:

@@ -40,7 +40,7 @@ def merged(offer: Offer, draws: Array) -> tuple[Offer, Array]:
     return replace(offer, spread=offer.spread @ weights, cutoff_spread=shifts), draws[kept]
 
 
-def reads_arms(learner: Learner) -> bool:
+def reads_any_arms(learner: Learner) -> bool:
     """Whether `learner` can learn from any few rules, whoever chose them."""
     return isinstance(learner, Auto)
 
@@ -74,7 +74,7 @@ def require_readable(
         return
     shifts = offer.cutoff_spread
     alone = [False] if shifts is None else (shifts != 0) & ~offer.spread.any(axis=0)
-    cutoff_alone = any(alone) if reads_arms(learner) else alone[-1]
+    cutoff_alone = any(alone) if reads_any_arms(learner) else alone[-1]
     if competing and not cutoff_alone and isinstance(learner, Auto | Equilibrium):
         raise InputError(
             f"{source}: under a capacity the gradient needs offers in which the cutoff varies"

@@ -52,10 +52,10 @@ def gradient(batch: Batch) -> Gradient:
     if not (batch.draws.min(axis=1) < 0).all():  # a challenger shows a slope halfway to itself
         return nothing._replace(p_value=association(batch.draws, batch.value))
     fit = LeastSquares(_moves(batch, basis, competing))
-    if fit.rank == count - 1 and (turns := _turns(batch)) is not None:
-        other = LeastSquares(_moves(batch, turns, competing))
+    if fit.rank == count - 1 and (others := _without_stretch(batch)) is not None:
+        other = LeastSquares(_moves(batch, others, competing))
         if other.rank == fit.rank:
-            basis, count, fit = turns, count - 1, other
+            basis, count, fit = others, count - 1, other
     if fit.rank <= competing or len(batch) <= fit.rank + 1:
         return nothing
     response, weights = batch.value, np.eye(count, count + competing)
@@ -63,8 +63,8 @@ def gradient(batch: Batch) -> Gradient:
         value, seats = fit.slopes(batch.value), fit.slopes(admitted(batch))
         if not (fit.identified[-1] and seats[-1] < 0):
             return nothing
-        weights, worth = equilibrium_weights(weights, value, seats, seats[-1])
-        response = response - worth * admitted(batch)
+        weights, seat_value = equilibrium_weights(weights, value, seats, seats[-1])
+        response = response - seat_value * admitted(batch)
     known, slopes = fit.identified[:count], weights @ fit.slopes(response)
     covariance = weights @ fit.covariance(response)[1:, 1:] @ weights.T
     precision, _, rank = invert(covariance)
@@ -77,7 +77,7 @@ def gradient(batch: Batch) -> Gradient:
     return Gradient(slopes, errors, float(p_value), biases)
 
 
-def _turns(batch: Batch) -> Array | None:
+def _without_stretch(batch: Batch) -> Array | None:
     """Where stretching a rule about its threshold changes no decision, the gradient is zero along
     that stretch, and offers need not try it. These columns span the other moves."""
     policy, allocation = batch.problem.policy, batch.problem.allocation
@@ -95,13 +95,13 @@ def _turns(batch: Batch) -> Array | None:
 def _width_biases(batch: Batch, response: Array) -> Array:
     """The bound on the bias of the slope along each of the offer's directions."""
     offer, draws = batch.offer, batch.draws
-    if "reports" not in vars(batch):
+    if "reports" not in vars(batch):  # a simulation keeps them only if its learner reads them
         return np.zeros(offer.directions)
     squares = score_moments(offer, batch.problem.policy, batch.participants.reports).diagonal()
     if not offer.one_at_a_time:  # then everybody is moved along the other directions too
         squares = np.full(len(squares), squares.sum())
-    slopes, bends = np.split(LeastSquares(np.vstack([draws, draws**2])).slopes(response), 2)
-    return squares / 6 * np.abs(slopes) + 2 * np.sqrt(squares) / 3 * np.abs(bends)
+    slopes, curvatures = np.split(LeastSquares(np.vstack([draws, draws**2])).slopes(response), 2)
+    return squares / 6 * np.abs(slopes) + 2 * np.sqrt(squares) / 3 * np.abs(curvatures)
 
 
 def _moves(batch: Batch, basis: Array, competing: bool) -> Array:

@@ -28,13 +28,13 @@ def write_example(folder: Path, loans: bool = False) -> tuple[list[Path], list[s
     if loans:
         files = [folder / "recent.csv", folder / "loans.py"]
         for path in files:
-            _claim(path)
+            _make_room_for(path)
         write_csv(example_loans.recent(), files[0])
         files[1].write_text(example_loans.OBJECTIVE, encoding="utf-8")
         return files, example_loans.options(*files)
     files = [folder / "baseline.csv", folder / "roster.csv"]
     for path in files:
-        _claim(path)
+        _make_room_for(path)
     write_csv(_people("baseline", 500, 0.0), files[0])
     write_csv(pd.DataFrame({"id": [f"{n:05}" for n in range(1, PEOPLE + 1)]}), files[1])
     return files, ["--features", "age,savings", "--outcome", "income", "--baseline", str(files[0])]
@@ -42,28 +42,28 @@ def write_example(folder: Path, loans: bool = False) -> tuple[list[Path], list[s
 
 def pretend(study: Path, out: Path, later: bool = False) -> str:
     """Answer the offers that wait; with none, face the current rule. Says which it did."""
-    now = Session(study)
-    if now.settings.outcome == "repaid":
-        table, what = example_loans.records(now, later), "records of every wave so far"
-    elif now.settings.measured != [*FEATURES, "income"]:
+    session = Session(study)
+    if session.settings.outcome == "repaid":
+        table, what = example_loans.records(session, later), "records of every wave so far"
+    elif session.settings.measured != [*FEATURES, "income"]:
         raise InputError("The made-up people report age and savings, and their outcome is income.")
-    elif waiting := now.history.waiting:
-        table, what = _answers(now, waiting.wave), f"answers to wave {waiting.wave}"
+    elif waiting := session.history.waiting:
+        table, what = _answers(session, waiting.wave), f"answers to wave {waiting.wave}"
     else:
-        table = _people(f"after {now.next_wave}", PEOPLE, now.rule()[-1])
+        table = _people(f"after {session.next_wave}", PEOPLE, session.rule()[-1])
         what = "people who face the current rule"
-    _claim(out)
+    _make_room_for(out)
     write_csv(table, out)
     return what
 
 
-def _answers(now: Session, wave: int) -> pd.DataFrame:
-    handout = now.handout(wave)
+def _answers(session: Session, wave: int) -> pd.DataFrame:
+    handout = session.handout(wave)
     if handout.roster is None or handout.everybody is None:
         raise InputError("The made-up survey needs a roster: assign one, or try `example --loans`.")
-    offers = handout.offers(now.settings.id, handout.roster, handout.everybody)
+    offers = handout.offers(session.settings.id, handout.roster, handout.everybody)
     answers = _people(f"wave {wave}", len(offers), offers["offer_savings"].to_numpy())
-    answers.insert(0, now.settings.id, offers[now.settings.id].array)
+    answers.insert(0, session.settings.id, offers[session.settings.id].array)
     random = Random(Keyed(key("example", wave), 0, len(offers)))
     return answers[random.answers.bernoulli(ANSWERING)]
 
@@ -76,6 +76,6 @@ def _people(occasion: str, count: int, reward: Array | float) -> pd.DataFrame:
     return pd.DataFrame({"age": age, "savings": np.round(claimed, 1), "income": income.round(1)})
 
 
-def _claim(path: Path) -> None:
+def _make_room_for(path: Path) -> None:
     require_new(path)
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -39,20 +39,22 @@ def recent() -> pd.DataFrame:
     return _applicants(0, np.array(START)[:, None]).drop(columns=["treatment", "repaid"])
 
 
-def records(now: Session, later: bool) -> pd.DataFrame:
+def records(session: Session, later: bool) -> pd.DataFrame:
     """Every wave's applications, with the outcomes that are known by the end of the latest; or,
     `later`, with all of them."""
-    if list(now.policy.names) != ["intercept", *INPUTS]:
+    if list(session.policy.names) != ["intercept", *INPUTS]:
         raise InputError("The made-up applicants need the study of `abm study example --loans`.")
-    latest, tables = now.issued(None), []
+    latest, tables = session.issued(None), []
     for wave in range(1, latest + 1):
-        handout, ids = now.handout(wave), pa.array(f"A{wave}-{n:04}" for n in range(PEOPLE))
+        handout, ids = session.handout(wave), pa.array(f"A{wave}-{n:04}" for n in range(PEOPLE))
         if not handout.assignment.on_arrival:
             raise InputError("The made-up applicants arrive without a roster.")
-        placed = handout.on_arrival(ids)
-        table = _applicants(wave, handout.rules(placed))
+        placement = handout.on_arrival(ids)
+        table = _applicants(wave, handout.rules(placement))
         shown = later | (latest - wave > table["repaid"])
-        named = handout.offers(now.settings.id, ids, placed)[[now.settings.id, "wave", "arm"]]
+        named = handout.offers(session.settings.id, ids, placement)[
+            [session.settings.id, "wave", "arm"]
+        ]
         tables.append(named.join(table.assign(repaid=table["repaid"].where(shown))))
     return pd.concat(tables)
 

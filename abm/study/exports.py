@@ -12,13 +12,13 @@ WAVE_COLUMNS = [
 ]
 
 
-def people_table(now: Session, waiting: bool) -> pd.DataFrame:
+def people_table(session: Session, waiting: bool) -> pd.DataFrame:
     """The people of the complete waves, and those of the `waiting` ones if asked."""
-    waves = [wave for wave in now.history.with_results if wave.complete or waiting]
+    waves = [wave for wave in session.history.with_results if wave.complete or waiting]
     if waves:
-        return pd.concat([now.cohort(wave.wave).data() for wave in waves], ignore_index=True)
-    names = ["wave", *rule_columns(now.policy), *now.settings.features, "treatment"]
-    return pd.DataFrame(columns=[*names, now.settings.result])
+        return pd.concat([session.cohort(wave.wave).data() for wave in waves], ignore_index=True)
+    names = ["wave", *rule_columns(session.policy), *session.settings.features, "treatment"]
+    return pd.DataFrame(columns=[*names, session.settings.result])
 
 
 def waves_table(history: History) -> pd.DataFrame:

@@ -20,10 +20,12 @@ import numpy as np
 
 from abm.study.estimates import LEVEL
 
-TIGHTEST_AT, TIGHTEST_HELD_AT = 5, 2
-"""After how many waves the interval is at its narrowest for its standard error, about 3 of them."""
+TIGHTEST_AT = 5
+"""After so many waves the interval is narrowest for its standard error: about 3 on each side."""
+TIGHTEST_HELD_AT = 2
+"""The same for the test of one rule, which is usually shorter."""
 V_PER_RHO = 8.2
-"""The V/ρ at which that is so, for α = 5%."""
+"""The V/ρ at which the interval is narrowest, for α = 5%."""
 FEWEST = 20
 """A mean of fewer people is too far from normal to count."""
 

@@ -23,9 +23,10 @@ DRAWS = r"^draw_\d+$"
 """A stored table's column for the control group, and the pattern of those for the draws."""
 
 
-class Placed(NamedTuple):
-    """Where some people stand in a wave. Those in the control group, and those who keep an earlier
-    offer, have draws of zero."""
+class Placement(NamedTuple):
+    """Which rule each of some people gets in a wave: one of the learner's by their `draws`, the
+    start if they are in the `control` group, or one that they have `kept`. The last two have draws
+    of zero."""
 
     draws: Array
     control: Array
@@ -33,7 +34,7 @@ class Placed(NamedTuple):
     """Each one's row of the wave's kept offers, or −1."""
 
     @classmethod
-    def of(cls, draws: Array, control: Any = False, kept: Any = -1) -> "Placed":
+    def of(cls, draws: Array, control: Any = False, kept: Any = -1) -> "Placement":
         control, kept = (np.broadcast_to(each, draws.shape[1]) for each in (control, kept))
         control, apart = control & (kept < 0), control | (kept >= 0)
         return cls(np.where(apart, 0, draws) if apart.any() else draws, control, kept)
@@ -43,8 +44,8 @@ class Placed(NamedTuple):
         """Who got one of the learner's offers."""
         return ~self.control & (self.kept < 0)
 
-    def take(self, rows: Array) -> "Placed":
-        return Placed(self.draws.take(rows, axis=1), self.control[rows], self.kept[rows])
+    def take(self, rows: Array) -> "Placement":
+        return Placement(self.draws.take(rows, axis=1), self.control[rows], self.kept[rows])
 
     def columns(self) -> dict[str, Array]:
         """As they are stored."""
@@ -63,7 +64,7 @@ class Handout:
     kept: pd.DataFrame | None = None
     """The ids and rules of people who keep an earlier wave's offer."""
     roster: pa.Array | None = None
-    everybody: Placed | None = None
+    everybody: Placement | None = None
     """In the roster's order. Imported offers have this even if they have no ids."""
 
     @classmethod
@@ -91,11 +92,11 @@ class Handout:
             store.write_table(f"{files}-kept.parquet", self.kept)
         store.write(f"{files}.json", {"offer": vars(self.offer)} | more)
 
-    def stored(self, table: pd.DataFrame, ids: pa.Array | None) -> Placed:
+    def stored(self, table: pd.DataFrame, ids: pa.Array | None) -> Placement:
         """The places of the people in a stored `table`."""
         draws = stored_draws(table)
         control = table[IN_CONTROL].to_numpy() if IN_CONTROL in table else False
-        return Placed.of(draws, control, self.kept_rows(ids))
+        return Placement.of(draws, control, self.kept_rows(ids))
 
     def kept_rows(self, ids: pa.Array | None) -> Any:
         return -1 if self.kept is None or ids is None else find(ids, labels(self.kept, "id"))
@@ -106,59 +107,63 @@ class Handout:
         return arms.listed(self.offer)
 
     @cached_property
-    def every_arm(self) -> tuple[Placed, Array]:
+    def every_arm(self) -> tuple[Placement, Array]:
         """Somebody from each arm, the control group last; and each arm's share of the people."""
         assert self.listed is not None
         draws, shares, control = self.listed.draws, self.listed.shares, self.assignment.control
         if not control:
-            return Placed.of(draws), shares
+            return Placement.of(draws), shares
         last = np.arange(len(shares) + 1) == len(shares)
         shares = np.append((1 - control) * shares, control)
-        return Placed.of(np.pad(draws, [(0, 0), (0, 1)]), last), shares
+        return Placement.of(np.pad(draws, [(0, 0), (0, 1)]), last), shares
 
-    def on_arrival(self, ids: pa.Array) -> Placed:
+    def on_arrival(self, ids: pa.Array) -> Placement:
         """The places that the hash gives to these `ids`."""
         examples, shares = self.every_arm
         hashes = [arms.hashed(self.assignment.salt, person) for person in ids.to_pylist()]
         found = examples.take(np.searchsorted(arms.edges(shares), hashes, side="right"))
-        return Placed.of(found.draws, found.control, self.kept_rows(ids))
+        return Placement.of(found.draws, found.control, self.kept_rows(ids))
 
-    def rules(self, placed: Placed) -> Array:
+    def rules(self, placement: Placement) -> Array:
         """(parameters, people)."""
-        shape = self.policy.size, len(placed.control)
-        rules = np.broadcast_to(self.offer.rules(placed.draws, self.policy), shape)
-        if placed.control.any():
-            rules = np.where(placed.control, self.policy.start[:, None], rules)
+        shape = self.policy.size, len(placement.control)
+        rules = np.broadcast_to(self.offer.rules(placement.draws, self.policy), shape)
+        if placement.control.any():
+            rules = np.where(placement.control, self.policy.start[:, None], rules)
         if self.kept is not None:
             earlier = self.kept[rule_columns(self.policy)].to_numpy().T
-            rules = np.where(placed.kept >= 0, earlier[:, placed.kept], rules)
+            rules = np.where(placement.kept >= 0, earlier[:, placement.kept], rules)
         return rules
 
-    def terms(self, placed: Placed) -> dict[str, Array]:
+    def terms(self, placement: Placement) -> dict[str, Array]:
         """Each person's rule and, where people compete, shift of the cutoff."""
-        columns = dict(zip(rule_columns(self.policy), self.rules(placed), strict=True))
+        columns = dict(zip(rule_columns(self.policy), self.rules(placement), strict=True))
         if self.competitive:
-            columns[SHIFT] = np.zeros(len(placed.control)) + self.offer.shifts(placed.draws)
+            columns[SHIFT] = np.zeros(len(placement.control)) + self.offer.shifts(placement.draws)
         return columns
 
-    def arm_names(self, placed: Placed) -> pd.Categorical:
+    def arm_names(self, placement: Placement) -> pd.Categorical:
         own = self.listed.names if self.listed else []
-        codes = arms.arm_of(self.listed, placed.draws) if self.listed else -1
-        apart = [placed.control, placed.kept >= 0, np.broadcast_to(codes, len(placed.kept)) < 0]
+        codes = arms.arm_of(self.listed, placement.draws) if self.listed else -1
+        apart = [
+            placement.control,
+            placement.kept >= 0,
+            np.broadcast_to(codes, len(placement.kept)) < 0,
+        ]
         codes = np.select(apart, len(own) + np.arange(3), codes)
         return pd.Categorical.from_codes(codes, [*own, arms.CONTROL, arms.KEPT, arms.MIXED])
 
-    def frame(self, placed: Placed) -> pd.DataFrame:
+    def frame(self, placement: Placement) -> pd.DataFrame:
         """The columns of an offers file that follow the id. They are the same in every wave."""
-        columns: dict[str, Any] = {"wave": self.assignment.wave} | self.terms(placed)
+        columns: dict[str, Any] = {"wave": self.assignment.wave} | self.terms(placement)
         if self.competitive:
             expected = self.assignment.expected_cutoff
             columns[EXPECTED] = columns[SHIFT] + (np.nan if expected is None else expected)
-        return pd.DataFrame(columns | {"arm": self.arm_names(placed)}, copy=False)
+        return pd.DataFrame(columns | {"arm": self.arm_names(placement)}, copy=False)
 
-    def offers(self, name: str, ids: pa.Array, placed: Placed) -> pd.DataFrame:
+    def offers(self, name: str, ids: pa.Array, placement: Placement) -> pd.DataFrame:
         """An offers file, whose column of `ids` has this `name`."""
-        table = self.frame(placed)
+        table = self.frame(placement)
         table.insert(0, name, pd.arrays.ArrowStringArray(ids))
         return table
 

@@ -30,21 +30,26 @@ RIDGE = 0.01
 many σ is not worth moving for."""
 
 
-def with_headroom(offer: Offer, now: Session, latest: Answers) -> Array:
+def with_headroom(offer: Offer, session: Session, latest: Answers) -> Array:
     """The rule to publish with the arms of `offer`: its own, unless the learner's start leaves them
     no room. Rules are tried on the people whom the learner saw first, or else on the `latest`."""
-    design, policy, learning = now.design, now.policy, now.history.learning
+    design, policy, learning = session.design, session.policy, session.history.learning
     limits = [limit for limit in design.limits if not limit.needs_outcomes]
-    if offer.spread is None or not limits or design.allocation.competitive or _has_measured(now):
+    if (
+        offer.spread is None
+        or not limits
+        or design.allocation.competitive
+        or _has_measured(session)
+    ):
         return offer.params
-    people = now.baseline(learning.sample) or latest
+    people = session.baseline(learning.sample) or latest
     people = people.take(np.flatnonzero(np.isfinite(people.reports()).all(axis=0)))
     if len(people) < 2:
         return offer.params
     start = np.array(learning.origin or policy.start)
-    at_start = _replayed(now, people, start)
+    at_start = _replayed(session, people, start)
     ups, downs = (
-        [_replayed(now, people, policy.project(offer.params + move)) for move in moves.T]
+        [_replayed(session, people, policy.project(offer.params + move)) for move in moves.T]
         for moves in (offer.spread, -offer.spread)
     )
     effect_of_arms = mean_square_moves(offer, policy, people.reports()).sum() / 2
@@ -56,7 +61,7 @@ def with_headroom(offer: Offer, now: Session, latest: Answers) -> Array:
         changes = np.subtract(list(map(limit.value, ups)), list(map(limit.value, downs))) / 2
         if not (np.isfinite(changes).all() and (sigma := by_person.std()) > 0):
             continue
-        value, error = _seen_under(now, limit, start) or mean_and_error(by_person)
+        value, error = _seen_under(session, limit, start) or mean_and_error(by_person)
         for inwards, end in ((1, limit.bound.low), (-1, limit.bound.high)):
             if math.isfinite(end):
                 # Bringing back a start that is beyond its limit is left to the learner.
@@ -69,24 +74,24 @@ def with_headroom(offer: Offer, now: Session, latest: Answers) -> Array:
     return policy.project(offer.params + offer.spread @ steps) if steps.any() else offer.params
 
 
-def _has_measured(now: Session) -> bool:
+def _has_measured(session: Session) -> bool:
     """Whether the learner was told a whole wave with arms. From then on it leaves room itself."""
-    told = [wave for wave, with_outcomes in now.history.learning.lessons if with_outcomes]
-    return any(now.handout(wave).offer.directions for wave in told)
+    told = [wave for wave, with_outcomes in session.history.learning.lessons if with_outcomes]
+    return any(session.handout(wave).offer.directions for wave in told)
 
 
-def _replayed(now: Session, people: Answers, rule: Array) -> Observed:
+def _replayed(session: Session, people: Answers, rule: Array) -> Observed:
     """The `people` with their old reports, treated by `rule` without noise."""
-    settings, scores = now.settings, scores_under(now.policy, people.reports(), rule)
-    treatments = now.design.allocation.assign(scores)
+    settings, scores = session.settings, scores_under(session.policy, people.reports(), rule)
+    treatments = session.design.allocation.assign(scores)
     columns = {settings.score or SCORE: scores, settings.treatment_column: treatments}
     table = people.table.assign(**{name: values for name, values in columns.items() if name})
-    return observe(replace(people, table=table), now.design, now.policy, rule[:, None])
+    return observe(replace(people, table=table), session.design, session.policy, rule[:, None])
 
 
-def _seen_under(now: Session, limit: Limit, rule: Array) -> list[float] | None:
+def _seen_under(session: Session, limit: Limit, rule: Array) -> list[float] | None:
     """The statistic and its standard error in the latest wave that published `rule`, if any did."""
-    for wave in reversed(now.history.with_results):
+    for wave in reversed(session.history.with_results):
         if limit.name in wave.statistics and np.allclose(wave.rule, rule, rtol=1e-9, atol=0):
             return wave.statistics[limit.name]
     return None

@@ -42,7 +42,7 @@ def imported(
     `rule` the current rule."""
 
     def better_as_arms(draws: Array) -> bool:
-        return directions.reads_arms(learner) and not directions.independent(draws)
+        return directions.reads_any_arms(learner) and not directions.independent(draws)
 
     centred = Offer(rule, own.spread, own.cutoff_spread, own.levels, own.cutoff)
     if _signed(table, policy):

@@ -16,17 +16,17 @@ from abm.tables import Source, labels
 from abm.tables.text import cell_text, tidy
 
 
-def offers(now: Session, arrivals: Source, wave: int | None) -> pd.DataFrame:
+def offers(session: Session, arrivals: Source, wave: int | None) -> pd.DataFrame:
     """The rows of an offers file for a table of `arrivals`."""
-    handout, name = now.handout(now.issued(wave)), now.settings.id
-    table = people.read(arrivals, now.settings)
+    handout, name = session.handout(session.issued(wave)), session.settings.id
+    table = people.read(arrivals, session.settings)
     ids = labels(table, name)
     if handout.everybody is None:
         return handout.offers(name, ids, handout.on_arrival(ids))
     if handout.roster is None:
         raise InputError(f"Wave {handout.assignment.wave} was imported without ids.")
-    placed = handout.everybody.take(people.positions(table, name, handout.roster))
-    return handout.offers(name, ids, placed)
+    placement = handout.everybody.take(people.positions(table, name, handout.roster))
+    return handout.offers(name, ids, placement)
 
 
 class OfferCache:
@@ -47,20 +47,20 @@ class OfferCache:
         return waves[wave](_as_id(person))
 
 
-def _offers_by_id(now: Session, wave: int | None) -> Callable[[str], dict[str, Any]]:
-    handout, name = now.handout(now.issued(wave)), now.settings.id
+def _offers_by_id(session: Session, wave: int | None) -> Callable[[str], dict[str, Any]]:
+    handout, name = session.handout(session.issued(wave)), session.settings.id
     assignment = handout.assignment
     if assignment.on_arrival:
         examples, shares = handout.every_arm
         by_arm, ends = handout.frame(examples).to_dict("records"), arms.edges(shares).tolist()
         ids = None if handout.kept is None else labels(handout.kept, "id")
-        placed = None if ids is None else handout.on_arrival(ids)
+        placement = None if ids is None else handout.on_arrival(ids)
     else:
-        ids, placed = handout.roster, handout.everybody
+        ids, placement = handout.roster, handout.everybody
     rows, listed = {}, {}
-    if ids is not None and placed is not None:
+    if ids is not None and placement is not None:
         rows = {person: row for row, person in enumerate(ids.to_pylist())}
-        listed = handout.frame(placed).to_dict("list")
+        listed = handout.frame(placement).to_dict("list")
 
     def offer(person: str) -> dict[str, Any]:
         if (row := rows.get(person)) is not None:

@@ -107,9 +107,9 @@ def observe(
 ) -> Observed:
     """What follows for those who answered under the rules `params` (a column each, or one for all)
     and the cutoff's `shifts`. What the table says outranks what follows from the offers."""
-    given, allocation = design.settings, design.allocation
+    settings, allocation = design.settings, design.allocation
     report, opted_out = answers.reports(), answers.column(OPTED_OUT) == 1
-    needed = [answers.column(name) for name in (given.treatment, given.score) if name]
+    needed = [answers.column(name) for name in (settings.treatment, settings.score) if name]
     rows = np.flatnonzero(opted_out | ~np.isnan(np.vstack([report, *needed])).any(axis=0))
     report, opted_out = report.take(rows, axis=1), opted_out[rows]
     params = np.broadcast_to(params, (policy.size, len(answers))).take(rows, axis=1)
@@ -117,7 +117,7 @@ def observe(
     score = _scores(answers, np.asarray(policy.score(report, params), float), rows)
     score = np.where(opted_out, np.nan, score)
 
-    stated = answers.column(given.treatment_column)[rows]
+    stated = answers.column(settings.treatment_column)[rows]
     cleared: tuple[float, ...] = ()
     if allocation.competitive:
         standing = score - np.broadcast_to(shifts, len(answers))[rows]
@@ -133,11 +133,11 @@ def observe(
             (score if allocation.identity_range else implied)[~opted_out]
         )
 
-    outcome = np.where(opted_out, 0.0, answers.column(given.result)[rows])
+    outcome = np.where(opted_out, 0.0, answers.column(settings.result)[rows])
     value = _values(design, Rule(policy, allocation, params), treatment, outcome, refused)
     value = np.where(opted_out, 0.0, value)
     if (wrong := ~np.isnan(outcome) & ~np.isfinite(value)).any():
-        where = place(answers.table, rows[wrong.argmax()], given.result)
+        where = place(answers.table, rows[wrong.argmax()], settings.result)
         raise InputError(f"{where}: the objective is not finite for this person.")
     groups = answers.table[GROUP].fillna("").to_numpy(object) if GROUP in answers.table else None
     return Observed(
@@ -162,7 +162,7 @@ def observe(
 def observe_all_under(answers: Answers, design: Design, policy: Policy, rule: Array) -> Observed:
     """As `observe`, where everybody faced one `rule`. Refuses answers that give no objective."""
     seen = observe(answers, design, policy, rule[:, None])
-    if reason := shortfall(answers, seen):
+    if reason := why_no_objective(answers, seen):
         raise InputError(reason)
     return seen
 
@@ -174,16 +174,16 @@ def baseline_batch(answers: Answers, design: Design, problem: Problem) -> Batch:
     return seen.among(seen.known).batch(problem, Offer(start))
 
 
-def shortfall(answers: Answers, seen: Observed) -> str | None:
+def why_no_objective(answers: Answers, seen: Observed) -> str | None:
     """Why no objective can be worked out from these answers, if none can."""
-    source, given = answers.source, answers.settings
+    source, settings = answers.source, answers.settings
     if seen.refused.any() and not seen.known[seen.refused].any() and seen.outcomes:
         return (
-            f"{source}: '{given.result}' is blank for everybody who was not accepted, and the"
+            f"{source}: '{settings.result}' is blank for everybody who was not accepted, and the"
             " objective needs it. Write 0 there if they are worth nothing to it."
         )
     if (count := int(seen.known.sum())) < 2:
-        emptiest = max(given.measured, key=lambda name: np.isnan(answers.column(name)).sum())
+        emptiest = max(settings.measured, key=lambda name: np.isnan(answers.column(name)).sum())
         return (
             f"{source} has {count} complete rows, which is too few. Its emptiest column is"
             f" '{emptiest}'."

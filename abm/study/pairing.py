@@ -24,11 +24,11 @@ def rounded_alike(old: Array, new: Array) -> tuple[Array, Array]:
         *(partial(_significant, digits=count) for count in range(1, 7)),
     ]
 
-    def harmless(rounding: Callable[[Array], Array]) -> bool:
+    def changes_nothing(rounding: Callable[[Array], Array]) -> bool:
         varied = (each for each in samples if each.size and np.ptp(each))
         return any(np.allclose(rounding(each), each, rtol=1e-12, atol=0) for each in varied)
 
-    roundings = [rounding for rounding in roundings if harmless(rounding)]
+    roundings = [rounding for rounding in roundings if changes_nothing(rounding)]
     pooled = np.concatenate(samples)
     coarsest = min(roundings, key=lambda r: len(np.unique(r(pooled))), default=np.asarray)
     # Adding zero turns −0 into 0.

@@ -46,14 +46,18 @@ def ids(table: pd.DataFrame, name: str) -> pa.Array:
 
 def positions(table: pd.DataFrame, name: str, roster: pa.Array) -> Array:
     """Where each row's person stands in the roster."""
-    given = labels(table, name)
-    found = pc.index_in(given, roster)
+    named = labels(table, name)
+    found = pc.index_in(named, roster)
     if found.null_count or np.bincount(found).max() > 1:
         ids(table, name)  # names a repeated or rounded id
     if found.null_count:
         row = pc.index(found.is_null(), True).as_py()
-        stranger = given[row].as_py()
-        alike = roster.filter(pc.equal(_core(roster), _core(given[row : row + 1])[0]))
+        stranger = named[row].as_py()
+        alike = roster.filter(
+            pc.equal(
+                _as_spreadsheet_number(roster), _as_spreadsheet_number(named[row : row + 1])[0]
+            )
+        )
         hint = f" The roster has {alike[0].as_py()!r}: keep ids as text." if len(alike) else ""
         more = f" ({found.null_count:,} ids are not)" if found.null_count > 1 else ""
         raise InputError(
@@ -62,7 +66,7 @@ def positions(table: pd.DataFrame, name: str, roster: pa.Array) -> Array:
     return found.to_numpy()
 
 
-def _core(cells: pa.Array) -> pa.Array:
+def _as_spreadsheet_number(cells: pa.Array) -> pa.Array:
     """What is left of an id once a spreadsheet has taken it for a number."""
     return pc.replace_substring_regex(pc.utf8_lower(cells), r"^[+0]+|\.0$", "")
 

@@ -5,7 +5,7 @@ import pandas as pd
 
 from abm._numerics.arrays import Array
 from abm.study.answers import Answers
-from abm.study.handout import Handout, Placed
+from abm.study.handout import Handout, Placement
 from abm.study.offers import rule_columns
 from abm.study.scores import clear, score_spread, scores_under
 from abm.study.session import Session
@@ -16,19 +16,21 @@ AT_CUTOFF = 0.01
 """A score within so many standard deviations above the threshold was aimed at it."""
 
 
-def preview(now: Session, handout: Handout, in_roster: Answers | None = None) -> pd.DataFrame:
+def preview(session: Session, handout: Handout, in_roster: Answers | None = None) -> pd.DataFrame:
     """A row for each arm. The figures are NaN while the study has seen nobody's reports."""
-    table, made = _effects(now, handout, in_roster).set_index("arm"), handout.assignment
-    table.attrs = {name: getattr(made, name) for name in ("wave", "people", "note", "on_arrival")}
+    table, assignment = _effects(session, handout, in_roster).set_index("arm"), handout.assignment
+    table.attrs = {
+        name: getattr(assignment, name) for name in ("wave", "people", "note", "on_arrival")
+    }
     return table
 
 
-def _effects(now: Session, handout: Handout, in_roster: Answers | None) -> pd.DataFrame:
-    placed, shares = _shown(handout)
-    table = handout.frame(placed).assign(share=shares)
-    table = table[["arm", "share", *rule_columns(now.policy)]].astype({"arm": str})
-    reports, aimed = _latest(now, in_roster)
-    policy, allocation, offer = now.policy, now.design.allocation, handout.offer
+def _effects(session: Session, handout: Handout, in_roster: Answers | None) -> pd.DataFrame:
+    placement, shares = _shown(handout)
+    table = handout.frame(placement).assign(share=shares)
+    table = table[["arm", "share", *rule_columns(session.policy)]].astype({"arm": str})
+    reports, aimed = _latest(session, in_roster)
+    policy, allocation, offer = session.policy, session.design.allocation, handout.offer
     names = ["score_shift", *(["approved", "changed"] if allocation.levels else ["treatment"])]
     if reports is None:
         return table.assign(**dict.fromkeys(names, np.nan))
@@ -36,42 +38,42 @@ def _effects(now: Session, handout: Handout, in_roster: Answers | None) -> pd.Da
     published = scores_under(policy, reports, offer.params)
     unit, cleared = score_spread(policy, reports, offer.params), clear(allocation, published)
     usual, rows = allocation.assign(published, cleared), []
-    shifts = np.broadcast_to(offer.shifts(placed.draws), len(table))
-    for rule, shift in zip(handout.rules(placed).T, shifts, strict=True):
+    shifts = np.broadcast_to(offer.shifts(placement.draws), len(table))
+    for rule, shift in zip(handout.rules(placement).T, shifts, strict=True):
         standing = scores_under(policy, reports, rule) - shift
-        given = allocation.assign(standing, cleared)
+        treatment = allocation.assign(standing, cleared)
         row = {"score_shift": np.sqrt(np.mean((standing - published) ** 2)) / unit}
         if allocation.levels:
-            approved = given != allocation.levels[0]
-            row |= {"approved": approved.mean(), "changed": (given != usual).mean()}
+            approved = treatment != allocation.levels[0]
+            row |= {"approved": approved.mean(), "changed": (treatment != usual).mean()}
             if aimed is not None:
                 row["approved_if_aiming"] = (approved | aimed).mean()
         else:
-            row["treatment"] = given.mean()
+            row["treatment"] = treatment.mean()
         rows.append(row)
     return table.join(pd.DataFrame(rows))
 
 
-def _shown(handout: Handout) -> tuple[Placed, Array]:
+def _shown(handout: Handout) -> tuple[Placement, Array]:
     if handout.listed is not None:
-        placed, shares = handout.every_arm
+        placement, shares = handout.every_arm
         if len(shares) <= MOST_ARMS or handout.offer.one_at_a_time:
-            return placed, shares
+            return placement, shares
     draws = np.random.default_rng(0).choice(
         handout.offer.levels, (handout.offer.directions, MOST_ARMS)
     )
-    return Placed.of(draws.astype(np.int8)), np.full(MOST_ARMS, np.nan)
+    return Placement.of(draws.astype(np.int8)), np.full(MOST_ARMS, np.nan)
 
 
-def _latest(now: Session, in_roster: Answers | None) -> tuple[Array | None, Array | None]:
+def _latest(session: Session, in_roster: Answers | None) -> tuple[Array | None, Array | None]:
     """The latest reports; and who stood right at their own threshold, if many did. Before any wave,
     people are taken to have faced the starting rule."""
-    allocation, policy = now.design.allocation, now.policy
-    if wave := now.latest_reported():
-        seen = now.cohort(wave).seen
+    allocation, policy = session.design.allocation, session.policy
+    if wave := session.latest_reported():
+        seen = session.cohort(wave).seen
         seen = seen.among(~seen.opted_out)
         reports, score = seen.report, seen.score
-    elif (found := now.latest_reports(in_roster)) is not None:
+    elif (found := session.latest_reports(in_roster)) is not None:
         reports, score = found, scores_under(policy, found, policy.start)
     else:
         return None, None

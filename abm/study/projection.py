@@ -31,13 +31,13 @@ LENGTHS = (1.0, 2.0, 4.0)
 SLOPES = np.geomspace(0.1, 100, 10)
 """Its typical slope, in standard deviations of one person's objective. Flatter ones are left out,
 since they would pass off weak evidence as proof of no gain."""
-MOST_CELLS, MOST_PEOPLE = 400, 1_000
+MOST_ARMS, MOST_PEOPLE = 400, 1_000
 """Only the latest arms are used, and so many people's reports to measure distances."""
-BORROWED = 30
+PRIOR_PEOPLE = 30
 """An arm's variance is pooled with that of all arms as if with so many more people."""
 
 
-class Cell(NamedTuple):
+class ArmMean(NamedTuple):
     """The people of one `wave` who got one `rule`."""
 
     wave: int
@@ -46,40 +46,47 @@ class Cell(NamedTuple):
 
 
 def project(
-    cells: Sequence[Cell], rule: Array, problem: Problem, reports: Array, by_wave: bool
+    arm_means: Sequence[ArmMean], rule: Array, problem: Problem, reports: Array, by_wave: bool
 ) -> tuple[float, float]:
     """The gain of `rule` over the start, and its standard deviation. Waves have levels of their own
     if they are compared `by_wave`."""
-    cells = cells[-MOST_CELLS:]
-    means, errors, counts = np.transpose([cell.sample for cell in cells])
+    arm_means = arm_means[-MOST_ARMS:]
+    means, errors, counts = np.transpose([arm_mean.sample for arm_mean in arm_means])
     variances = errors**2 * counts
-    usual = float(np.average(variances, weights=counts)) or float(np.ptp(means)) ** 2
-    if not usual:
+    pooled_variance = float(np.average(variances, weights=counts)) or float(np.ptp(means)) ** 2
+    if not pooled_variance:
         return 0.0, 0.0
-    noise = ((counts * variances + BORROWED * usual) / (counts + BORROWED)) / (counts * usual)
-    waves = np.array([cell.wave * by_wave for cell in cells])
+    noise = ((counts * variances + PRIOR_PEOPLE * pooled_variance) / (counts + PRIOR_PEOPLE)) / (
+        counts * pooled_variance
+    )
+    waves = np.array([arm_mean.wave * by_wave for arm_mean in arm_means])
     same_wave = waves[:, None] == waves
     # Differences within a wave, which are free of its level.
     basis = np.linalg.eigh(same_wave / same_wave.sum(axis=1))[1][:, : -len(set(waves))]
-    seen, noise = basis.T @ (means - means.mean()) / usual**0.5, (basis.T * noise) @ basis
+    contrasts, noise = (
+        basis.T @ (means - means.mean()) / pooled_variance**0.5,
+        (basis.T * noise) @ basis,
+    )
 
-    scores = _scores([*(cell.rule for cell in cells), problem.policy.start, rule], problem, reports)
+    scores = _scores(
+        [*(arm_mean.rule for arm_mean in arm_means), problem.policy.start, rule], problem, reports
+    )
     distances = cdist(scores, scores) / scores.shape[1] ** 0.5
     fits = []
     for length, slope in itertools.product(LENGTHS, SLOPES):
         r = 5**0.5 * distances / length
         kernel = 0.6 * (slope * length) ** 2 * (1 + r + r**2 / 3) * np.exp(-r)
-        link = basis.T @ (kernel[:-2, -1] - kernel[:-2, -2])
+        with_gain = basis.T @ (kernel[:-2, -1] - kernel[:-2, -2])
         factor = cho_factor(basis.T @ kernel[:-2, :-2] @ basis + noise)
-        fitted, explained = cho_solve(factor, seen), cho_solve(factor, link)
-        likelihood = -seen @ fitted / 2 - np.log(factor[0].diagonal()).sum()
+        fitted, explained = cho_solve(factor, contrasts), cho_solve(factor, with_gain)
+        likelihood = -contrasts @ fitted / 2 - np.log(factor[0].diagonal()).sum()
         prior = 2 * (kernel[-1, -1] - kernel[-1, -2])
-        fits.append((likelihood, link @ fitted, max(prior - link @ explained, 0)))
-    likelihoods, gains, doubts = np.transpose(fits)
+        fits.append((likelihood, with_gain @ fitted, max(prior - with_gain @ explained, 0)))
+    likelihoods, gains, posterior_variances = np.transpose(fits)
     weights = softmax(likelihoods)
     gain = weights @ gains
-    return float(gain * usual**0.5), float(
-        (weights @ (doubts + (gains - gain) ** 2) * usual) ** 0.5
+    return float(gain * pooled_variance**0.5), float(
+        (weights @ (posterior_variances + (gains - gain) ** 2) * pooled_variance) ** 0.5
     )
 
 

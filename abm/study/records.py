@@ -133,9 +133,9 @@ class Wave:
             return (
                 "This wave's offers changed several parameters together, or only one way, so it"
                 f" shows no parameter's own gradient. It found {found} between the offers"
-                f" ({_p(self.p_value)})."
+                f" ({_p_value(self.p_value)})."
             )
-        clear, joint = ", ".join(self.significant), f"joint test, {_p(self.p_value)}"
+        clear, joint = ", ".join(self.significant), f"joint test, {_p_value(self.p_value)}"
         if self.p_value < LEVEL:
             found = f"the gradient differs from zero for {clear}" if clear else ""
             found = found or "the parameters matter together, though none is significant alone"
@@ -189,14 +189,12 @@ class Wave:
             f"{self.answered:,} of {self.people:,} people answered: {absent:,} did not respond, and"
             f" {self.incomplete:,} left a blank or dropped out."
         )
-        if self.dropout_p < LEVEL:
-            return (
-                f"{counts} Warning: dropout depends on the perturbation ({_p(self.dropout_p)}), so"
-                " the gradient may be biased."
-            )
         if math.isnan(self.dropout_p):
             return counts
-        return f"{counts} No sign that dropout depends on the perturbation ({_p(self.dropout_p)})."
+        depends = f"dropout depends on the perturbation ({_p_value(self.dropout_p)})"
+        if self.dropout_p < LEVEL:
+            return f"{counts} Warning: {depends}, so the gradient may be biased."
+        return f"{counts} No sign that {depends}."
 
     @property
     def conflict(self) -> str:
@@ -254,5 +252,5 @@ def _conflict(count: int) -> str:
     )
 
 
-def _p(value: float) -> str:
+def _p_value(value: float) -> str:
     return "p < 0.001" if value < 0.001 else f"p = {value:.2g}"

@@ -22,13 +22,14 @@ from abm.study.handout import stored_draws
 from abm.study.people import find
 from abm.tables import labels
 
-RESPONSE, TRACE = 1e-3, 1e-5
-"""The levels of the tests that answers follow the new offers, and the old."""
+NEW_OFFERS_LEVEL, OLD_OFFERS_LEVEL = 1e-3, 1e-5
+"""The significance levels of the tests that answers depend on the new offers, and on the old."""
 EVIDENCE = 10
 """The fewest agreements, beyond those expected by chance, that show a copy."""
-CORRECTED, CORRECTED_OUTCOMES = 0.02, 0.5
-"""The share of cells in which a copy may differ, of those in which strangers would. The second is
-for continuous outcomes, which seldom repeat honestly; reports and discrete answers often do."""
+CORRECTED = 0.02
+"""A copy may differ in this share of the cells in which two unrelated samples would."""
+CORRECTED_OUTCOMES = 0.5
+"""The same for continuous outcomes, which seldom repeat by chance as reports often do."""
 OVERLAP = 0.1
 """Pairs count only if they are this share of the smaller table: a few people may just return."""
 
@@ -49,8 +50,8 @@ class Candidate:
         """Whether these are the stored results `earlier`, perhaps edited. Those had
         `earlier_conflicts` with their own offers, if they had offers."""
         answers = self.answers
-        then, now = self._same_ids(earlier)
-        if self.by_id_alone and not len(then):
+        old_rows, new_rows = self._same_ids(earlier)
+        if self.by_id_alone and not len(old_rows):
             return False
         names = [name for name in answers.columns if name in earlier]
         both = [pairing.rounded_alike(earlier[n].to_numpy(), answers.columns[n]) for n in names]
@@ -58,25 +59,29 @@ class Candidate:
         old_draws = stored_draws(earlier)
         fewest = OVERLAP * min(len(earlier), len(answers.table), pairing.SAMPLE / 2)
 
-        def stale(then: Array, now: Array) -> bool:
-            if len(then) < fewest:
+        def is_copy(old_rows: Array, new_rows: Array) -> bool:
+            if len(old_rows) < fewest:
                 return False
             columns = {
-                name: _Column.of(a[then], b[now], name == answers.settings.result, self.labelled)
+                name: _Column.of(
+                    a[old_rows], b[new_rows], name == answers.settings.result, self.labelled
+                )
                 for name, a, b in zip(names, old, new, strict=True)
             }
-            return self._stale(columns, old_draws[:, then], self.draws[:, now], earlier_conflicts)
+            return self._is_copy(
+                columns, old_draws[:, old_rows], self.draws[:, new_rows], earlier_conflicts
+            )
 
-        if stale(then, now):
+        if is_copy(old_rows, new_rows):
             return True
         by_numbers = pairing.pairs(old, new)
-        if len(then) >= fewest:
+        if len(old_rows) >= fewest:
             # These people returned, so some rows may rightly recur, but not under other ids.
             before = np.full(len(answers.table), -1)
-            before[now] = then
+            before[new_rows] = old_rows
             renamed = before[by_numbers[1]] != by_numbers[0]
-            return 2 * renamed.sum() > len(renamed) and stale(*by_numbers)
-        if stale(*by_numbers):
+            return 2 * renamed.sum() > len(renamed) and is_copy(*by_numbers)
+        if is_copy(*by_numbers):
             return True
         if len(old_draws) == len(self.draws):  # imported draws are copied with their rows
             old, new = [*old, *old_draws], [*new, *self.draws]
@@ -91,26 +96,30 @@ class Candidate:
         rows = np.flatnonzero(places >= 0)
         return places[rows], rows
 
-    def _stale(
+    def _is_copy(
         self, columns: "dict[str, _Column]", old_draws: Array, draws: Array, conflicts: float
     ) -> bool:
-        given = self.answers.settings
+        settings = self.answers.settings
         # Where nobody is perturbed any more, the change of offer is the old perturbation's end.
         change = draws if len(draws) else old_draws
-        answered = [columns[name] for name in (*given.features, given.result) if name in columns]
-        if any(each.responds_to(change, RESPONSE / len(answered)) for each in answered):
+        answered = [
+            columns[name] for name in (*settings.features, settings.result) if name in columns
+        ]
+        if any(each.responds_to(change, NEW_OFFERS_LEVEL / len(answered)) for each in answered):
             return False
         copied = {name: each for name, each in columns.items() if each.copied}
         if sum(each.evidence for each in copied.values()) < EVIDENCE:
             return False
         if len(copied) == len(columns):
             return True
-        same_outcomes = given.result in copied and not columns[given.result].discrete
+        same_outcomes = settings.result in copied and not columns[settings.result].discrete
         if same_outcomes and len(change) and not self.labelled:
             return True
-        if given.treatment_column in copied and self.conflicts > 2 * conflicts + EVIDENCE:
+        if settings.treatment_column in copied and self.conflicts > 2 * conflicts + EVIDENCE:
             return True
-        return any(each.depends_on(old_draws, TRACE / len(copied)) for each in copied.values())
+        return any(
+            each.depends_on(old_draws, OLD_OFFERS_LEVEL / len(copied)) for each in copied.values()
+        )
 
 
 @dataclass(frozen=True)

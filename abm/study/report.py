@@ -13,7 +13,7 @@ from abm._io.page import MUTED, Cell, Page, literal, panel, show, styled
 from abm._numerics.arrays import Array
 from abm.study import description
 from abm.study.estimates import LEVEL, Z
-from abm.study.evidence import weigh
+from abm.study.evidence import weigh_evidence
 from abm.study.records import Wave, changes
 from abm.study.session import Session
 from abm.study.verdict import Verdict, judge
@@ -28,38 +28,38 @@ ARMS = (
 
 
 @styled()
-def page(now: Session) -> Page:
-    history, verdict = now.history, judge(now)
+def page(session: Session) -> Page:
+    history, verdict = session.history, judge(session)
     facts = {
         "waves sent out": len(history.assignments),
         "waves complete": len(history.waves),
         "people with results": sum(wave.answered for wave in history.waves),
         "advice": verdict.advice,
     }
-    report = Page(f"Study: {now.store.folder.resolve().name}", verdict.summary, facts)
+    report = Page(f"Study: {session.store.folder.resolve().name}", verdict.summary, facts)
     report.section("What comes next", verdict.next.replace("`", ""))
     for warning in verdict.warnings:
         report.text(warning, warning=True)
-    report.section("What was studied", *description.study(now))
-    _gain(report, now, verdict)
-    _rule(report, now)
+    report.section("What was studied", *description.overview(session))
+    _gain(report, session, verdict)
+    _rule(report, session)
     if history.results:
-        _limits(report, now)
-        _waves(report, now)
+        _limits(report, session)
+        _waves(report, session)
     if history.evaluations:
-        _evaluations(report, now)
+        _evaluations(report, session)
     report.section("Settings")
-    report.table(pd.DataFrame(description.settings(now), columns=["setting", "value"]))
+    report.table(pd.DataFrame(description.settings_table(session), columns=["setting", "value"]))
     return report
 
 
-def _gain(report: Page, now: Session, verdict: Verdict) -> None:
+def _gain(report: Page, session: Session, verdict: Verdict) -> None:
     if verdict.finding == "untested":
         return
     report.section("Is the new rule better?", verdict.summary, verdict.basis)
-    waves = now.history.waves
+    waves = session.history.waves
     counts = np.unique(np.linspace(1, len(waves), MOST_LOOKS).round().astype(int))
-    looks = [weigh(now, waves[:count]) for count in counts]
+    looks = [weigh_evidence(session, waves[:count]) for count in counts]
     gains, margins = np.transpose([(each.gain, each.high - each.gain) for each in looks])
     if np.isfinite(gains).sum() > 1:
         axes = _plot("Gain a person over the start", "complete waves", counts, gains, margins)
@@ -68,9 +68,14 @@ def _gain(report: Page, now: Session, verdict: Verdict) -> None:
         report.figures(axes, caption=caption)
 
 
-def _rule(report: Page, now: Session) -> None:
-    history, names, start, present = now.history, now.policy.names, now.rule(0), now.rule()
-    report.section("The rule", description.scoring(now))
+def _rule(report: Page, session: Session) -> None:
+    history, names, start, present = (
+        session.history,
+        session.policy.names,
+        session.rule(0),
+        session.rule(),
+    )
+    report.section("The rule", description.scoring(session))
     table: dict[str, Any] = {"parameter": names, "start": start, "now": present}
     table["change"] = [
         ("up" if c > 0 else "down" if c else "none") for c in changes(start, present)
@@ -80,7 +85,7 @@ def _rule(report: Page, now: Session) -> None:
     report.table(pd.DataFrame(table))
     if history.waves:
         counts = np.arange(len(history.waves) + 1)
-        path = np.array([now.rule(int(after)) for after in counts])
+        path = np.array([session.rule(int(after)) for after in counts])
         shown = list(enumerate(names))[:MOST_PANELS]
         report.figures(
             *(_plot(name, "complete waves", counts, path[:, k]) for k, name in shown),
@@ -88,9 +93,9 @@ def _rule(report: Page, now: Session) -> None:
         )
 
 
-def _limits(report: Page, now: Session) -> None:
-    results, panels = now.history.results, []
-    for limit in now.design.limits:
+def _limits(report: Page, session: Session) -> None:
+    results, panels = session.history.results, []
+    for limit in session.design.limits:
         found = {
             n: w.statistics[limit.name] for n, w in results.items() if limit.name in w.statistics
         }
@@ -100,13 +105,13 @@ def _limits(report: Page, now: Session) -> None:
             for end in limit.ends:
                 panels[-1].axhline(end, color=MUTED, linestyle="--", linewidth=1)
     if panels:
-        report.section("Limits", *map(description.limit, now.design.limits))
+        report.section("Limits", *map(description.constraint, session.design.limits))
         caption = "Over everybody in each wave, with 95% intervals. The dashed line is the limit."
         report.figures(*panels, caption=caption)
 
 
-def _waves(report: Page, now: Session) -> None:
-    history = now.history
+def _waves(report: Page, session: Session) -> None:
+    history = session.history
     waves = history.with_results
     report.section("Waves")
     for wave in waves:
@@ -154,10 +159,10 @@ def _wave(report: Page, wave: Wave) -> None:
             report.table(pd.DataFrame(rows), caption, folded=f"Wave {wave.wave}: by {label}")
 
 
-def _evaluations(report: Page, now: Session) -> None:
+def _evaluations(report: Page, session: Session) -> None:
     report.section("Tests on other people", "Each is the mean objective under one rule.")
     rows = []
-    for each in now.history.evaluations:
+    for each in session.history.evaluations:
         name = PureWindowsPath(each.source).name  # which takes either kind of slash
         rule = f"after wave {each.after}" if each.after else "starting"
         rows.append((name, rule, each.answered, _estimate(each.objective, each.objective_se)))

@@ -35,16 +35,16 @@ class Session:
 
     def _check_settings(self) -> None:
         """Refuse an edit that would change what earlier waves meant."""
-        now, history = self.settings.fixed(), self.history
-        for name in now if history.assignments else ():
+        fixed, history = self.settings.fixed(), self.history
+        for name in fixed if history.assignments else ():
             # A study that was stored before a setting existed did not use it.
-            if now[name] != (before := history.fixed.get(name, "None")):
+            if fixed[name] != (before := history.fixed.get(name, "None")):
                 raise InputError(
-                    f"{FILE} has {name} = {now[name]}, but the waves so far had {before}. Put it"
+                    f"{FILE} has {name} = {fixed[name]}, but the waves so far had {before}. Put it"
                     " back, undo them, or begin a new study. These may take another value:"
                     f" {', '.join(CHANGEABLE)}."
                 )
-        history.fixed = now
+        history.fixed = fixed
 
     @property
     def next_wave(self) -> int:

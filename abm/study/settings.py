@@ -135,11 +135,11 @@ class Settings:
             found["categories"] = dict(map(_category, found["categories"].items()))
         found.setdefault("sphere", competing and not bounded and len(cls(**found).inputs) > 1)
         settings = cls(**found)
-        settings._check()
-        settings._check_design()
+        settings._check_columns_and_rule()
+        settings._check_waves()
         return settings
 
-    def _check(self) -> None:
+    def _check_columns_and_rule(self) -> None:
         require_count("seed", self.seed, least=0)
         require_mark(self.decimal)
         for name in ("threshold", "cutoff"):
@@ -165,7 +165,7 @@ class Settings:
                 raise InputError(f"Two weights would be named '{name}': rename a column or value.")
         _ = self.built_in_allocation  # checks its numbers
 
-    def _check_design(self) -> None:
+    def _check_waves(self) -> None:
         for name in ("arms", "waves", "wave_size"):
             if getattr(self, name) is not None:
                 require_count(name, getattr(self, name))
@@ -219,9 +219,9 @@ class Settings:
     @property
     def treatment_column(self) -> str | None:
         """Where results may say what each person got, even if they need not."""
-        return self.treatment or self.spare("treatment")
+        return self.treatment or self.if_unused("treatment")
 
-    def spare(self, name: str) -> str | None:
+    def if_unused(self, name: str) -> str | None:
         """`name`, unless a setting gives that column another part."""
         return None if name in (self.id, self.group, self.outcome, *self.measured) else name
 

@@ -42,7 +42,7 @@ class Store:
         with lock:
             yield
 
-    def fresh(self, wave: int, stem: str, *suffixes: str) -> str:
+    def unused_name(self, wave: int, stem: str, *suffixes: str) -> str:
         """A name in a wave's folder that no file has yet, with any of `suffixes`."""
         names = (f"wave-{wave}/{stem}" + f"-{n}" * (n > 1) for n in itertools.count(1))
         return next(n for n in names if not any((self.folder / (n + s)).exists() for s in suffixes))

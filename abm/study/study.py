@@ -81,8 +81,8 @@ class Study:
     @property
     def rule(self) -> pd.Series:
         """The rule that the learner recommends now."""
-        now = Session(self.folder)
-        return pd.Series(now.rule(), list(now.policy.names), name="rule")
+        session = Session(self.folder)
+        return pd.Series(session.rule(), list(session.policy.names), name="rule")
 
     def assign(
         self,
@@ -111,8 +111,8 @@ class Study:
             study = abm.Study.init("trial", features=["x"], outcome="y", start=[0, 1])
             pd.read_csv(study.assign(pd.DataFrame({"id": range(100)})))
         """
-        with self._changing(on_arrival=roster is None) as now:
-            return assigning.assign(now, roster, None if out is None else Path(out), new, hold)
+        with self._changing(on_arrival=roster is None) as session:
+            return assigning.assign(session, roster, None if out is None else Path(out), new, hold)
 
     def preview(self, roster: Source | None = None, *, hold: bool = False) -> pd.DataFrame:
         """What the offers of the next wave would do to the latest people. Nothing goes out.
@@ -131,10 +131,10 @@ class Study:
             ).preview()
         """
         with computing():
-            now = Session(self.folder, on_arrival=roster is None)
-            table = assigning.read_roster(now, roster)
-            handout, teacher = assigning.prepare(now, table, hold)
-            return preview(now, handout, teacher.first_reports)
+            session = Session(self.folder, on_arrival=roster is None)
+            table = assigning.read_roster(session, roster)
+            handout, teacher = assigning.prepare(session, table, hold)
+            return preview(session, handout, teacher.first_reports)
 
     def effects(self, wave: int | None = None) -> pd.DataFrame:
         """What the offers of a wave that has gone out would do to the latest people's reports.
@@ -154,8 +154,8 @@ class Study:
             study.effects()
         """
         with computing():
-            now = Session(self.folder)
-            return preview(now, now.handout(now.issued(wave)))
+            session = Session(self.folder)
+            return preview(session, session.handout(session.issued(wave)))
 
     def offer(self, person: object, wave: int | None = None) -> dict[str, Any]:
         """One person's offer, at once. It is the same each time, and in any process.
@@ -233,8 +233,8 @@ class Study:
         """
         sizes = None if perturbation is None else np.asarray(perturbation, dtype=float)
         options = updating.Options(wave, final, correct, same_answers, sizes, relative)
-        with self._changing() as now:
-            waves = updating.update(now, results, options)
+        with self._changing() as session:
+            waves = updating.update(session, results, options)
         return max(waves, key=lambda each: (each.complete, each.wave))
 
     def close(self, wave: int) -> Wave:
@@ -253,8 +253,8 @@ class Study:
             study.update(people.assign(id=range(99)))  # it waits for the last person
             study.close(1)
         """
-        with self._changing() as now:
-            return updating.close(now, wave)
+        with self._changing() as session:
+            return updating.close(session, wave)
 
     def verdict(self) -> Verdict:
         """Is the rule better than the start, by how much, and should the study go on?
@@ -287,8 +287,8 @@ class Study:
             study = abm.Study.init("trial", features=["x"], outcome="y", start=[0, 1])
             study.evaluate(pd.DataFrame({"x": [1, 2, 3], "y": [1.5, 2, 2]})).objective
         """
-        with self._changing() as now:
-            return evaluating.evaluate(now, data, after, same_answers)
+        with self._changing() as session:
+            return evaluating.evaluate(session, data, after, same_answers)
 
     def data(self, *, waiting: bool = False) -> pd.DataFrame:
         """The people who reported their features. An outcome that is not known is NaN.
@@ -362,10 +362,10 @@ class Study:
         return f"Study('{self.folder}')"
 
     def _session(self, on_arrival: bool = False) -> Session:
-        now = Session(self.folder, on_arrival)
+        session = Session(self.folder, on_arrival)
         with computing():
-            add_missing_tables(now)
-        return now
+            add_missing_tables(session)
+        return session
 
     @contextmanager
     def _changing(self, on_arrival: bool = False) -> Iterator[Session]:

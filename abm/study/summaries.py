@@ -29,7 +29,7 @@ def summarise(cohort: Cohort, complete: bool, listed: bool, **more: Any) -> Wave
     if complete:
         found |= _estimates(cohort)
     if complete or listed:  # otherwise those who have a row may be those whose outcome came first
-        found |= tabulated(cohort, complete)
+        found |= wave_tables(cohort, complete)
     return Wave(
         wave=assignment.wave,
         names=list(handout.policy.names),
@@ -52,15 +52,15 @@ def summarise(cohort: Cohort, complete: bool, listed: bool, **more: Any) -> Wave
     )
 
 
-def tabulated(cohort: Cohort, complete: bool) -> dict[str, Any]:
+def wave_tables(cohort: Cohort, complete: bool) -> dict[str, Any]:
     """A wave's `samples`, `statistics`, `arms` and `groups`."""
     seen = cohort.seen if complete else cohort.seen.without_outcomes()
-    placed, handout = cohort.placed.take(seen.rows), cohort.handout
+    placement, handout = cohort.placement.take(seen.rows), cohort.handout
     at_start = (seen.params == handout.policy.start[:, None]).all(axis=0)
     parts = {
-        "offers": placed.experimental,
-        "control": placed.control,
-        "start": placed.experimental & at_start,
+        "offers": placement.experimental,
+        "control": placement.control,
+        "start": placement.experimental & at_start,
     }
     samples = {name: sample(seen, chosen) for name, chosen in parts.items() if complete}
     statistics = {
@@ -68,7 +68,7 @@ def tabulated(cohort: Cohort, complete: bool) -> dict[str, Any]:
         for limit in cohort.design.limits
         if complete or not limit.needs_outcomes
     }
-    arms = handout.arm_names(placed) if handout.listed else None
+    arms = handout.arm_names(placement) if handout.listed else None
     return {
         "samples": {name: found for name, found in samples.items() if found[2] > 1},
         "statistics": statistics,
@@ -77,11 +77,13 @@ def tabulated(cohort: Cohort, complete: bool) -> dict[str, Any]:
     }
 
 
-def add_missing_tables(now: Session) -> None:
-    """Waves of format 1 were stored without what `tabulated` gives."""
-    for wave in now.history.waves:
+def add_missing_tables(session: Session) -> None:
+    """Waves of format 1 were stored without what `wave_tables` gives."""
+    for wave in session.history.waves:
         if not wave.samples:
-            now.history.results[wave.wave] = replace(wave, **tabulated(now.cohort(wave.wave), True))
+            session.history.results[wave.wave] = replace(
+                wave, **wave_tables(session.cohort(wave.wave), True)
+            )
 
 
 def sample(seen: Observed, chosen: Array) -> list[float]:

@@ -12,7 +12,7 @@ from abm.errors import InputError
 from abm.study import completion, directions, importing, offers, people, routing
 from abm.study.answers import DROPOUT, Answers
 from abm.study.cohort import Cohort
-from abm.study.handout import Handout, Placed
+from abm.study.handout import Handout, Placement
 from abm.study.records import Assignment, Wave
 from abm.study.repeats import Candidate
 from abm.study.scores import distance
@@ -37,21 +37,21 @@ class Options:
     relative: float | None = None
 
 
-def update(now: Session, results: Source, options: Options) -> list[Wave]:
+def update(session: Session, results: Source, options: Options) -> list[Wave]:
     """The waves that the `results` changed; or, if they changed none, those that they are of."""
-    settings, history = now.settings, now.history
-    table = people.read(results, settings, *settings.measured, *offers.headers(now.policy))
+    settings, history = session.settings, session.history
+    table = people.read(results, settings, *settings.measured, *offers.headers(session.policy))
     own = options.sizes is not None or options.relative is not None
-    imports = own or importing.has_draws(table, now.policy)
-    parts, labelled = routing.by_wave(now, table, options.wave, imports)
-    run = _Update(now, options, labelled)
-    for wave in [wave for wave in parts if wave < now.next_wave]:
+    imports = own or importing.has_draws(table, session.policy)
+    parts, labelled = routing.by_wave(session, table, options.wave, imports)
+    run = _Update(session, options, labelled)
+    for wave in [wave for wave in parts if wave < session.next_wave]:
         run.add(wave, parts[wave])
     run.teach()
-    for wave in [wave for wave in parts if wave >= now.next_wave]:
+    for wave in [wave for wave in parts if wave >= session.next_wave]:
         run.add(wave, parts[wave])
         run.teach()  # the next wave's offers may lie around the rule that this one leads to
-    if not now.cohorts:
+    if not session.cohorts:
         waves = [history.results[wave] for wave in parts]
         if all(wave.complete for wave in waves):
             _refuse_repeat(table.attrs["source"], waves)
@@ -59,15 +59,15 @@ def update(now: Session, results: Source, options: Options) -> list[Wave]:
     return run.commit()
 
 
-def close(now: Session, wave: int) -> Wave:
+def close(session: Session, wave: int) -> Wave:
     """Take whatever is not known of a `wave` for dropout."""
-    earlier = now.history.results.get(now.issued(wave))
+    earlier = session.history.results.get(session.issued(wave))
     if earlier is None:
         raise InputError(f"Wave {wave} has no results yet: give them to `abm study update`.")
     if earlier.complete:
         return earlier
-    run = _Update(now, Options(final=True), labelled=True)
-    run.settle(now.cohort(wave), earlier.source, corrected=0)
+    run = _Update(session, Options(final=True), labelled=True)
+    run.record(session.cohort(wave), earlier.source, corrected=0)
     run.teach()
     return run.commit()[0]
 
@@ -75,56 +75,59 @@ def close(now: Session, wave: int) -> Wave:
 class _Update:
     """One command's changes, which are written together or not at all."""
 
-    def __init__(self, now: Session, options: Options, labelled: bool) -> None:
-        self.now, self.options, self.labelled = now, options, labelled
-        now.history.begin_step()
-        self.teacher = Teacher(now)
+    def __init__(self, session: Session, options: Options, labelled: bool) -> None:
+        self.session, self.options, self.labelled = session, options, labelled
+        session.history.begin_step()
+        self.teacher = Teacher(session)
         self.untaught: list[int] = []
         self.new_reports: set[int] = set()
 
     def add(self, wave: int, table: pd.DataFrame) -> None:
         """Take in a `table` of rows that all belong to one `wave`."""
-        now, given = self.now, self.now.settings
-        earlier = now.history.results.get(wave)
-        answers = Answers.of(table, given, now.design.allocation)
+        session, settings = self.session, self.session.settings
+        earlier = session.history.results.get(wave)
+        answers = Answers.of(table, settings, session.design.allocation)
         if not (self.labelled or self.options.same_answers) and earlier is None:
             digest = answers.digest()
-            _refuse_repeat(answers.source, (w for w in now.history.waves if w.digest == digest))
-        if wave == now.next_wave:
+            _refuse_repeat(answers.source, (w for w in session.history.waves if w.digest == digest))
+        if wave == session.next_wave:
             self._import(table)
-        handout = now.handout(wave)
+        handout = session.handout(wave)
         if handout.roster is None and handout.everybody is not None and earlier:
             raise InputError(f"Wave {wave} has no ids to add to: undo it, and import it again.")
         self._require_columns(table, handout, earlier)
         if handout.assignment.on_arrival:
-            people.ids(table, given.id)
-        cohort = Cohort.of(now.design, handout, answers, now.told_cutoff(wave))
-        cohort = self._checked(cohort, table)
+            people.ids(table, settings.id)
+        cohort = Cohort.of(session.design, handout, answers, session.told_cutoff(wave))
+        cohort = self._with_offers_checked(cohort, table)
 
         changed, corrected, reopens = set(answers.table), 0, False
         if earlier:
-            before = now.cohort(wave)
+            before = session.cohort(wave)
             known = before.answers
             merged, changed, corrected = known.merged(answers)
-            if len(merged) > len(known) and any(name in table for name in given.features):
-                require_columns(table, given.features)
-            self._require_few(corrected, earlier, answers.source)
+            if len(merged) > len(known) and any(name in table for name in settings.features):
+                require_columns(table, settings.features)
+            self._require_few_corrections(corrected, earlier, answers.source)
             final = self.options.final
             if not changed and (final in (None, earlier.closed) or (final and earlier.complete)):
                 return
-            cohort = Cohort.of(now.design, handout, merged, cohort.expected_cutoff)
+            cohort = Cohort.of(session.design, handout, merged, cohort.expected_cutoff)
             reopens = earlier.closed and cohort.seen.awaited.sum() > before.seen.awaited.sum()
-        if changed - {given.result, DROPOUT}:
+        if changed - {settings.result, DROPOUT}:
             self.new_reports.add(wave)
-        self.settle(cohort, answers.source, corrected, reopens)
+        self.record(cohort, answers.source, corrected, reopens)
 
-    def settle(self, cohort: Cohort, source: str, corrected: int, reopens: bool = False) -> None:
+    def record(self, cohort: Cohort, source: str, corrected: int, reopens: bool = False) -> None:
         """Decide whether the wave is complete, and record it. A closed wave `reopens` when people
         are added whose outcomes are not known."""
-        now, assignment, final = self.now, cohort.handout.assignment, self.options.final
-        wave, earlier = assignment.wave, now.history.results.get(assignment.wave)
+        session, assignment, final = self.session, cohort.handout.assignment, self.options.final
+        wave, earlier = assignment.wave, session.history.results.get(assignment.wave)
+        # Listed: some rows lack outcomes, so the rows are not only those whose outcomes came first.
         listed = bool(earlier and earlier.listed) or bool(cohort.seen.awaited.any())
-        assumed = final is None and not (earlier or self._late(assignment, cohort.answers))
+        # Assumed: nothing suggests that this first file is not also the last.
+        assumed = final is None and not (earlier or self._may_be_late(assignment, cohort.answers))
+        # Closed: what is not known now is taken never to come.
         closed = assumed or (
             bool(earlier and earlier.closed and not reopens) if final is None else final
         )
@@ -140,89 +143,92 @@ class _Update:
         if complete and not (self.options.same_answers or (earlier and earlier.complete)):
             self._refuse_copy(cohort)
         if assumed:
-            completion.require_plainly_final(cohort)
-        elif complete and (obstacle := completion.obstacle(cohort)):
+            completion.require_clearly_final(cohort)
+        elif complete and (why_incomplete := completion.why_incomplete(cohort)):
             if closed:
-                raise InputError(obstacle)
+                raise InputError(why_incomplete)
             complete = False
         if complete:
             self._require_learnable(cohort)
-        now.cohorts[wave] = cohort
+        session.cohorts[wave] = cohort
         self.untaught.append(wave)
-        files = now.store.fresh(wave, "results", ".parquet", ".json")
+        files = session.store.unused_name(wave, "results", ".parquet", ".json")
         more = {"source": source, "files": files, "closed": closed, "corrected": corrected}
-        now.history.record(summarise(cohort, complete, listed and len(cohort.seen) > 1, **more))
+        session.history.record(summarise(cohort, complete, listed and len(cohort.seen) > 1, **more))
 
     def teach(self) -> None:
         self.teacher.catch_up(self.untaught, self.new_reports)
         self.untaught, self.new_reports = [], set()
 
     def commit(self) -> list[Wave]:
-        now, history = self.now, self.now.history
-        last = f"{history.results[max(now.cohorts)].files}.json"
-        now.store.write(last, self.teacher.save(last))
-        for number, cohort in now.cohorts.items():
+        session, history = self.session, self.session.history
+        last = f"{history.results[max(session.cohorts)].files}.json"
+        session.store.write(last, self.teacher.save(last))
+        for number, cohort in session.cohorts.items():
             wave = history.results[number]
             if state := self.teacher.after.get(number) if wave.complete else None:
                 unknown, seen = np.full(len(wave.rule), np.nan), cohort.seen
                 low, high = (np.asarray(state.get(n, unknown), float) for n in ("low", "high"))
                 rule, reports = self.teacher.recommended(state), seen.report[:, ~seen.opted_out]
-                moved = distance(now.policy, reports, np.array(wave.rule), rule)
+                moved = distance(session.policy, reports, np.array(wave.rule), rule)
                 wave = replace(wave, next_rule=rule.tolist(), low=low.tolist(), high=high.tolist())
                 history.record(replace(wave, moved=moved))
-            now.store.write_table(f"{wave.files}.parquet", cohort.stored())
-        history.commit(now.store)
-        return [history.results[number] for number in sorted(now.cohorts)]
+            session.store.write_table(f"{wave.files}.parquet", cohort.stored())
+        history.commit(session.store)
+        return [history.results[number] for number in sorted(session.cohorts)]
 
-    def _late(self, assignment: Assignment, answers: Answers | None = None) -> bool:
+    def _may_be_late(self, assignment: Assignment, answers: Answers | None = None) -> bool:
         """Whether anything shows that a wave's first results need not be its last."""
-        history = self.now.history
+        history = self.session.history
         overlaps = len(history.open) > 1 or assignment.wave < len(history.assignments)
         unfinished = any(not wave.closed for wave in history.results.values())
         signs = (
-            overlaps or unfinished or assignment.on_arrival or bool(answers and answers.promises)
+            overlaps
+            or unfinished
+            or assignment.on_arrival
+            or bool(answers and answers.says_pending)
         )
-        return signs or bool(self.now.settings.late)
+        return signs or bool(self.session.settings.late)
 
     def _require_columns(self, table: pd.DataFrame, handout: Handout, earlier: Wave | None) -> None:
-        given, assignment = self.now.settings, handout.assignment
-        partial = self.options.final is False or self._late(assignment)
-        if not (earlier or partial) or not any(name in table for name in given.measured):
-            require_columns(table, given.measured)
-        if not earlier and any(name in table for name in given.features):
-            require_columns(table, [*given.features, *filter(None, [given.group])])
+        settings, assignment = self.session.settings, handout.assignment
+        partial = self.options.final is False or self._may_be_late(assignment)
+        if not (earlier or partial) or not any(name in table for name in settings.measured):
+            require_columns(table, settings.measured)
+        if not earlier and any(name in table for name in settings.features):
+            require_columns(table, [*settings.features, *filter(None, [settings.group])])
         if not assignment.imported or earlier or partial:
-            require_columns(table, [given.id])
+            require_columns(table, [settings.id])
 
-    def _checked(self, cohort: Cohort, table: pd.DataFrame) -> Cohort:
+    def _with_offers_checked(self, cohort: Cohort, table: pd.DataFrame) -> Cohort:
         """Refuse offers in the `table` that are not the wave's; and note the cutoff that it says
         people were told."""
-        handout, given = cohort.handout, self.now.settings
+        handout, settings = cohort.handout, self.session.settings
         stated = [*offers.rule_columns(handout.policy), offers.SHIFT, offers.EXPECTED, "arm"]
-        table = table[[name for name in stated if name in table and given.spare(name)]]
+        table = table[[name for name in stated if name in table and settings.if_unused(name)]]
         if table.columns.empty:
             return cohort
-        placed = cohort.placed.take(cohort.answers.table.index.get_indexer(table.index))
+        placement = cohort.placement.take(cohort.answers.table.index.get_indexer(table.index))
         # On the sphere, imported offers may have any length.
         if not (handout.assignment.imported and handout.policy.feasible.is_curved):
-            offers.check_returned(table, handout.terms(placed))
+            offers.check_returned(table, handout.terms(placement))
         if handout.assignment.on_arrival and "arm" in table:
-            offers.check_arms(table, handout.arm_names(placed))
+            offers.check_arms(table, handout.arm_names(placement))
         if not handout.competitive:
             return cohort
-        shifts = handout.offer.shifts(placed.draws)
+        shifts = handout.offer.shifts(placement.draws)
         return replace(
             cohort, expected_cutoff=offers.told_cutoff(table, shifts, cohort.expected_cutoff)
         )
 
     def _import(self, table: pd.DataFrame) -> None:
         """Add a wave whose offers the `table` states."""
-        now, options, wave = self.now, self.options, self.now.next_wave
-        ids = people.ids(table, now.settings.id) if now.settings.id in table else None
-        planner, competing = self.teacher.planner(len(table)), now.design.allocation.competitive
+        session, options, wave = self.session, self.options, self.session.next_wave
+        ids = people.ids(table, session.settings.id) if session.settings.id in table else None
+        planner, competing = self.teacher.planner(len(table)), session.design.allocation.competitive
         own, rule, learner = planner.offer(), planner.state["params"], planner.learner
         offer, draws = importing.imported(
-            table, own, rule, now.policy, learner, options.sizes, options.relative
+            table, own, rule, session.policy, learner, options.sizes, options.relative
         )
         foreign = not _same_design(offer, own)
         if foreign:
@@ -230,18 +236,20 @@ class _Update:
         assignment = Assignment(
             wave,
             len(table),
-            now.store.fresh(wave, "offers", ".csv", ".parquet", ".json"),
-            now.settings.learner["name"],
+            session.store.unused_name(wave, "offers", ".csv", ".parquet", ".json"),
+            session.settings.learner["name"],
             imported=True,
             foreign=foreign,
-            expected_cutoff=now.latest_cutoff(),
+            expected_cutoff=session.latest_cutoff(),
         )
-        handout = Handout(assignment, offer, now.policy, competing, None, ids, Placed.of(draws))
-        handout.save(now.store)
-        now.handouts[wave] = handout
-        now.history.assignments.append(assignment)
+        handout = Handout(
+            assignment, offer, session.policy, competing, None, ids, Placement.of(draws)
+        )
+        handout.save(session.store)
+        session.handouts[wave] = handout
+        session.history.assignments.append(assignment)
 
-    def _require_few(self, corrected: int, earlier: Wave, source: str) -> None:
+    def _require_few_corrections(self, corrected: int, earlier: Wave, source: str) -> None:
         if corrected > MOST_CORRECTED * earlier.people and not self.options.correct:
             applied = ", which is applied already" if earlier.complete else ""
             raise InputError(
@@ -251,21 +259,27 @@ class _Update:
             )
 
     def _refuse_copy(self, cohort: Cohort) -> None:
-        now, on_arrival = self.now, cohort.handout.assignment.on_arrival
+        session, on_arrival = self.session, cohort.handout.assignment.on_arrival
         conflicts = int(cohort.seen.conflicting.sum())
-        new = Candidate(cohort.answers, cohort.placed.draws, conflicts, self.labelled, on_arrival)
-        copied = (w for w in now.history.waves if new.copies(now.stored(w.wave), w.conflicts))
+        new = Candidate(
+            cohort.answers, cohort.placement.draws, conflicts, self.labelled, on_arrival
+        )
+        copied = (
+            w for w in session.history.waves if new.copies(session.stored(w.wave), w.conflicts)
+        )
         _refuse_repeat(cohort.answers.source, copied)
 
     def _require_learnable(self, cohort: Cohort) -> None:
-        made, design = cohort.handout.assignment, self.now.design
-        own = made.learner == design.settings.learner["name"]
-        told = made.wave in self.now.history.learning.completed
-        if not (own or told or directions.reads_arms(design.learner)):
-            raise InputError(f"'{made.learner}' made these offers: change learner after the wave.")
+        assignment, design = cohort.handout.assignment, self.session.design
+        own = assignment.learner == design.settings.learner["name"]
+        told = assignment.wave in self.session.history.learning.completed
+        if not (own or told or directions.reads_any_arms(design.learner)):
+            raise InputError(
+                f"'{assignment.learner}' made these offers: change learner after the wave."
+            )
         for limit in design.limits:
             limit.require_measurable(
-                cohort.seen.among(cohort.placed.experimental[cohort.seen.rows])
+                cohort.seen.among(cohort.placement.experimental[cohort.seen.rows])
             )
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import pandas as pd
 
 from abm.study.estimates import Z
-from abm.study.evidence import Evidence, weigh
+from abm.study.evidence import Evidence, weigh_evidence
 from abm.study.gains import Gain
 from abm.study.session import Session
 
@@ -36,24 +36,24 @@ class Verdict(Evidence):
         return "\n".join(filter(None, [self.summary, self.basis, *self.warnings, self.next]))
 
 
-def judge(now: Session) -> Verdict:
-    found = weigh(now, now.history.waves)
-    advice, step = _advice(now, found)
+def judge(session: Session) -> Verdict:
+    found = weigh_evidence(session, session.history.waves)
+    advice, step = _advice(session, found)
     return Verdict(
         **vars(found),
         advice=advice,
-        summary=_summary(now, found),
+        summary=_summary(session, found),
         basis=_basis(found),
         next=step,
-        warnings=_breaches(now),
+        warnings=_breaches(session),
     )
 
 
-def _breaches(now: Session) -> list[str]:
+def _breaches(session: Session) -> list[str]:
     """A warning for each constraint that a wave broke by more than sampling error."""
     found = []
-    for wave in now.history.with_results:
-        for limit in now.design.limits:
+    for wave in session.history.with_results:
+        for limit in session.design.limits:
             value, error = wave.statistics.get(limit.name, (math.nan, math.nan))
             if limit.bound.violation(value) > Z * error:
                 end = limit.bound.low if value < limit.bound.low else limit.bound.high
@@ -64,17 +64,17 @@ def _breaches(now: Session) -> list[str]:
     return found
 
 
-def _summary(now: Session, found: Evidence) -> str:
-    if found.rule == now.policy.start.tolist():
+def _summary(session: Session, found: Evidence) -> str:
+    if found.rule == session.policy.start.tolist():
         return "The rule is still the starting one, so there is no gain to measure yet."
     if found.finding == "untested":
         return (
             "It is not known yet whether the new rule is better than the start: no complete wave"
             " has tried a rule near it."
         )
-    subject = "The new rule" if found.rule == now.rule().tolist() else "The rule that was held"
+    subject = "The new rule" if found.rule == session.rule().tolist() else "The rule that was held"
     said = {"undecided": "not yet shown to be better or worse"}.get(found.finding, found.finding)
-    error = now.settings.objective == "squared-error"
+    error = session.settings.objective == "squared-error"
     measure = "its fall in mean squared error" if error else "its gain a person"
     proviso = "" if found.randomised else ", if the people have not changed meanwhile"
     return f"{subject} is {said} than the start{proviso}: {measure} is {_estimate(found)}."
@@ -100,23 +100,26 @@ def _estimate(found: Gain) -> str:
     return f"{_number(found.gain)} (95% interval {_number(found.low)} to {_number(found.high)})"
 
 
-def _advice(now: Session, found: Evidence) -> tuple[str, str]:
-    history, given, finding = now.history, now.settings, found.finding
+def _advice(session: Session, found: Evidence) -> tuple[str, str]:
+    history, settings, finding = session.history, session.settings, found.finding
     one_rule = found.tested and history.assignments[-1].held
     test = "test it alone against the start, with `abm study assign --hold`"
     if finding == "worse":
         return "stop", "Stop, and go back to the starting rule."
     steps = [wave.moved for wave in history.waves[-2:]]
     settled = len(steps) == 2 and all(step < SETTLED for step in steps)
-    if (settled or one_rule) and found.high < (given.worthwhile or 0):
-        return "stop", f"Stop: the gain is less than the {given.worthwhile:g} that is worth having."
+    if (settled or one_rule) and found.high < (settings.worthwhile or 0):
+        return (
+            "stop",
+            f"Stop: the gain is less than the {settings.worthwhile:g} that is worth having.",
+        )
     if finding == "better" and one_rule:
         return "stop", "Stop, and adopt that rule."
     if finding == "better" and settled:
         return "stop", "Stop, and adopt the new rule: the last two waves hardly moved it."
     waiting = ", ".join(str(each.wave) for each in history.open)
     results = f"the results of wave{'s' * (len(history.open) > 1)} {waiting}"
-    if given.waves and len(history.assignments) >= given.waves and not one_rule:
+    if settings.waves and len(history.assignments) >= settings.waves and not one_rule:
         if waiting:
             return "go on", f"Every planned wave has gone out. Wait for {results}."
         if finding == "better":
@@ -127,8 +130,8 @@ def _advice(now: Session, found: Evidence) -> tuple[str, str]:
         return "go on", f"Go on with the test, by `abm study assign --hold`.{wait}"
     if finding == "better":
         return "go on", f"Go on with another wave, as the rule is still moving.{wait}"
-    uncontrolled = history.waves and not (now.design.control or now.design.spills_over)
-    if uncontrolled and given.arms != 1:
+    uncontrolled = history.waves and not (session.design.control or session.design.spills_over)
+    if uncontrolled and settings.arms != 1:
         return "go on", f"Go on with another wave. For a firm verdict on a rule, {test}.{wait}"
     return "go on", f"Go on with {'another' if history.assignments else 'the first'} wave.{wait}"
 

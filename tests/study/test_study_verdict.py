@@ -13,7 +13,7 @@ import abm
 from abm.study import description, estimates, gains
 from abm.study.evidence import projected
 from abm.study.gains import Comparison, Sample
-from abm.study.projection import Cell
+from abm.study.projection import ArmMean
 from abm.study.session import Session
 
 
@@ -48,9 +48,9 @@ def test_the_best_looking_of_equal_rules_is_seldom_called_better():
     claims = 0
     for _ in range(trials):
         rules = [[0, 1], *random.normal([0, 1], 0.5, (15, 2)).tolist()]
-        cells = [Cell(0, rule, Sample(random.normal(0, 0.05), 0.05, 400)) for rule in rules]
-        best = np.array(max(cells, key=lambda cell: cell.sample.mean).rule, float)
-        claims += projected(cells, best, problem, reports, by_wave=True).finding == "better"
+        arm_means = [ArmMean(0, rule, Sample(random.normal(0, 0.05), 0.05, 400)) for rule in rules]
+        best = np.array(max(arm_means, key=lambda arm_mean: arm_mean.sample.mean).rule, float)
+        claims += projected(arm_means, best, problem, reports, by_wave=True).finding == "better"
     assert at_most(claims / trials, 0.025, trials)
 
 
@@ -60,13 +60,13 @@ def test_a_projection_ignores_each_waves_level_and_is_vague_far_away():
         abm.Problem(abm.Linear([1.0], 0.0), abm.Direct(), None),
         random.normal(size=(1, 200)),
     )
-    cells = [
-        Cell(wave, [a, 1], Sample(random.normal(10 * wave + a - a**2, 0.01), 0.01, 10_000))
+    arm_means = [
+        ArmMean(wave, [a, 1], Sample(random.normal(10 * wave + a - a**2, 0.01), 0.01, 10_000))
         for wave in (1, 2, 3)
         for a in (0, 0.2 * wave - 0.1, 0.2 * wave + 0.1)
     ]
     near, far = (
-        projected(cells, np.array(r), problem, reports, True) for r in ([0.4, 1], [0.4, 3])
+        projected(arm_means, np.array(r), problem, reports, True) for r in ([0.4, 1], [0.4, 3])
     )
     assert 0.15 < near.low < 0.24 < near.high and far.finding == "undecided"
 
@@ -184,3 +184,16 @@ def test_hold_is_not_ignored_when_the_roster_already_has_offers():
 def test_a_small_capacity_is_not_described_as_none():
     study = begin(start=[1], capacity=0.004, learner="auto")
     assert "The 0.4% with the highest scores" in description.scoring(Session(study.folder))
+
+
+def test_where_people_affect_each_other_a_plan_counts_only_the_published_rule(monkeypatch):
+    """As a study's verdict does, since an arm's mean leaves out what its rule does to others."""
+    waves = []
+
+    def noting(arm_means, *others, **named):
+        waves.append([each.wave for each in arm_means])
+        return projected(arm_means, *others, **named)
+
+    monkeypatch.setattr("abm.experiments.power.projected", noting)
+    abm.plan("marketplace", agents=1_000, waves=2, replicates=2)
+    assert waves == [[1, 2], [1, 2]]

@@ -29,13 +29,13 @@ LOPSIDED = 100
 """An intercept so many times a weight suggests a feature that is large, or far from zero."""
 
 
-def sizes_are_guessed(learner: Learner, given: dict[str, Any]) -> bool:
-    """Whether the perturbations rest neither on reports nor on the settings `given`."""
-    return isinstance(learner, Stepping) and "perturbation" not in given
+def sizes_are_guessed(learner: Learner, options: dict[str, Any]) -> bool:
+    """Whether the perturbations rest neither on reports nor on the settings `options`."""
+    return isinstance(learner, Stepping) and "perturbation" not in options
 
 
 def near_published(
-    offer: Offer, policy: Policy, reports: Array | None, given: dict[str, Any]
+    offer: Offer, policy: Policy, reports: Array | None, options: dict[str, Any]
 ) -> Offer:
     """`offer`, narrowed if it would move the scores of `reports` too far. With no reports to judge
     by, an offer that looks risky is not perturbed at all, and its wave then supplies them."""
@@ -43,7 +43,7 @@ def near_published(
         return offer
     if reports is None:
         return Offer(offer.params, cutoff=offer.cutoff) if _looks_risky(offer, policy) else offer
-    sized = replace(offer, cutoff_spread=None) if "cutoff_perturbation" in given else offer
+    sized = replace(offer, cutoff_spread=None) if "cutoff_perturbation" in options else offer
     widths = np.sqrt(mean_square_moves(sized, policy, reports))
     if math.hypot(*widths) <= TOO_WIDE:
         return offer
@@ -51,9 +51,11 @@ def near_published(
     return narrowed(offer, each / np.maximum(widths, each))
 
 
-def require_modest_step(batch: Batch, new: Array, learner: Learner, given: dict[str, Any]) -> None:
+def require_modest_step(
+    batch: Batch, new: Array, learner: Learner, options: dict[str, Any]
+) -> None:
     """Refuse a default step that leaps far beyond the scores that the wave has tried."""
-    if not isinstance(learner, Stepping) or "step" in given:
+    if not isinstance(learner, Stepping) or "step" in options:
         return
     length = distance(batch.problem.policy, batch.participants.reports, batch.offer.params, new)
     if length > TOO_LONG:
