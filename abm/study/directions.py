@@ -16,6 +16,7 @@ from abm.learning.steps import Stepping
 CORRELATED = 0.1
 """A correlation between draws that matters, if it is also beyond `CHANCE` standard errors."""
 CHANCE = 5
+ALL_ALIKE = "Everybody was offered the same rule, so there is no gradient to find."
 
 
 def merged(offer: Offer, draws: Array) -> tuple[Offer, Array]:
@@ -33,13 +34,13 @@ def merged(offer: Offer, draws: Array) -> tuple[Offer, Array]:
     if offer.spread is None or len(kept) == len(draws):
         return offer, draws
     if not kept:
-        raise InputError("Everybody was offered the same rule, so there is no gradient to find.")
+        raise InputError(ALL_ALIKE)
     weights = weights[:, kept]
     shifts = None if offer.cutoff_spread is None else offer.cutoff_spread @ weights
     return replace(offer, spread=offer.spread @ weights, cutoff_spread=shifts), draws[kept]
 
 
-def reads_arms(learner: Learner) -> bool:
+def reads_any_arms(learner: Learner) -> bool:
     """Whether `learner` can learn from any few rules, whoever chose them."""
     return isinstance(learner, Auto)
 
@@ -73,7 +74,7 @@ def require_readable(
         return
     shifts = offer.cutoff_spread
     alone = [False] if shifts is None else (shifts != 0) & ~offer.spread.any(axis=0)
-    cutoff_alone = any(alone) if reads_arms(learner) else alone[-1]
+    cutoff_alone = any(alone) if reads_any_arms(learner) else alone[-1]
     if competing and not cutoff_alone and isinstance(learner, Auto | Equilibrium):
         raise InputError(
             f"{source}: under a capacity the gradient needs offers in which the cutoff varies"

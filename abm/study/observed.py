@@ -8,43 +8,18 @@ import numpy as np
 from abm._numerics.arrays import Array
 from abm.core.allocation import Allocation
 from abm.core.batch import Batch, Problem
-from abm.core.clearing import BatchScores
 from abm.core.offer import Offer
-from abm.core.policy import Linear, Policy
+from abm.core.policy import Policy
 from abm.errors import InputError
 from abm.learning.preconditioner import score_unit
 from abm.study.answers import DROPOUT, GROUP, OPTED_OUT, SCORE, Answers
 from abm.study.design import Design
+from abm.study.rule import Rule, objective_values
+from abm.study.scores import clear
 from abm.tables import place
 
 ROUNDING = 0.02
 """Scores that differ by less than this share of their spread differ by rounding alone."""
-
-
-@dataclass(frozen=True)
-class Rule:
-    """Each person's offer, for an objective that names `rule`. It reads as a `Belief` does."""
-
-    policy: Policy
-    allocation: Allocation
-    params: Array
-
-    @property
-    def weights(self) -> Array:
-        return self._linear.weights(self.params)
-
-    @property
-    def intercept(self) -> Any:
-        return self.params[0] if self._linear.has_intercept else 0.0
-
-    def score(self, report: Array) -> Array:
-        return self.policy.score(np.atleast_2d(report), self.params)
-
-    @property
-    def _linear(self) -> Linear:
-        if not isinstance(self.policy, Linear):
-            raise InputError("Only a linear rule has weights and an intercept: use rule.params.")
-        return self.policy
 
 
 @dataclass(frozen=True)
@@ -132,9 +107,9 @@ def observe(
 ) -> Observed:
     """What follows for those who answered under the rules `params` (a column each, or one for all)
     and the cutoff's `shifts`. What the table says outranks what follows from the offers."""
-    given, allocation = design.settings, design.allocation
+    settings, allocation = design.settings, design.allocation
     report, opted_out = answers.reports(), answers.column(OPTED_OUT) == 1
-    needed = [answers.column(name) for name in (given.treatment, given.score) if name]
+    needed = [answers.column(name) for name in (settings.treatment, settings.score) if name]
     rows = np.flatnonzero(opted_out | ~np.isnan(np.vstack([report, *needed])).any(axis=0))
     report, opted_out = report.take(rows, axis=1), opted_out[rows]
     params = np.broadcast_to(params, (policy.size, len(answers))).take(rows, axis=1)
@@ -142,7 +117,7 @@ def observe(
     score = _scores(answers, np.asarray(policy.score(report, params), float), rows)
     score = np.where(opted_out, np.nan, score)
 
-    stated = answers.column(given.treatment_column)[rows]
+    stated = answers.column(settings.treatment_column)[rows]
     cleared: tuple[float, ...] = ()
     if allocation.competitive:
         standing = score - np.broadcast_to(shifts, len(answers))[rows]
@@ -158,11 +133,11 @@ def observe(
             (score if allocation.identity_range else implied)[~opted_out]
         )
 
-    outcome = np.where(opted_out, 0.0, answers.column(given.result)[rows])
+    outcome = np.where(opted_out, 0.0, answers.column(settings.result)[rows])
     value = _values(design, Rule(policy, allocation, params), treatment, outcome, refused)
     value = np.where(opted_out, 0.0, value)
     if (wrong := ~np.isnan(outcome) & ~np.isfinite(value)).any():
-        where = place(answers.table, rows[wrong.argmax()], given.result)
+        where = place(answers.table, rows[wrong.argmax()], settings.result)
         raise InputError(f"{where}: the objective is not finite for this person.")
     groups = answers.table[GROUP].fillna("").to_numpy(object) if GROUP in answers.table else None
     return Observed(
@@ -184,16 +159,31 @@ def observe(
     )
 
 
-def shortfall(answers: Answers, seen: Observed) -> str | None:
+def observe_all_under(answers: Answers, design: Design, policy: Policy, rule: Array) -> Observed:
+    """As `observe`, where everybody faced one `rule`. Refuses answers that give no objective."""
+    seen = observe(answers, design, policy, rule[:, None])
+    if reason := why_no_objective(answers, seen):
+        raise InputError(reason)
+    return seen
+
+
+def baseline_batch(answers: Answers, design: Design, problem: Problem) -> Batch:
+    """A baseline as a learner sees it: under the starting rule, without unknown objectives."""
+    start = problem.policy.start
+    seen = observe_all_under(answers, design, problem.policy, start)
+    return seen.among(seen.known).batch(problem, Offer(start))
+
+
+def why_no_objective(answers: Answers, seen: Observed) -> str | None:
     """Why no objective can be worked out from these answers, if none can."""
-    source, given = answers.source, answers.settings
+    source, settings = answers.source, answers.settings
     if seen.refused.any() and not seen.known[seen.refused].any() and seen.outcomes:
         return (
-            f"{source}: '{given.result}' is blank for everybody who was not accepted, and the"
+            f"{source}: '{settings.result}' is blank for everybody who was not accepted, and the"
             " objective needs it. Write 0 there if they are worth nothing to it."
         )
     if (count := int(seen.known.sum())) < 2:
-        emptiest = max(given.measured, key=lambda name: np.isnan(answers.column(name)).sum())
+        emptiest = max(settings.measured, key=lambda name: np.isnan(answers.column(name)).sum())
         return (
             f"{source} has {count} complete rows, which is too few. Its emptiest column is"
             f" '{emptiest}'."
@@ -223,17 +213,14 @@ def _scores(answers: Answers, computed: Array, rows: Array) -> Array:
 def _values(design: Design, rule: Rule, treatment: Array, outcome: Array, refused: Array) -> Array:
     """Each person's objective. It can be known without an outcome, as for somebody who was refused
     a loan."""
-    known, more = ~np.isnan(outcome), {"rule": rule} if design.reads_rule else {}
+    known = ~np.isnan(outcome)
 
     def at(stand_in: float) -> Array:
         filled = np.where(known, outcome, stand_in)
-        value = np.asarray(design.objective(treatment, filled, **more), dtype=float)
-        if value.shape != outcome.shape:
-            raise InputError(f"The objective must give one number per person, not {value.shape}.")
-        return value
+        return objective_values(design.objective, treatment, filled, rule)
 
     value = at(0.0)
-    if (refused & ~known).any():
+    if (refused & ~known).any():  # a second, arbitrary outcome shows whether it matters
         known = known | refused & (value == at(np.pi))
     return np.where(known, value, np.nan)
 
@@ -249,8 +236,7 @@ def _cleared(
     if len(standing) < 2:
         return (), treatment
     if allocation.capacity is None or allocation.levels is None:
-        scores = BatchScores(standing, 0, bool(np.isinf(standing).any()))
-        return tuple(allocation.cleared(scores).public), treatment
+        return clear(allocation, standing), treatment
     out = int((~(treatment > allocation.levels[0])).sum())
     if not 0 < out < len(standing):
         return (), treatment

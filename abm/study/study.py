@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,19 +9,16 @@ import numpy as np
 import pandas as pd
 
 from abm._numerics.blocks import computing
-from abm.errors import InputError
-from abm.study import assigning, creation, evaluating, people, updating
-from abm.study.desk import Desk
+from abm.study import assigning, creation, evaluating, exports, lookup, updating
 from abm.study.history import History
-from abm.study.offers import rule_columns
 from abm.study.preview import preview
 from abm.study.records import Assignment, Evaluation, Wave
 from abm.study.session import Session
 from abm.study.settings import Settings
 from abm.study.store import Store
-from abm.study.summaries import tabulated
+from abm.study.summaries import add_missing_tables
 from abm.study.verdict import Verdict, judge
-from abm.tables import Source, labels
+from abm.tables import Source
 
 
 class Study:
@@ -45,7 +41,7 @@ class Study:
     def __init__(self, folder: str | Path = ".") -> None:
         self.folder = Path(folder)
         Settings.read(self.folder)
-        self._desk = Desk(self.folder)
+        self._offers = lookup.OfferCache(self.folder)
 
     @classmethod
     def init(
@@ -85,8 +81,8 @@ class Study:
     @property
     def rule(self) -> pd.Series:
         """The rule that the learner recommends now."""
-        now = Session(self.folder)
-        return pd.Series(now.rule(), list(now.policy.names), name="rule")
+        session = Session(self.folder)
+        return pd.Series(session.rule(), list(session.policy.names), name="rule")
 
     def assign(
         self,
@@ -115,8 +111,8 @@ class Study:
             study = abm.Study.init("trial", features=["x"], outcome="y", start=[0, 1])
             pd.read_csv(study.assign(pd.DataFrame({"id": range(100)})))
         """
-        with self._changing(on_arrival=roster is None) as now:
-            return assigning.assign(now, roster, None if out is None else Path(out), new, hold)
+        with self._changing(on_arrival=roster is None) as session:
+            return assigning.assign(session, roster, None if out is None else Path(out), new, hold)
 
     def preview(self, roster: Source | None = None, *, hold: bool = False) -> pd.DataFrame:
         """What the offers of the next wave would do to the latest people. Nothing goes out.
@@ -135,10 +131,10 @@ class Study:
             ).preview()
         """
         with computing():
-            now = Session(self.folder, on_arrival=roster is None)
-            table = None if roster is None else people.read(roster, now.settings)
-            handout, teacher = assigning.prepare(now, table, hold)
-            return preview(now, handout, teacher.first_reports)
+            session = Session(self.folder, on_arrival=roster is None)
+            table = assigning.read_roster(session, roster)
+            handout, teacher = assigning.prepare(session, table, hold)
+            return preview(session, handout, teacher.first_reports)
 
     def effects(self, wave: int | None = None) -> pd.DataFrame:
         """What the offers of a wave that has gone out would do to the latest people's reports.
@@ -158,8 +154,8 @@ class Study:
             study.effects()
         """
         with computing():
-            now = Session(self.folder)
-            return preview(now, now.handout(now.issued(wave)))
+            session = Session(self.folder)
+            return preview(session, session.handout(session.issued(wave)))
 
     def offer(self, person: object, wave: int | None = None) -> dict[str, Any]:
         """One person's offer, at once. It is the same each time, and in any process.
@@ -176,7 +172,7 @@ class Study:
             study.assign()
             study.offer("A-1041")["offer_x"]
         """
-        return self._desk.offer(person, wave)
+        return self._offers.offer(person, wave)
 
     def offers(self, arrivals: Source, wave: int | None = None) -> pd.DataFrame:
         """Many people's offers, as `offer` gives them.
@@ -193,16 +189,7 @@ class Study:
             study.assign()
             study.offers(pd.DataFrame({"id": ["A-1041", "A-1042"]}))
         """
-        now = Session(self.folder)
-        handout, name = now.handout(now.issued(wave)), now.settings.id
-        table = people.read(arrivals, now.settings)
-        ids = labels(table, name)
-        if handout.everybody is None:
-            return handout.offers(name, ids, handout.on_arrival(ids))
-        if handout.roster is None:
-            raise InputError(f"Wave {handout.assignment.wave} was imported without ids.")
-        placed = handout.everybody.take(people.positions(table, name, handout.roster))
-        return handout.offers(name, ids, placed)
+        return lookup.offers(Session(self.folder), arrivals, wave)
 
     def update(
         self,
@@ -246,8 +233,8 @@ class Study:
         """
         sizes = None if perturbation is None else np.asarray(perturbation, dtype=float)
         options = updating.Options(wave, final, correct, same_answers, sizes, relative)
-        with self._changing() as now:
-            waves = updating.update(now, results, options)
+        with self._changing() as session:
+            waves = updating.update(session, results, options)
         return max(waves, key=lambda each: (each.complete, each.wave))
 
     def close(self, wave: int) -> Wave:
@@ -266,8 +253,8 @@ class Study:
             study.update(people.assign(id=range(99)))  # it waits for the last person
             study.close(1)
         """
-        with self._changing() as now:
-            return updating.close(now, wave)
+        with self._changing() as session:
+            return updating.close(session, wave)
 
     def verdict(self) -> Verdict:
         """Is the rule better than the start, by how much, and should the study go on?
@@ -300,8 +287,8 @@ class Study:
             study = abm.Study.init("trial", features=["x"], outcome="y", start=[0, 1])
             study.evaluate(pd.DataFrame({"x": [1, 2, 3], "y": [1.5, 2, 2]})).objective
         """
-        with self._changing() as now:
-            return evaluating.evaluate(now, data, after, same_answers)
+        with self._changing() as session:
+            return evaluating.evaluate(session, data, after, same_answers)
 
     def data(self, *, waiting: bool = False) -> pd.DataFrame:
         """The people who reported their features. An outcome that is not known is NaN.
@@ -321,14 +308,8 @@ class Study:
             study.update(people.assign(id=range(99)))
             study.data()
         """
-        now = Session(self.folder)
-        waves = [n for n, wave in sorted(now.history.results.items()) if wave.complete or waiting]
         with computing():
-            tables = [now.cohort(wave).data() for wave in waves]
-        if tables:
-            return pd.concat(tables, ignore_index=True)
-        names = ["wave", *rule_columns(now.policy), *now.settings.features, "treatment"]
-        return pd.DataFrame(columns=[*names, now.settings.result])
+            return exports.people_table(Session(self.folder), waiting)
 
     def status(self) -> pd.DataFrame:
         """The waves that have any results.
@@ -340,18 +321,7 @@ class Study:
         Example:
             abm.Study.init("trial", features=["x"], outcome="y", start=[0, 1]).status()
         """
-        names = ["wave", "people", "answered", "objective", "objective_se", "p_value", "dropout_p"]
-        names += ["gradient", "gradient_se", "rule", "next_rule", "complete", "pending"]
-        rows = [
-            {name: getattr(wave, name) for name in names}
-            | {
-                name + suffix: value
-                for name, found in wave.statistics.items()
-                for suffix, value in zip(("", "_se"), found, strict=True)
-            }
-            for _, wave in sorted(self.history.results.items())
-        ]
-        return pd.DataFrame(rows, columns=None if rows else names).set_index("wave")
+        return exports.waves_table(self.history)
 
     def undo(self) -> Wave | Assignment:
         """Take back the last step, and keep its files: a wave's offers, or all that one file of
@@ -392,15 +362,10 @@ class Study:
         return f"Study('{self.folder}')"
 
     def _session(self, on_arrival: bool = False) -> Session:
-        """With the tables that waves of an earlier format were stored without."""
-        now = Session(self.folder, on_arrival)
-        for number, wave in now.history.results.items():
-            if wave.complete and not wave.samples:
-                with computing():
-                    now.history.results[number] = replace(
-                        wave, **tabulated(now.cohort(number), True)
-                    )
-        return now
+        session = Session(self.folder, on_arrival)
+        with computing():
+            add_missing_tables(session)
+        return session
 
     @contextmanager
     def _changing(self, on_arrival: bool = False) -> Iterator[Session]:

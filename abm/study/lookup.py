@@ -1,22 +1,36 @@
-"""Answering one arriving id at a time. Nothing is written, so any number of processes agree."""
+"""Looking up the offers of ids. Nothing is written, so any number of processes agree."""
 
 import bisect
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 import pyarrow as pa
 
 from abm.errors import InputError
-from abm.study import arms
+from abm.study import arms, people
 from abm.study.session import Session
 from abm.study.store import STATE
-from abm.tables import labels
+from abm.tables import Source, labels
 from abm.tables.text import cell_text, tidy
 
 
-class Desk:
-    """Keeps each wave's offers in memory, until another command changes the study."""
+def offers(session: Session, arrivals: Source, wave: int | None) -> pd.DataFrame:
+    """The rows of an offers file for a table of `arrivals`."""
+    handout, name = session.handout(session.issued(wave)), session.settings.id
+    table = people.read(arrivals, session.settings)
+    ids = labels(table, name)
+    if handout.everybody is None:
+        return handout.offers(name, ids, handout.on_arrival(ids))
+    if handout.roster is None:
+        raise InputError(f"Wave {handout.assignment.wave} was imported without ids.")
+    placement = handout.everybody.take(people.positions(table, name, handout.roster))
+    return handout.offers(name, ids, placement)
+
+
+class OfferCache:
+    """Answers one id at a time from memory, until another command changes the study."""
 
     def __init__(self, folder: Path) -> None:
         self._folder, self._state = folder, folder / STATE
@@ -29,24 +43,24 @@ class Desk:
             self._loaded = version, {}
         waves = self._loaded[1]
         if wave not in waves:
-            waves[wave] = _look_up(Session(self._folder), wave)
+            waves[wave] = _offers_by_id(Session(self._folder), wave)
         return waves[wave](_as_id(person))
 
 
-def _look_up(now: Session, wave: int | None) -> Callable[[str], dict[str, Any]]:
-    handout, name = now.handout(now.issued(wave)), now.settings.id
+def _offers_by_id(session: Session, wave: int | None) -> Callable[[str], dict[str, Any]]:
+    handout, name = session.handout(session.issued(wave)), session.settings.id
     assignment = handout.assignment
     if assignment.on_arrival:
         examples, shares = handout.every_arm
         by_arm, ends = handout.frame(examples).to_dict("records"), arms.edges(shares).tolist()
         ids = None if handout.kept is None else labels(handout.kept, "id")
-        placed = None if ids is None else handout.on_arrival(ids)
+        placement = None if ids is None else handout.on_arrival(ids)
     else:
-        ids, placed = handout.roster, handout.everybody
+        ids, placement = handout.roster, handout.everybody
     rows, listed = {}, {}
-    if ids is not None and placed is not None:
+    if ids is not None and placement is not None:
         rows = {person: row for row, person in enumerate(ids.to_pylist())}
-        listed = handout.frame(placed).to_dict("list")
+        listed = handout.frame(placement).to_dict("list")
 
     def offer(person: str) -> dict[str, Any]:
         if (row := rows.get(person)) is not None:
