@@ -22,6 +22,7 @@ from sklearn.tree import DecisionTreeClassifier
 import abm
 
 TABLE = loans(600).assign(branch=np.repeat(["<b>north", "=south", "tiny"], [300, 297, 3]))
+GAPPY = TABLE[FEATURES].assign(repaid=TABLE["repaid"].where(TABLE.index >= 50))
 MOVES = {"savings": abm.Movable(1, per=1000, direction="up"), "home": 0.45}
 
 
@@ -36,6 +37,12 @@ def found(boosted):
     return abm.audit(
         boosted, TABLE, MOVES, cutoff=0.6, outcome="repaid", group="branch", costs=[1, 3]
     )
+
+
+@pytest.fixture(scope="module")
+def hidden(boosted):
+    """The same model, which can be neither read nor refitted, with some outcomes unknown."""
+    return abm.audit(Opaque(boosted), GAPPY, MOVES, cutoff=0.6, outcome="repaid", costs=[3])
 
 
 def least_costs(model, table, cutoff):
@@ -156,10 +163,27 @@ def test_counts_fees_and_codes_of_categories():
     assert set(movers["report_plan"]) == {8} and set(movers["report_cards"]) == {3, 4}
 
 
-def test_a_model_that_cannot_be_read_or_refitted_says_so(boosted, found):
-    data = TABLE[[*FEATURES, "repaid"]].copy()
-    data.loc[:49, "repaid"] = np.nan
-    hidden = abm.audit(Opaque(boosted), data, MOVES, cutoff=0.6, outcome="repaid", costs=[3])
+def test_nobody_reports_half_of_a_yes_or_no_and_fractions_of_a_count_are_pointed_out():
+    data = pd.DataFrame({"alarm": np.arange(40) % 2, "cards": np.arange(40) // 8})
+    model = DecisionTreeClassifier().fit(data, (data["alarm"] == 1) | (data["cards"] >= 3))
+    flag = abm.audit(model, data, {"alarm": 0.8}, costs=[1, 2])
+    assert flag.summary["moved"].tolist() == [0, 12 / 40, 0] and not flag.notes
+    assert set(flag.movers["report_alarm"]) == {1} and set(flag.movers["paid"]) == {0.8}
+    (note,) = abm.audit(model, data, {"cards": 0.8}, costs=[1]).notes
+    assert "'cards' holds only whole numbers" in note
+
+
+@pytest.mark.parametrize("names", [["Plan 2", "Plan 2.0"], ["01", "1", "1.0", "7", "other"]])
+def test_groups_keep_their_names_from_a_table_or_a_file(boosted, names):
+    data = TABLE.assign(branch=np.resize(names, len(TABLE)))
+    data.to_csv("loans.csv", index=False)
+    for source in (data, "loans.csv"):
+        groups = abm.audit(boosted, source, MOVES, group="branch", costs=[1]).groups
+        sizes = groups.groupby("group")["people"].first().to_dict()
+        assert sizes == dict.fromkeys(names, len(TABLE) / len(names))
+
+
+def test_a_model_that_cannot_be_read_or_refitted_says_so(found, hidden):
     assert hidden.facts["responses"] == "searched"
     missed = 1 - hidden.summary["moved"][1] / found.summary["moved"][2]
     assert 0 <= missed <= hidden.summary["missed_high"][1] < 0.15
@@ -170,9 +194,11 @@ def test_a_model_that_cannot_be_read_or_refitted_says_so(boosted, found):
     )
 
 
-def test_the_report_is_safe_to_mail(found):
+def test_the_report_says_what_is_predicted_and_is_safe_to_mail(found, cli):
     found.save("audit")
-    page = Path("audit/report.html").read_text()
+    page = Path("audit/report.html").read_text(encoding="utf-8").replace("&#39;", "'")
+    assert "as the chance that it is '1'. People are approved if the prediction is high" in page
+    assert "is an audit, whose report is" in cli("report", "audit").err
     assert "&lt;b&gt;north" in page and "<b>north" not in page
     assert "tiny" not in page and str(Path.cwd()) not in page
     assert "south" not in page  # or the tiny group's figures would follow from the totals
@@ -321,19 +347,17 @@ def test_real_clients_against_brute_force(shared):
     assert_array_equal(found.movers["row"], np.flatnonzero(expected))
 
 
-@pytest.mark.parametrize("hide", [lambda model: model, Opaque])
-def test_alternatives_are_tuned_at_the_multiplier_nearest_to_one(boosted, hide):
-    def alternatives(stated, costs):
-        moves = {"savings": abm.Movable(stated, per=1000, direction="up")}
-        given = {"cutoff": 0.6, "outcome": "repaid", "features": FEATURES, "costs": costs}
-        table = abm.audit(hide(boosted), TABLE, moves, **given).alternatives
-        return table.loc[table["cost"] == costs[0], ["cutoff", "approved", "objective"]]
-
-    assert_allclose(alternatives(1, [1 / 16, 64]), alternatives(1 / 16, [1]), rtol=1e-6)
-
-
-def test_the_report_says_what_is_predicted_and_an_audits_folder_points_to_it(found, cli):
-    found.save("out")
-    page = Path("out/report.html").read_text(encoding="utf-8").replace("&#39;", "'")
-    assert "as the chance that it is '1'. People are approved if the prediction is high" in page
-    assert "is an audit, whose report is" in cli("report", "out").err
+def test_alternatives_are_tuned_at_the_multiplier_nearest_to_one(boosted, found, hidden):
+    """Stated costs that are 16 times as high, with a sixteenth of the multiplier, are the same."""
+    dearer = {"savings": abm.Movable(16, per=1000, direction="up"), "home": 16 * 0.45}
+    columns = ["cutoff", "approved", "objective"]
+    for model, data, usual, cost in (
+        (boosted, TABLE, found, 1),
+        (Opaque(boosted), GAPPY, hidden, 3),
+    ):
+        other = abm.audit(model, data, dearer, cutoff=0.6, outcome="repaid", costs=[cost / 16, 64])
+        assert_allclose(
+            other.alternatives.query("cost < 1")[columns],
+            usual.alternatives.query("cost == @cost")[columns],
+            rtol=1e-6,
+        )

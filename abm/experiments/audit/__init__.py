@@ -25,11 +25,14 @@ from abm.experiments.audit.reading import read_rows, require_known_categories
 from abm.experiments.audit.result import Audit, write_audit
 from abm.results.disclosure import FEWEST
 from abm.results.locks import claim_folder
+from abm.tables.text import as_text
 
 __all__ = ["Audit", "Movable", "audit", "example_loans"]
 
 COSTS = (0.25, 0.5, 1.0, 2.0, 4.0)
 MAX_COSTS, MAX_GROUPS = 100, 100
+COUNT_SPAN = 30
+"""A column of whole numbers is taken for a count if they span no more than this."""
 SIGNS = {"above": 1, "below": -1}
 ALTERNATIVES = 7
 """The most that there are, for showing progress."""
@@ -96,11 +99,11 @@ def audit(
     if approve not in SIGNS:
         raise unknown("side to approve", str(approve), SIGNS)
     own_costs = [how.cost for how in movable.values() if isinstance(how.cost, str)]
-    others = [name for name in (outcome, value, *own_costs, group) if name is not None]
+    others = [name for name in (outcome, value, *own_costs) if name is not None]
     if type(steps_of(model)[-1]).__module__.startswith("sklearn.") and not fitted_state(model):
         raise InputError(f"{type(model).__name__} has not been fitted. Fit it first.")
     features = getattr(model, "feature_names_in_", None) if features is None else features
-    table = read_rows(data, model, [*(() if features is None else features), *movable, *others])
+    table = read_rows(data, model, features, [*movable, *others], group)
     if len(table) < FEWEST:
         raise InputError(f"An audit needs at least {FEWEST} rows; the table has {len(table)}.")
     names = _features(model, table, others, group) if features is None else features
@@ -135,7 +138,8 @@ def audit(
             "moves": {name: asdict(how) for name, how in movable.items()},
             "categories": list(policy.categories),
         }
-        notes, rules, compared = _notes(summary, known.qualified), {}, pd.DataFrame()
+        notes = _notes(summary, known.qualified) + _notes_on_counts(plays, policy, movable)
+        rules, compared = {}, pd.DataFrame()
         if compares:
             tuned_at = nearest_to_one(multipliers)
             central = by_feature[by_feature["cost"] == tuned_at]
@@ -210,8 +214,7 @@ def _label(policy: Fitted) -> str | None:
 def _groups(table: pd.DataFrame, group: str | None) -> pd.Series | None:
     if group is None:
         return None
-    labels = column_of(table, group).astype(object)
-    labels = labels.where(labels.notna(), "(missing)").map(lambda it: str(it).removesuffix(".0"))
+    labels = pd.Series(as_text(column_of(table, group)).fill_null("(missing)").to_pylist())
     if (count := labels.nunique()) > MAX_GROUPS:
         raise InputError(
             f"The column '{group}' makes {count:,} groups; the most is {MAX_GROUPS}. Cut it into"
@@ -239,6 +242,20 @@ def _notes(summary: pd.DataFrame, qualified: np.ndarray) -> list[str]:
             f"{gaps:,} rows have no outcome. Errors, the objective and the alternatives are of the"
             " others alone."
         )
+    return notes
+
+
+def _notes_on_counts(plays: measures.Plays, policy: Fitted, movable: Iterable[str]) -> list[str]:
+    """Just past a split at 2.5 is much cheaper than 3, but nobody can report it of a count."""
+    notes = []
+    for name in (name for name in movable if name not in policy.categories):
+        truth, *reports = (play.report[policy.features.index(name)] for play in plays.values())
+        is_count = not (truth % 1 > 0).any() and np.nanmax(truth) - np.nanmin(truth) <= COUNT_SPAN
+        if is_count and any((report % 1 > 0).any() for report in reports):
+            notes.append(
+                f"'{name}' holds only whole numbers, but people were allowed to report fractions,"
+                " which overstates gaming. If it is a count, list the `values` that it can take."
+            )
     return notes
 
 

@@ -141,9 +141,12 @@ def agents_of(
         for j, (name, how) in zip(places, moves.items(), strict=True)
     ]
     rates = np.array([_rates(name, how, data) for name, how in moves.items()])
-    discrete: dict[str | int, Any] = {
-        name: how.values for name, how in moves.items() if how.values is not None
-    }
+    discrete: dict[str | int, Any] = {}
+    for j, (name, how) in zip(places, moves.items(), strict=True):
+        if how.values is not None:
+            discrete[name] = how.values
+        elif name not in policy.categories and _is_yes_or_no(features[j], how):
+            discrete[name] = (0, 1)
 
     class Applicant(Agent):
         features: Array
@@ -177,6 +180,12 @@ def agents_of(
     for row in np.flatnonzero(np.isnan(scores))[:1]:
         raise RunError(f"The model's prediction for row {data.index[row]} is NaN.")
     return Applicant(features, rates, np.ones(len(data)), worth)  # type: ignore[arg-type]
+
+
+def _is_yes_or_no(values: Array, how: Movable) -> bool:
+    """Whether a column holds just 0 and 1, and no bound says that it could hold anything else."""
+    is_flag = np.array_equal(np.unique(values[~np.isnan(values)]), [0, 1])
+    return is_flag and {how.low, how.high} <= {None, 0, 1}
 
 
 def _limits(name: str, how: Movable, policy: Fitted, values: Array) -> tuple[float, float]:

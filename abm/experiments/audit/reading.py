@@ -11,20 +11,32 @@ from abm.core.estimators import encoded_columns, steps_of
 from abm.errors import InputError
 
 
-def read_rows(source: tables.Source, model: Any, names: Sequence[str]) -> pd.DataFrame:
-    """A DataFrame is taken as it is. A file's columns get back the spelling of the `names` that are
-    wanted, and the types that the `model` knows them by."""
+def read_rows(
+    source: tables.Source,
+    model: Any,
+    features: Sequence[str] | None,
+    others: Sequence[str],
+    group: str | None,
+) -> pd.DataFrame:
+    """A DataFrame is taken as it is. In a file, the `features` (if they are known), the `others`
+    and the `group` get back their spelling, and the types that the `model` knows them by."""
     if isinstance(source, pd.DataFrame):
         return source.rename(columns=str)
     encoded = encoded_columns(model, list(getattr(model, "feature_names_in_", ())))
     text = [name for name, known in encoded.items() if any(isinstance(it, str) for it in known)]
+    names = [*(() if features is None else features), *others]
+    numeric = set(names) - set(text)
+    if group is not None and group not in names:
+        names.append(group)
+        if features is not None:  # otherwise it may yet turn out to be one of them
+            text.append(group)
     table = tables.read_table(source, text=text, expect=names)
     native = getattr(steps_of(model)[-1], "is_categorical_", None) is not None
     spelt = {tables.header(name): name for name in names}
     columns = {}
     for header in table:
         name = spelt.get(header, header)
-        columns[name] = _typed(table, header, name in spelt.values() and name not in text)
+        columns[name] = _typed(table, header, name in numeric)
         if native and name in encoded:
             columns[name] = columns[name].astype("category")
     return pd.DataFrame(columns)
