@@ -58,6 +58,7 @@ def audit(
     """How a fitted model would be gamed, who pays, and what else to deploy."""
     from abm._io.models import load_model
     from abm.experiments import audit as experiment
+    from abm.experiments.audit.result import write_audit
     from abm.results.locks import claim_folder, new_folder
 
     moves, multipliers = _moves(move), options.numbers(costs, "--costs")
@@ -83,7 +84,7 @@ def audit(
             seed=seed,
             progress=progress,
         )
-        experiment.write_audit(found, folder)
+        write_audit(found, folder)
     for note in found.notes:
         print(f"Note: {note}", file=sys.stderr)
     for name, words in found.facts.get("refusals", {}).items():
@@ -123,11 +124,11 @@ def _moves(items: list[str]) -> "dict[str, Movable]":
 
 
 def _print(found: "Audit", folder: Path) -> None:
-    from abm.experiments.audit.alternatives import nearest_to_one
+    from abm.experiments.audit.measures import central_cost
     from abm.experiments.audit.wording import headline, verdict
 
     summary = found.summary
-    cost = nearest_to_one(summary["cost"].dropna().tolist())
+    cost = central_cost(summary)
     print(f"{headline(summary)} Best responses are {found.facts['responses']}.\n")
     plays = ["honest" if math.isnan(each) else f"{each:g}" for each in summary["cost"]]
     _print_measures(summary.assign(cost=plays), "cost", "everybody, by the multiplier of costs")

@@ -6,7 +6,7 @@ scores them all.
 """
 
 import importlib.util
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property, partial
 from typing import NamedTuple
@@ -20,15 +20,19 @@ from abm.errors import Error
 from abm.experiments.audit import measures
 from abm.experiments.audit.applicants import Applicants, Rule
 
-TEST, TUNE = 0.3, 0.2
+TEST_SHARE, TUNE_SHARE = 0.3, 0.2
 """The shares of the rows on which rules are scored, and on which cutoffs are chosen."""
-MOST_TUNED, MOST_SEARCHED = 6000, 1500
+MOST_TUNED, MOST_TUNED_BY_SEARCH = 6000, 1500
 """No more rows than this choose a cutoff: the second where responses have to be searched for."""
-FEWEST = 25
+FEWEST_PER_CLASS = 25
 """Alternatives need so many qualified rows, and as many others."""
 ROUNDS = 3
 """The times that a linear rule is fitted to the response that its predecessor would meet."""
 GIVEN, REFITTED = "as given", "refitted"
+MOST_ALTERNATIVES = 7
+QUANTILES, BEYOND = 192, 63
+"""So many cutoffs are tried among the honest scores, and so many above them. Together they take
+eight rounds to bisect."""
 
 
 class Tuned(NamedTuple):
@@ -38,10 +42,11 @@ class Tuned(NamedTuple):
 
 
 class Alternatives:
-    """To the `rule`, for the `everyone` whose outcome is known. `gamed` names the movable features,
-    the most used first. `notes` says why any alternative is missing. `refusals` has the model's own
-    words on that, which are kept apart since they may quote somebody's record. Rules are made for
-    people whose costs are multiplied by `cost`."""
+    """Other rules than `rule`, for those of `everyone` whose outcome is known.
+
+    `gamed` names the movable features, the most used first. Rules are tuned for people whose costs
+    are multiplied by `cost`. `searched` is whether best responses to `rule` take a search.
+    """
 
     def __init__(
         self,
@@ -53,51 +58,31 @@ class Alternatives:
         searched: bool,
     ) -> None:
         self.cost, everyone = cost, everyone.at(cost)
-        self.given, self.gamed, self.notes = rule, list(gamed), list[str]()
+        self.given, self.gamed = rule, list(gamed)
+        self.notes: list[str] = []
+        """Why any alternative is missing."""
         self.refusals: dict[str, str] = {}
-        self.enough = min(np.sum(everyone.qualified == side) for side in (0, 1)) >= FEWEST
+        """The model's own words on that. They are kept apart, as they may quote a record."""
+        self.enough = min(np.sum(everyone.qualified == side) for side in (0, 1)) >= FEWEST_PER_CLASS
         order = np.random.default_rng(seed).permutation(np.flatnonzero(everyone.qualified >= 0))
         order = _with_every_category_last(order, everyone, rule)
-        tested = round(TEST * len(order))
-        tuned = min(round(TUNE * len(order)), MOST_SEARCHED if searched else MOST_TUNED)
+        tested = round(TEST_SHARE * len(order))
+        tuned = min(
+            round(TUNE_SHARE * len(order)), MOST_TUNED_BY_SEARCH if searched else MOST_TUNED
+        )
         parts = np.split(order, [tested, tested + tuned])
         self.test, self.tune, self.fit = (everyone[np.sort(rows)] for rows in parts)
 
-    def makers(self) -> dict[str, Callable[[], Rule]]:
-        """What makes each rule, by its name."""
-        if not self.enough:
-            self.notes.append(
-                f"There are no alternatives: they need at least {FEWEST} qualified rows, and as"
-                " many others."
-            )
-            return {}
-        found: dict[str, Callable[[], Rule]] = {GIVEN: lambda: self.given}
-        if self._refits:
-            found[REFITTED] = lambda: self._refitted
-        found["moved cutoff"] = lambda: self._moved.rule
-        if self._refits:
-            for count in sorted({1, len(self.gamed)} - {len(self.given.policy.features)}):
-                names = self.gamed[:count]
-                found[f"without {', '.join(names)}"] = partial(self._without, names)
-        if self._has_scikit_learn:
-            found["linear rule"] = lambda: self._linear.rule
-        if self._refits:
-            found["anticipating"] = self._anticipating
-        return found
-
-    def rules(self, progress: Callable[[str], None]) -> dict[str, Rule]:
-        found = {}
-        for name, make in self.makers().items():
+    def compare(
+        self, costs: Sequence[float], progress: Callable[[str], None]
+    ) -> tuple[dict[str, Rule], pd.DataFrame]:
+        """The rules by name, and their measures at each of the `costs`. Each rule's `change` is
+        from the refitted model, if there is one, at the same cost."""
+        rules, plays, rows = {}, {}, []
+        for name, make in self._makers().items():
             progress(f"fitting: {name}")
             with self._unless_refused(name):
-                found[name] = make()
-        return found
-
-    def table(
-        self, rules: dict[str, Rule], costs: Sequence[float], progress: Callable[[str], None]
-    ) -> pd.DataFrame:
-        """Each rule's `change` is from the refitted model, if there is one, at the same cost."""
-        rows, plays = [], {}
+                rules[name] = make()
         for name, rule in rules.items():
             progress(f"scoring: {name}")
             with self._unless_refused(name):
@@ -108,7 +93,29 @@ class Alternatives:
                 row = {"alternative": name, "cutoff": rules[name].cutoff} | measures.labels(cost)
                 row |= measures.measures(play, baseline, self.test.qualified)
                 rows.append(row | measures.missed(play))
-        return pd.DataFrame(rows)
+        return {name: rules[name] for name in plays}, pd.DataFrame(rows)
+
+    def _makers(self) -> dict[str, Callable[[], Rule]]:
+        """What makes each rule, by its name."""
+        if not self.enough:
+            self.notes.append(
+                f"There are no alternatives: they need at least {FEWEST_PER_CLASS} qualified rows,"
+                " and as many others."
+            )
+            return {}
+        found: dict[str, Callable[[], Rule]] = {GIVEN: lambda: self.given}
+        if self._refits:
+            found[REFITTED] = lambda: self._refitted
+        found["moved cutoff"] = lambda: self._moved
+        if self._refits:
+            for count in sorted({1, len(self.gamed)} - {len(self.given.policy.features)}):
+                names = self.gamed[:count]
+                found[f"without {', '.join(names)}"] = partial(self._without, names)
+        if self._has_scikit_learn:
+            found["linear rule"] = lambda: self._best_tuned(self._linear_fits[0])
+        if self._refits:
+            found["anticipating"] = self._anticipating
+        return found
 
     @contextmanager
     def _unless_refused(self, name: str) -> Iterator[None]:
@@ -145,44 +152,42 @@ class Alternatives:
         return self._refit(self.fit.agents.features)
 
     @cached_property
-    def _moved(self) -> Tuned:
-        return self._tuned(self._refitted if self._refits else self.given)
+    def _moved(self) -> Rule:
+        return self._tuned(self._refitted if self._refits else self.given).rule
 
     def _without(self, names: list[str]) -> Rule:
         return self._tuned(self._refit(self.fit.agents.features, names)).rule
 
     @cached_property
-    def _linear(self) -> Tuned:
-        return max(map(self._tuned, self._linear_fits), key=lambda tuned: tuned.objective)
+    def _linear_fits(self) -> tuple[list[Rule], Array]:
+        """Several linear rules, and the reports to which the last was fitted.
 
-    @cached_property
-    def _linear_fits(self) -> list[Rule]:
-        return list(self._fit_linear_rules())
-
-    def _fit_linear_rules(self) -> Iterator[Rule]:
-        """Somebody is approved if the best report that they can afford is. So a rule is fitted to
+        Somebody is approved if the best report that they can afford is. So a rule is fitted to
         those reports, which depend on it in turn. A rule that this leaves as it is makes Levanon
-        and Rosenfeld's strategic loss stationary. The rounds are averaged, lest they swing."""
+        and Rosenfeld's strategic loss stationary."""
         from abm.experiments.audit.training import linear
 
-        policy, reports = self.given.policy, self.fit.agents.features
+        policy, rows, reports = self.given.policy, self.fit, self.fit.agents.features
+        rules = []
         if len(self.gamed) < len(policy.features):
-            yield Rule(linear(policy, self.fit, reports, without=self.gamed), 0.0)
-        yield (rule := Rule(linear(policy, self.fit, reports), 0.0))
-        rows = self.fit
-        for turn in range(ROUNDS):
-            utmost = rows.utmost(rule, _candidates(rule, rows))[1]
-            reports = np.where(np.arange(len(rows)) % (turn + 1) == 0, utmost, reports)
-            self._anticipated = reports
-            yield (rule := Rule(linear(policy, rows, reports), 0.0))
+            rules.append(Rule(linear(policy, rows, reports, without=self.gamed), 0.0))
+        rules.append(Rule(linear(policy, rows, reports), 0.0))
+        for turn in range(1, ROUNDS + 1):
+            best = rows.best_affordable(rules[-1], _candidate_cutoffs(rules[-1], rows))[1]
+            # Only one row in `turn` takes its new report, so that the rounds do not oscillate.
+            reports = np.where(np.arange(len(rows)) % turn == 0, best, reports)
+            rules.append(Rule(linear(policy, rows, reports), 0.0))
+        return rules, reports
 
     def _anticipating(self) -> Rule:
         """The better of two fits: to everybody's best affordable report under a linear rule, and to
         the reports that the model with a moved cutoff would meet."""
-        _ = self._linear_fits
-        met = self.fit.play(self._moved.rule, self.cost, check=False).report
-        fits = (self._tuned(self._refit(reports)) for reports in (self._anticipated, met))
-        return max(fits, key=lambda tuned: tuned.objective).rule
+        affordable = self._linear_fits[1]
+        met = self.fit.play(self._moved, self.cost, check=False).report
+        return self._best_tuned(map(self._refit, (affordable, met)))
+
+    def _best_tuned(self, rules: Iterable[Rule]) -> Rule:
+        return max(map(self._tuned, rules), key=lambda tuned: tuned.objective).rule
 
     def _refit(self, reports: Array, without: Sequence[str] = ()) -> Rule:
         from abm.experiments.audit.training import refit
@@ -191,9 +196,10 @@ class Alternatives:
 
     def _tuned(self, rule: Rule) -> Tuned:
         """The `rule` with the cutoff that earns most when it is gamed (Hardt et al. 2016)."""
-        scores = _candidates(rule, self.tune)
-        reached = self.tune.utmost(rule, scores)[0]
+        scores = _candidate_cutoffs(rule, self.tune)
+        reached = self.tune.best_affordable(rule, scores)[0]
         worth = np.bincount(reached, self.tune.agents.worth, len(scores) + 1)
+        # A cutoff earns the worth of all who reach it or a higher one.
         earned = np.cumsum(worth[::-1])[::-1][1:] / len(self.tune)
         best = np.flatnonzero(earned == earned.max())
         cutoff = rule.sign * float(scores[best[len(best) // 2]])
@@ -210,15 +216,12 @@ def _with_every_category_last(order: Array, everyone: Applicants, rule: Rule) ->
     return order[np.argsort(needed, kind="stable")]
 
 
-def _candidates(rule: Rule, rows: Applicants) -> Array:
+def _candidate_cutoffs(rule: Rule, rows: Applicants) -> Array:
     """Scores that might be the cutoff: among the honest ones and beyond, where gaming leads."""
     scores = rule.sign * rule.policy.prediction(rows.agents.features)
-    among = np.quantile(scores, np.linspace(0, 1, 192))
-    top = among[-2] + 3 * (among[-10] - among[9] or 1.0)
+    among = np.quantile(scores, np.linspace(0, 1, QUANTILES))
+    low, high = among[QUANTILES // 20], among[-1 - QUANTILES // 20]  # the middle nine tenths
+    top = among[-2] + 3 * (high - low or 1.0)  # not the very highest, which may be an outlier
     if rule.policy.method == "predict_proba":
         top = 1.0 if rule.sign > 0 else 0.0
-    return np.unique(np.concatenate([among, np.linspace(among[-10], top, 63)]))
-
-
-def nearest_to_one(costs: Sequence[float]) -> float:
-    return min(costs, key=lambda cost: abs(np.log(cost)))
+    return np.unique(np.concatenate([among, np.linspace(high, top, BEYOND)]))

@@ -15,19 +15,25 @@ type Plays = Mapping[float | None, Play]
 """By the multiplier of costs. None is for honest play, which comes first."""
 
 
+def central_cost(summary: pd.DataFrame) -> float:
+    """The multiplier that is nearest to 1 as a ratio, at which results are told and rules tuned."""
+    return min(summary["cost"].dropna().tolist(), key=lambda cost: abs(math.log(cost)))
+
+
 def labels(cost: float | None) -> dict[str, Any]:
+    """The columns that say which play a row is of."""
     return {"play": "honest" if cost is None else "gamed", "cost": cost or math.nan}
 
 
 def measures(
-    play: Play, other: Play, qualified: Array, among: Array | None = None
+    play: Play, baseline: Play, qualified: Array, among: Array | None = None
 ) -> dict[str, float]:
-    """Means over everybody, or `among` some. The `change` is that of the objective from the `other`
-    play of the same rows."""
+    """Means over everybody, or `among` some. The `change` is that of the objective from the
+    `baseline` play of the same rows."""
     among = np.ones(len(qualified), bool) if among is None else among
     good, bad = among & (qualified == 1), among & (qualified == 0)
     known, approved = good | bad, play.approved
-    change = (play.value - other.value)[known]
+    change = (play.value - baseline.value)[known]
     return {
         "approved": _mean(approved[among]),
         "moved": _mean(play.move.any(axis=0)[among]),
@@ -35,9 +41,9 @@ def measures(
         "false_approval": _mean(approved[bad]),
         "false_rejection": _mean(1 - approved[good]),
         "objective": _mean(play.value[known]),
-        "objective_se": _error(play.value[known]),
+        "objective_se": _standard_error(play.value[known]),
         "change": _mean(change),
-        "change_se": _error(change),
+        "change_se": _standard_error(change),
         "paid": _mean(play.paid[among]),
         "paid_by_qualified": _mean(play.paid[good]),
         "qualified": int(good.sum()),
@@ -123,5 +129,5 @@ def _mean(values: Array) -> float:
     return float(values.mean()) if len(values) else math.nan
 
 
-def _error(values: Array) -> float:
+def _standard_error(values: Array) -> float:
     return float(values.std(ddof=1)) / math.sqrt(len(values)) if len(values) > 1 else math.nan

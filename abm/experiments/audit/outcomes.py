@@ -9,6 +9,7 @@ from abm._numerics.arrays import Array
 from abm.core.columns import column_of
 from abm.errors import InputError, require_between
 from abm.experiments.audit.applicants import Rule
+from abm.experiments.audit.reading import numbers_in
 
 
 class Outcomes(NamedTuple):
@@ -40,7 +41,7 @@ def outcomes_of(
     qualified = np.where(known, _deserves(target, rule), np.nan)
     if value is None:
         return Outcomes(target, qualified, qualified - loss * (1 - qualified), loss)
-    worth = pd.to_numeric(column_of(data, value), errors="coerce").to_numpy(float, na_value=np.nan)
+    worth = numbers_in(data, value)
     for row in np.flatnonzero(known & ~np.isfinite(worth))[:1]:
         raise InputError(f"Row {data.index[row]}, column '{value}': there is no number.")
     return Outcomes(target, qualified, np.where(known, worth, np.nan), np.nan)

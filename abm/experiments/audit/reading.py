@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 
 from abm import tables
+from abm._numerics.arrays import Array
+from abm.core.columns import column_of
 from abm.core.estimators import encoded_columns, steps_of
 from abm.errors import InputError
 
@@ -31,13 +33,13 @@ def read_rows(
         if features is not None:  # otherwise it may yet turn out to be one of them
             text.append(group)
     table = tables.read_table(source, text=text, expect=names)
-    native = getattr(steps_of(model)[-1], "is_categorical_", None) is not None
+    splits_categories = getattr(steps_of(model)[-1], "is_categorical_", None) is not None
     spelt = {tables.header(name): name for name in names}
     columns = {}
     for header in table:
         name = spelt.get(header, header)
         columns[name] = _typed(table, header, name in numeric)
-        if native and name in encoded:
+        if splits_categories and name in encoded:
             columns[name] = columns[name].astype("category")
     return pd.DataFrame(columns)
 
@@ -54,6 +56,11 @@ def _typed(table: pd.DataFrame, header: str, may_be_numbers: bool) -> pd.Series:
             numbers.astype(bool) if cells.isin(["true", "false"]).sum() == len(column) else numbers
         )
     return column.astype(object).where(column.notna(), np.nan)
+
+
+def numbers_in(data: pd.DataFrame, name: str) -> Array:
+    """A column as floats, with NaN for whatever is not a number."""
+    return pd.to_numeric(column_of(data, name), errors="coerce").to_numpy(float, na_value=np.nan)
 
 
 def require_known_categories(model: Any, data: pd.DataFrame) -> None:

@@ -10,14 +10,15 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import NullLocator, PercentFormatter
 
 from abm._io.page import COLOURS, Cell, Page, literal, panel, show, styled
-from abm.experiments.audit.alternatives import GIVEN, REFITTED, nearest_to_one
+from abm.experiments.audit.alternatives import GIVEN, REFITTED
+from abm.experiments.audit.measures import central_cost
 from abm.experiments.audit.wording import (
-    best_of,
+    best_alternative,
     describe_alternative,
+    describe_costs,
     describe_move,
     describe_terms,
     headline,
-    times,
     verdict,
 )
 from abm.results.disclosure import FEWEST, shown_apart
@@ -44,7 +45,7 @@ def audit_page(
     summary, groups, alternatives = (
         _without_means_of_few(tables[name]) for name in ("summary", "groups", "alternatives")
     )
-    cost = nearest_to_one(summary["cost"].dropna().tolist())
+    cost = central_cost(summary)
     side = "at least" if facts["approve"] == "above" else "at most"
     strip = {"model": facts["model"], "people": facts["rows"]}
     strip["approves a prediction of"] = f"{side} {show(facts['cutoff'])}"
@@ -108,7 +109,7 @@ def _add_summary(page: Page, summary: pd.DataFrame) -> None:
 def _add_features(page: Page, features: pd.DataFrame, cost: float) -> None:
     page.section(
         "What people change",
-        f"The share of everybody who change each feature. The table is for {times(cost)}.",
+        f"The share of everybody who change each feature. The table is for {describe_costs(cost)}.",
     )
     lines = dict(tuple(features.groupby("feature", sort=False)))
     page.figures(_by_cost(lines, "moved"), key=_key(lines))
@@ -131,7 +132,7 @@ def _add_groups(page: Page, groups: pd.DataFrame, cost: float) -> None:
         "Who is affected",
         "A fixed cutoff takes nobody's approval away. Gaming hurts the qualified who pay for an"
         " approval that they deserve, and favours groups who can game cheaply. Dashed lines show"
-        f" honest play, and the table is for {times(cost)}.",
+        f" honest play, and the table is for {describe_costs(cost)}.",
     )
     sizes = groups.groupby("group")["people"].first().sort_values(kind="stable")
     if len(shown := shown_apart(sizes)) < len(sizes):
@@ -156,14 +157,15 @@ def _add_alternatives(page: Page, alternatives: pd.DataFrame, cost: float, teste
     baseline = REFITTED if REFITTED in lines else GIVEN
     page.section(
         "What else could be deployed",
-        f"Each alternative is made for {times(cost)}, and scored on {tested:,} people who were"
-        " used neither to fit it nor to choose its cutoff. People game each rule in turn. The"
-        f" figures show how it fares at other costs, and the table is for {times(cost)}.",
+        f"Each alternative is made for {describe_costs(cost)}, and scored on {tested:,} people who"
+        " were used neither to fit it nor to choose its cutoff. People game each rule in turn. The"
+        " figures show how it fares at other costs, and the table is for"
+        f" {describe_costs(cost)}.",
     )
     page.terms({name: describe_alternative(name) for name in lines})
     drawn = ("objective", "approved", "paid_by_qualified")
     page.figures(*(_by_cost(lines, name, honest=False) for name in drawn), key=_key(lines))
-    rows, best = alternatives[alternatives["cost"] == cost], best_of(alternatives, cost)
+    rows, best = alternatives[alternatives["cost"] == cost], best_alternative(alternatives, cost)
     names = [Cell(name, strong=name == best["alternative"]) for name in rows["alternative"]]
     first = {"Rule": names, "Cutoff": rows["cutoff"].tolist()}
     page.table(_measures(rows, first, f"Gain over '{baseline}'"), CAPTION)

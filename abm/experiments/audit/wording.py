@@ -8,9 +8,10 @@ import pandas as pd
 from scipy.special import ndtri
 
 from abm._io.page import show
-from abm.experiments.audit.alternatives import GIVEN, REFITTED, nearest_to_one
+from abm.experiments.audit.alternatives import GIVEN, REFITTED
+from abm.experiments.audit.measures import central_cost
 
-ALTERNATIVES = {
+DESCRIPTIONS = {
     GIVEN: "The model and cutoff that were audited. It may have been fitted on these same people,"
     " which would flatter it.",
     REFITTED: "The same model and cutoff, fitted on the same people as the alternatives. It is the"
@@ -21,20 +22,20 @@ ALTERNATIVES = {
     "anticipating": "The same model, fitted on the reports that gaming would bring, with its own"
     " best cutoff.",
 }
-WAYS = {"up": "upwards", "down": "downwards", "both": "either way"}
+DIRECTIONS = {"up": "upwards", "down": "downwards", "both": "either way"}
 GROWTH = {"quadratic": "four times", "linear": "twice"}
 
 
-def times(cost: float) -> str:
+def describe_costs(cost: float) -> str:
     return "the stated costs" if cost == 1 else f"{cost:g} times the stated costs"
 
 
 def headline(summary: pd.DataFrame) -> str:
-    cost = nearest_to_one(summary["cost"].dropna().tolist())
+    cost = central_cost(summary)
     honest, gamed = summary.iloc[0], summary[summary["cost"] == cost].iloc[0]
     text = (
-        f"At {times(cost)} of gaming, {gamed.moved:.1%} of people would game the model, and"
-        f" approvals would go from {honest.approved:.1%} to {gamed.approved:.1%}."
+        f"At {describe_costs(cost)} of gaming, {gamed.moved:.1%} of people would game the model,"
+        f" and approvals would go from {honest.approved:.1%} to {gamed.approved:.1%}."
     )
     if not math.isnan(gamed.objective):
         before, after = show(honest.objective, 3), show(gamed.objective, 3)
@@ -42,7 +43,7 @@ def headline(summary: pd.DataFrame) -> str:
     return text
 
 
-def best_of(alternatives: pd.DataFrame, cost: float) -> pd.Series:
+def best_alternative(alternatives: pd.DataFrame, cost: float) -> pd.Series:
     """The row that earns most. The model as given competes only if it could not be refitted."""
     rows = alternatives[alternatives["cost"] == cost].set_index("alternative", drop=False)
     rows = rows.drop(GIVEN) if REFITTED in rows.index else rows
@@ -53,7 +54,7 @@ def verdict(alternatives: pd.DataFrame, cost: float) -> str:
     """Which alternative did best, and whether by more than the best of so many might by chance."""
     if not len(alternatives):
         return ""
-    best = best_of(alternatives, cost)
+    best = best_alternative(alternatives, cost)
     if not best["change"] > 0:
         return "No alternative earns more than the model."
     rivals = len(set(alternatives["alternative"]) - {GIVEN, REFITTED})
@@ -70,12 +71,12 @@ def verdict(alternatives: pd.DataFrame, cost: float) -> str:
 
 def describe_alternative(name: str) -> str:
     without = "The same model, fitted without what is named, with its own best cutoff."
-    return ALTERNATIVES.get(name, without)
+    return DESCRIPTIONS.get(name, without)
 
 
 def describe_move(how: Mapping[str, Any], is_category: bool) -> tuple[str, str]:
     """What change is possible and what it costs, from the fields of a `Movable`."""
-    way = "to another category" if is_category else WAYS[how["direction"]]
+    way = "to another category" if is_category else DIRECTIONS[how["direction"]]
     for end, words in (("low", "least"), ("high", "most")):
         if how[end] is not None and math.isfinite(how[end]):
             way += f", to at {words} {show(how[end])}"
