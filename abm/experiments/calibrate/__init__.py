@@ -1,8 +1,9 @@
 """Estimating a scenario's settings from data, by simulated moments.
 
 `reading` makes `Rows` of the data, and `twins` simulates them. `moments` and `comparison` say how
-far the two are apart, and `noise` how far they would be by chance. `estimator` closes the gaps,
-`intervals` finds what else the data allow, and `findings` makes a `Calibration` of it all.
+far the two are apart, and `covariance` how far they would be by chance. `estimator` closes the
+gaps. `intervals` finds what else the data allow, from `profiles` and with `draws`. `fitting` runs
+it all, and `findings` makes the tables of a `Calibration`.
 """
 
 from abm.experiments.calibrate.calibration import Calibration

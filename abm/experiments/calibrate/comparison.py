@@ -34,9 +34,9 @@ class Expected(NamedTuple):
     """What the twins of each row show: (moments, rows)."""
 
     shares: Array
-    """p"""
+    """p: the share of them of whom the moment is seen."""
     totals: Array
-    """H"""
+    """H: their mean of it, with the others as 0."""
 
 
 class Comparison:
@@ -77,6 +77,7 @@ class Comparison:
         return len(self.names)
 
     def of_twins(self, twins: Columns) -> Quantities:
+        """What was seen of the `twins`, together with their rows' offers and cutoffs."""
         copies = len(next(iter(twins.values()))) // len(self.rows)
         if self._tiled is None:
             self._tiled = np.tile(self.rows.rules, copies), np.tile(self._cutoffs, copies)
@@ -99,10 +100,8 @@ class Comparison:
         """The data less the model. Where no twin shows what the data do, they are far apart."""
         differences = (self._data * expected.shares - expected.totals) * self._seen
         counts = self._counts(expected)
-        found = np.where(
-            counts > 0, self._summed(differences) / counts, self._spreads[self._moment]
-        )
-        return np.asarray(found)
+        far = self._spreads[self._moment]
+        return np.where(counts > 0, self._summed(differences) / counts, far)
 
     def data_moments(self, expected: Expected) -> Array:
         """The data's side of each gap. With an instrument it is a covariance."""

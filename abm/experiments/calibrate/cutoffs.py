@@ -56,6 +56,7 @@ def _standings(rows: Rows, world: Scenario) -> list[Array]:
 
 
 def _share_rejected(rows: Rows, world: Scenario) -> float:
+    """By the column of treatments, or else by the capacity."""
     treatment, levels = rows.columns.get(TREATMENT, np.empty(0)), world.allocation.levels
     if levels and len(seen := treatment[~np.isnan(treatment)]):
         return float((seen == levels[0]).mean())

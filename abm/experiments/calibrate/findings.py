@@ -6,21 +6,23 @@ import pandas as pd
 from abm._numerics.arrays import Array
 from abm.experiments.calibrate.comparison import instruments
 from abm.experiments.calibrate.estimator import Estimate, Model
-from abm.experiments.calibrate.intervals import EDGE, Intervals
+from abm.experiments.calibrate.intervals import Intervals
 from abm.experiments.calibrate.moments import Quantities, score_name
+from abm.experiments.calibrate.profiles import EDGE
 from abm.experiments.calibrate.ranges import Ranges
 from abm.experiments.calibrate.rows import Rows
 
 REJECTED_BELOW = 0.01
 BINS, MOST_DRAWN, MOST_GROUPS = 24, 7, 4
+"""For the plot: the bins of a column, the columns, and the rules that are drawn apart."""
 
 
 def settings_table(ranges: Ranges, point: Array, allowed: Intervals) -> pd.DataFrame:
     status = np.full(len(ranges), "estimated", object)
     status[(point < EDGE) | (point > 1 - EDGE)] = "at the edge"
     status[allowed.high - allowed.low > 1 - 2 * EDGE] = "undetermined"
-    status[[place for group in allowed.tied for place in group]] = "confounded"
-    status[allowed.idle] = "no effect"
+    status[[place for group in allowed.confounded for place in group]] = "confounded"
+    status[allowed.no_effect] = "no effect"
     columns = {
         "estimate": ranges.values(point.round(12)),
         "low": ranges.values(np.minimum(allowed.low, point)),
@@ -36,16 +38,16 @@ def moments_table(model: Model, found: Estimate) -> pd.DataFrame:
     comparison, gaps = model.comparison, model.gaps(found.point)
     data = comparison.data_moments(model.expected(found.point))
     table = pd.DataFrame(comparison.names, columns=["moment", "response_to"])
-    errors = found.noise.errors
+    errors = found.gap_covariance.errors
     return table.assign(data=data, model=data - gaps, se=errors, z=gaps / errors)
 
 
 def fit_test(model: Model, found: Estimate) -> dict[str, float | bool]:
     """Hansen's test. A setting that is stopped by its range uses up no degree of freedom."""
-    statistic = float(np.square(found.noise.whitener @ model.gaps(found.point)).sum())
+    statistic = float(np.square(found.gap_covariance.whitener @ model.gaps(found.point)).sum())
     inside = (found.point > EDGE) & (found.point < 1 - EDGE) & found.slopes.any(axis=0)
-    freedom = found.noise.dimensions - min(int(inside.sum()), len(found.slopes))
-    p_value = found.noise.p_value(statistic, freedom) if freedom > 0.5 else np.nan
+    freedom = found.gap_covariance.dimensions - min(int(inside.sum()), len(found.slopes))
+    p_value = found.gap_covariance.p_value(statistic, freedom) if freedom > 0.5 else np.nan
     return {
         "statistic": statistic,
         "degrees_of_freedom": max(round(freedom), 0),
@@ -69,7 +71,7 @@ def notes(
         )
     elif np.isnan(test["p_value"]):
         found.append("The fit cannot be tested, as there are no more moments than settings.")
-    for group in allowed.tied:
+    for group in allowed.confounded:
         *first, last = (f"'{ranges.names[place]}'" for place in group)
         found.append(
             f"The data cannot tell {', '.join(first)} and {last} apart: a change of one is made up"

@@ -20,16 +20,12 @@ from abm.experiments.calibrate.comparison import Comparison
 from abm.experiments.calibrate.cutoffs import cutoffs_of, with_cutoffs_seen
 from abm.experiments.calibrate.estimator import Model, estimate, starting_points
 from abm.experiments.calibrate.intervals import intervals
-from abm.experiments.calibrate.moments import (
-    OwnMoments,
-    Quantities,
-    default_moments,
-    own_moments,
-)
+from abm.experiments.calibrate.moments import Quantities, default_moments
+from abm.experiments.calibrate.own_moments import OwnMoments, own_moments
 from abm.experiments.calibrate.ranges import Ranges
 from abm.experiments.calibrate.reading import Data, OutcomeColumns, read_rows
 from abm.experiments.calibrate.rows import Rows
-from abm.experiments.calibrate.twins import Twins, interact
+from abm.experiments.calibrate.twins import Twins, people_interact
 from abm.oracle.horizon import horizon
 from abm.scenario.file import ScenarioFile
 from abm.scenario.loading import ScenarioLike, Setup, with_estimates
@@ -42,7 +38,7 @@ from abm.simulation.trial import public_problem
 COPIES, USUAL_TWINS = 8, (50_000, 2_000_000)
 """By default each row has so many twins, unless that makes fewer or more than these in all."""
 MOST_TWINS = 10_000_000
-ROUGH = 4_096
+ROUGH_ROWS = 4_096
 """The people on whom the whole box is searched."""
 PEOPLE_PER_MOMENT = 20
 FEWEST_MOMENTS, MOST_MOMENTS, MOST_MOMENTS_OF_WAVES = 20, 200, 60
@@ -214,7 +210,7 @@ def _models(
         moments = default_moments(
             rows, world, Quantities(policy, rows.columns, rows.rules, cutoffs)
         )
-        limit = MOST_MOMENTS_OF_WAVES if interact(world) else MOST_MOMENTS
+        limit = MOST_MOMENTS_OF_WAVES if people_interact(world) else MOST_MOMENTS
         most = int(np.clip((rows.people.max() + 1) // PEOPLE_PER_MOMENT, FEWEST_MOMENTS, limit))
     else:
         moments = own_moments(own, rows, policy)
@@ -222,11 +218,13 @@ def _models(
     # Twins who were the same for every data set would have the same luck in all of them.
     seed = key(seed, rows.fingerprint)
     whole = Comparison(rows, policy, cutoffs, moments, most)
-    at = rows.sample(ROUGH, np.random.default_rng(key("rough", seed)))
+    at = rows.sample(ROUGH_ROWS, np.random.default_rng(key("rough", seed)))
     few = Comparison(rows.take(at), policy, cutoffs[:, at], moments, most)
     return (
         Model(
-            build, Twins(few.rows, max(round(ROUGH / len(at)), 1), key("rough", seed), past), few
+            build,
+            Twins(few.rows, max(round(ROUGH_ROWS / len(at)), 1), key("rough", seed), past),
+            few,
         ),
         Model(build, Twins(rows, int(copies), seed, past), whole),
     )

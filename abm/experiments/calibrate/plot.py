@@ -17,6 +17,7 @@ from abm.results.plots.drawing import colours
 from abm.results.plots.frontiers import require_new_image
 
 ACROSS, LARGEST = 3, 12
+"""The panels in a row, and how many of the largest gaps are drawn."""
 
 
 @styled()

@@ -10,7 +10,7 @@ from abm._numerics.arrays import Array
 from abm.errors import InputError
 
 MOST_SETTINGS = 20
-WIDE = 10
+LOG_SCALE_FROM = 10
 """A positive range whose ends differ by this factor is searched on a logarithmic scale."""
 INSIDE = 1e-7
 """A model is tried only this far inside a range, since a cost of 0, say, may not be defined."""
@@ -28,7 +28,7 @@ class Ranges:
             )
         self.names = list(fit)
         self.low, self.high = np.array([_checked(name, fit[name]) for name in fit]).T
-        self._logarithmic = (self.low > 0) & (self.high >= WIDE * self.low)
+        self._logarithmic = (self.low > 0) & (self.high >= LOG_SCALE_FROM * self.low)
 
     def __len__(self) -> int:
         return len(self.names)

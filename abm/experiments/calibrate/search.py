@@ -34,6 +34,7 @@ class Secants:
         return np.column_stack([self._slope(residuals, point, place) for place in places])
 
     def _slope(self, residuals: Residuals, point: Array, place: int) -> Array:
+        """The secant is resized, a few times at most, until it changes by about `CHANGE`."""
         for _ in range(5):
             step = self.steps[place]
             change, width = _across(residuals, point, place, step)
@@ -67,11 +68,11 @@ def moved(point: Array, place: int, value: float) -> Array:
 
 class Minimum(NamedTuple):
     point: Array
-    height: float
+    criterion: float
     """The sum of squares."""
 
 
-class _Settled(Exception):
+class _Converged(Exception):
     pass
 
 
@@ -80,14 +81,14 @@ def minimise(
     start: Array,
     secants: Secants,
     *,
-    enough: float,
+    tolerance: float,
     free: Array | None = None,
     slopes: Array | None = None,
 ) -> Minimum:
     """The nearest minimum over the settings that are `free`. It ends once the latest slopes, which
-    at first are any `slopes` given, promise to lower the height by less than `enough`."""
+    at first are any `slopes` given, promise to lower the criterion by less than `tolerance`."""
     free = np.arange(len(start)) if free is None else free
-    best = Minimum(start, height(residuals, start))
+    best = Minimum(start, criterion(residuals, start))
     latest = None if slopes is None else slopes[:, free]
 
     def whole(shifted: Array) -> Array:
@@ -95,29 +96,29 @@ def minimise(
         point[free] += shifted - origin
         return point.clip(0, 1)
 
-    def stop_if_settled() -> None:
+    def stop_if_converged() -> None:
         if latest is not None:
-            left = linear_minimum(residuals(best.point), latest, best.point[free]).height
-            if best.height - left < enough:
-                raise _Settled
+            left = linear_minimum(residuals(best.point), latest, best.point[free]).criterion
+            if best.criterion - left < tolerance:
+                raise _Converged
 
     def function(shifted: Array) -> Array:
         nonlocal best
         point = whole(shifted)
-        if (found := height(residuals, point)) <= best.height:
+        if (found := criterion(residuals, point)) <= best.criterion:
             best = Minimum(point, found)
-            stop_if_settled()
+            stop_if_converged()
         return residuals(point)
 
     def jacobian(shifted: Array) -> Array:
         nonlocal latest
         latest = secants.slopes(residuals, whole(shifted), free)
-        stop_if_settled()
+        stop_if_converged()
         return latest
 
     origin = 1 + start[free]  # SciPy's first step is no longer than its start is far from zero
-    if len(free) and np.isfinite(best.height):
-        with suppress(_Settled):
+    if len(free) and np.isfinite(best.criterion):
+        with suppress(_Converged):
             least_squares(function, origin, jacobian, (1, 2), ftol=1e-3, xtol=1e-7, max_nfev=25)
     return best
 
@@ -133,5 +134,6 @@ def linear_minimum(residuals: Array, slopes: Array, point: Array) -> Minimum:
     return Minimum(np.where(found.active_mask, found.active_mask > 0, inside), 2 * found.cost)
 
 
-def height(residuals: Residuals, point: Array) -> float:
+def criterion(residuals: Residuals, point: Array) -> float:
+    """The sum of squared residuals."""
     return float(np.square(residuals(point)).sum())

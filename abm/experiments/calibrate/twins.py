@@ -21,11 +21,11 @@ from abm.scenario.scenario import Scenario
 from abm.simulation.responses import PeriodContext
 from abm.simulation.timeline import Timeline
 
-BATCH = 1_000
+REPEAT_SIZE = 1_000
 """The most people in each of the repeated waves that show how much a wave varies."""
-FIELD = (1 << 10, 1 << 16)
+FIELD_AGENTS = (1 << 10, 1 << 16)
 """The least and the most agents on whom a wave's steady state is found."""
-_PLACES = Keyed.of(0, 1, slice(0, 0)).start
+_PERIOD_STRIDE = Keyed.of(0, 1, slice(0, 0)).start
 """How far apart two periods lie in a stream."""
 
 
@@ -40,7 +40,7 @@ class RecordedOffer(Offer):
     def draw(self, source: Source) -> Array:
         assert isinstance(source, Keyed)
         offsets = positions(slice(0, source.agents) if source.offsets is None else source.offsets)
-        return (offsets + source.start % _PLACES)[None] % len(self.own_shifts)
+        return (offsets + source.start % _PERIOD_STRIDE)[None] % len(self.own_shifts)
 
     def rules(self, draws: Array, policy: Policy) -> Array:
         return self.own_rules[:, :1] if self._alike else self.own_rules.take(draws[0], axis=1)
@@ -60,8 +60,8 @@ class SampledOffer(RecordedOffer):
         return source.uniforms("row", 1, 0, len(self.own_shifts)).astype(np.intp)
 
 
-class SettledTimeline(Timeline):
-    """One whose agents have always seen these statistics, in place of those of an honest batch."""
+class SteadyTimeline(Timeline):
+    """A timeline whose agents have always seen these statistics, and not an honest batch's."""
 
     def __init__(
         self, steady: tuple[float, ...], world: Scenario, agents: int, stream: int, opening: Offer
@@ -88,7 +88,7 @@ class Twins:
         """What would be seen of them, with one copy of all the rows after another."""
         found: list[Columns] = []
         # Waves are played as one where nothing but a person's own offer affects them.
-        apart = interact(world) or has_memory(world)
+        apart = people_interact(world) or has_memory(world)
         for number, offer in enumerate(self._offers if apart else [self._offer_to_all]):
             agents, stream = self.copies * len(offer.own_shifts), key("twins", self.seed, number)
             before = self._before(world, number)
@@ -105,7 +105,7 @@ class Twins:
         """So many periods like the wave `number`, with other people, and the places of the rows
         whose offers they got. People expect the statistics of the period before, as in a run."""
         wave, whole = self.rows.by_wave[number], self._offers[number]
-        agents, stream = min(BATCH, len(whole.own_shifts)), key("others", self.seed, number)
+        agents, stream = min(REPEAT_SIZE, len(whole.own_shifts)), key("others", self.seed, number)
         random, before = np.random.default_rng(stream), self._before(world, number)
         timeline = self._timeline(world, before, whole, agents, stream)
         for _ in range(count):
@@ -147,14 +147,14 @@ class Twins:
     ) -> Timeline:
         """Agents begin by expecting the statistics of the steady state under the wave's offers."""
         opening = Offer([*before, offer][0].params)
-        if not interact(world):
+        if not people_interact(world):
             return Timeline(world, agents, stream, opening=opening)
-        return SettledTimeline(self._steady_state(world, offer), world, agents, stream, opening)
+        return SteadyTimeline(self._steady_state(world, offer), world, agents, stream, opening)
 
     def _steady_state(self, world: Scenario, offer: RecordedOffer) -> tuple[float, ...]:
         if offer.cutoff is not None and not world.named_in_beliefs:
             return (offer.cutoff,)
-        size = int(np.clip(1 << (len(offer.own_shifts).bit_length() - 1), *FIELD))
+        size = int(np.clip(1 << (len(offer.own_shifts).bit_length() - 1), *FIELD_AGENTS))
         sampled = SampledOffer(offer.params, own_rules=offer.own_rules, own_shifts=offer.own_shifts)
         field = MeanField(world, size, perturbed=True, horizon=self.past)
         steady = field.named(field.steady_state(sampled))
@@ -191,7 +191,7 @@ class Twins:
         return seen
 
 
-def interact(world: Scenario) -> bool:
+def people_interact(world: Scenario) -> bool:
     """Whether what is seen of one person depends on what the others of their wave do."""
     return bool(
         world.allocation.competitive or world.statistics_feed_back or world.means_read_today
