@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from calibration_worlds import Seller, contest, contests, sales, sellers
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from lending_data import RANGES, TRUTH, records
 from lending_scenario import scenario as lending
@@ -261,6 +261,7 @@ def test_named_outcomes_and_moments_that_are_functions():
     st.floats(1e-3, 1e9),
     st.lists(st.floats(0, 1), min_size=2, max_size=2).map(sorted),
 )
+@example(5e-324, 1.0, [0.0, 0.5])
 def test_points_keep_their_order_and_stay_in_their_range(low, span, shares):
     ranges = Ranges({"x": (low, low + span)})
     first, least, most, last = ranges.values(np.array([0, *shares, 1])[:, None]).ravel()

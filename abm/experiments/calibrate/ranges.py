@@ -28,7 +28,8 @@ class Ranges:
             )
         self.names = list(fit)
         self.low, self.high = np.array([_checked(name, fit[name]) for name in fit]).T
-        self._logarithmic = (self.low > 0) & (self.high >= LOG_SCALE_FROM * self.low)
+        positive = self.low > np.abs(self.high) * 1e-300  # and the ends' ratio does not overflow
+        self._logarithmic = positive & (self.high >= LOG_SCALE_FROM * self.low)
 
     def __len__(self) -> int:
         return len(self.names)
