@@ -194,6 +194,13 @@ def test_a_model_that_cannot_be_read_or_refitted_says_so(found, hidden):
     )
 
 
+def test_a_search_is_not_called_exact_when_everybody_games():
+    data = abm.example_loans(30)[["savings"]]
+    model = Opaque(LogisticRegression().fit(data, data["savings"] > 9))
+    found = abm.audit(model, data, {"savings": 1e-6}, costs=[1])
+    assert (found.summary["approved"][1], found.facts["responses"]) == (1, "searched")
+
+
 def test_the_report_says_what_is_predicted_and_is_safe_to_mail(found, cli):
     found.save("audit")
     page = Path("audit/report.html").read_text(encoding="utf-8").replace("&#39;", "'")

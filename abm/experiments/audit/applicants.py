@@ -11,7 +11,7 @@ from abm._numerics.blocks import blocks
 from abm._numerics.streams import Keyed
 from abm.agents.beliefs import Belief
 from abm.agents.best_response.decision import Decision
-from abm.agents.best_response.models.solve import nearest_reports
+from abm.agents.best_response.models.solve import is_sampled, nearest_reports
 from abm.agents.population import Group, Part
 from abm.core.allocation import Threshold
 from abm.core.fitted import Fitted
@@ -91,6 +91,13 @@ class Applicants:
         report, move, score, approved, paid, value = (np.concatenate(c, axis=-1) for c in columns)
         missed = missed_among(everyone) if check and cost else Missed(np.nan, np.nan)
         return Play(report, move, rule.sign * score, approved, paid * (cost or 0), value, missed)
+
+    def needs_search(self, rule: Rule, cost: float) -> bool:
+        """Whether anybody's best response cannot be worked out exactly."""
+        agents = self.at(cost).agents
+        belief = Belief(rule.policy, Threshold(), rule.params[:, None])
+        belief = replace(belief, cutoff=rule.sign * rule.cutoff)
+        return any(is_sampled(Decision.of(agents[block], belief)) for block in blocks(len(self)))
 
     def best_affordable(self, rule: Rule, scores: Array) -> tuple[Array, Array]:
         """For each person: how many of the rising `scores` they would reach if each in turn were

@@ -115,7 +115,7 @@ def audit(
             plays[cost] = everyone.play(rule, cost)
         summary = measures.summary(plays, known.qualified)
         by_feature = measures.by_feature(plays, known.qualified, policy, list(movable))
-        searched = bool(summary["missed_high"].max() > 0)
+        searched = everyone.needs_search(rule, min(multipliers))
         facts = {
             "model": type(steps_of(model)[-1]).__name__,
             "rows": len(table),
@@ -130,7 +130,7 @@ def audit(
             "categories": list(policy.categories),
         }
         notes = notes_on(summary, plays, known.qualified, policy, movable)
-        rules, compared = {}, pd.DataFrame()
+        rules, compared = dict[str, Rule](), pd.DataFrame()
         if compares:
             tuned_at = measures.central_cost(summary)
             central = by_feature[by_feature["cost"] == tuned_at]
