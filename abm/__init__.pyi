@@ -72,7 +72,7 @@ from .results.report import report as report
 from .results.store import Results as Results
 from .results.store import load as load
 from .results.traces import trace as trace
-from .scenario.loading import catalogue as catalogue
+from .scenario.catalogue import catalogue as catalogue
 from .scenario.loading import load_scenario as load_scenario
 from .scenario.loading import new as new
 from .scenario.scenario import Scenario as Scenario

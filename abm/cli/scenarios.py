@@ -9,7 +9,7 @@ from abm.cli import options, output
 
 def list_all(as_json: options.Json = False) -> None:
     """The scenarios, their settings, and the learners."""
-    from abm.scenario.loading import catalogue
+    from abm.scenario.catalogue import catalogue
 
     entries = catalogue()
     if as_json:

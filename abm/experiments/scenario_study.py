@@ -48,7 +48,6 @@ def begin_study(
     linear, built_in = isinstance(policy, Linear), type(chosen) in LEARNERS.values()
     if changes.get("start") is None and not (linear and policy.features):
         changes.pop("start", None)  # no other rule can be fitted on a baseline, so keep its start
-    delays = world.delay.values() if isinstance(world.delay, Mapping) else [world.delay]
     given: dict[str, Any] = {
         "features": policy.features,
         "outcome": "outcome",
@@ -58,7 +57,7 @@ def begin_study(
         "noise": policy.noise and policy.noise.sd,
         "parameters": None if linear else policy.names,
         "returning": world.turnover < 1 or None,
-        "late": bool(np.any(list(delays))) or None,
+        "late": bool(np.any(world.delays)) or None,
     }
     if policy.feasible.has_walls:
         given |= {"low": policy.feasible.low, "high": policy.feasible.high}

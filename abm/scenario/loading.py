@@ -1,15 +1,11 @@
-"""Scenarios by name: building one with its learners, listing them, and writing a new one."""
+"""Scenarios by name: building one with its learners, and writing a new one."""
 
-import ast
 import dataclasses
-import inspect
 import keyword
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
-
-import pandas as pd
 
 from abm._io.files import atomically
 from abm._io.signatures import check_methods
@@ -18,7 +14,7 @@ from abm.learning import LEARNERS
 from abm.learning.learner import Learner
 from abm.scenario import calibrated
 from abm.scenario.calibrated import Calibrated
-from abm.scenario.file import BUNDLED, ScenarioFile, scenario_paths
+from abm.scenario.file import BUNDLED, ScenarioFile
 from abm.scenario.scenario import Scenario
 from abm.scenario.settings import resolve_settings
 from abm.scenario.validation import check_functions
@@ -119,23 +115,6 @@ def load_scenario(scenario: ScenarioLike, /, **settings: Any) -> Scenario:
     return Setup(scenario, settings).scenario
 
 
-def catalogue() -> pd.DataFrame:
-    """List the scenarios, bundled and in `./scenarios`, and the learners. No file is run.
-
-    Returns:
-        A row for each: its `kind`, `name`, a line `about` it, and its default `settings`.
-
-    Example:
-        abm.catalogue().query("kind == 'scenario'")[["name", "about"]]
-    """
-    rows = [("scenario", name, *_describe(path)) for name, path in scenario_paths().items()]
-    rows.append(("learner", "oracle", "The best policy, from the private types: a benchmark.", {}))
-    for name, kind in LEARNERS.items():
-        about = (inspect.getdoc(kind) or "").partition("\n")[0]
-        rows.append(("learner", name, about, vars(kind())))
-    return pd.DataFrame(rows, columns=["kind", "name", "about", "settings"])
-
-
 def new(name: str) -> Path:
     """Write a working scenario file to edit. An existing file is never overwritten.
 
@@ -163,22 +142,3 @@ def new(name: str) -> Path:
     with atomically(path) as draft:
         draft.write_bytes(Path(__file__).with_name("template.txt").read_bytes())
     return path
-
-
-def _describe(path: Path) -> tuple[str, dict[str, Any]]:
-    """A file's first line and settings, read without running it."""
-    try:
-        tree = ast.parse(path.read_bytes())
-    except SyntaxError as error:
-        return f"(not valid Python: {error.msg})", {}
-    except OSError as error:
-        return f"({error.strerror})", {}
-    settings: dict[str, Any] = {}
-    for node in tree.body:
-        if isinstance(node, ast.FunctionDef) and node.name == "scenario":
-            names = node.args.args[len(node.args.args) - len(node.args.defaults) :]
-            values = node.args.defaults + node.args.kw_defaults
-            for name, value in zip(names + node.args.kwonlyargs, values, strict=True):
-                constant = isinstance(value, ast.Constant)
-                settings[name.arg] = value.value if constant else value and ast.unparse(value)  # type: ignore[union-attr]
-    return (ast.get_docstring(tree) or "").partition("\n")[0], settings

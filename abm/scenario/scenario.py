@@ -9,7 +9,7 @@ import numpy as np
 
 from abm._io.signatures import require_takes, required_names
 from abm.agents.agent import Agent
-from abm.agents.population import Population
+from abm.agents.population import Group, Population
 from abm.core.allocation import Allocation, Direct
 from abm.core.batch import Objective, OutcomeModel
 from abm.core.policy import Policy
@@ -129,7 +129,7 @@ class Scenario:
             raise InputError(f"statistics must be a tuple of different names; got {names!r}.")
         require_takes(f"{type(allocation).__name__}.treat", allocation.treat, "score", *names)
         require_between("turnover", self.turnover, 0, 1)
-        for delay in self.delay.values() if isinstance(self.delay, Mapping) else [self.delay]:
+        for delay in self.delays:
             require_count("delay", delay, least=0)
         require_count("revise_every", self.revise_every)
         if self.selective and self.allocation.levels is None:
@@ -161,12 +161,16 @@ class Scenario:
 
     # What the engine needs to know of a scenario, worked out once.
 
+    @property
+    def delays(self) -> list[int]:
+        """The one `delay`, or that of each outcome that it names."""
+        return list(self.delay.values()) if isinstance(self.delay, Mapping) else [self.delay]
+
     @cached_property
     def declared(self) -> DeclaredStatistics:
         """The `statistics`, with one of each that is taken by group for any group that arrives."""
-        populations = [self.population, *(s.population for s in self.shocks if s.population)]
-        groups = dict.fromkeys(group.name for each in populations for group in each.groups)
-        return DeclaredStatistics(self.statistics, list(groups))
+        names = dict.fromkeys(group.name for group in self._groups)
+        return DeclaredStatistics(self.statistics, list(names))
 
     @cached_property
     def statistic_names(self) -> tuple[str, ...]:
@@ -209,7 +213,7 @@ class Scenario:
     def means_read_today(self) -> list[tuple[Mean, ...]]:
         """Those to be taken before outcomes, and then before the objective, if these read any."""
         steps = []
-        if any("statistics" in kind.asks_for("outcome") for kind in self._kinds):
+        if self._reads_statistics("outcome"):
             steps.append(self.declared.known_without("outcome", "value"))
         if "statistics" in self.objective_asks_for:
             steps.append(self.declared.known_without("value"))
@@ -218,7 +222,7 @@ class Scenario:
     @cached_property
     def carry_reads_statistics(self) -> bool:
         """Whether `carry` has to wait until all of a period's statistics are taken."""
-        return any("statistics" in kind.asks_for("carry") for kind in self._kinds)
+        return self._reads_statistics("carry")
 
     @cached_property
     def statistics_feed_back(self) -> bool:
@@ -236,16 +240,23 @@ class Scenario:
     def needs_only_outcomes(self) -> bool:
         """Whether, once agents are scored, their outcome under each level of treatment is all that
         the rest of the period needs of them."""
-        further = self.statistics or self.has_opt_outs or self.objective_asks_for
-        return bool(self.allocation.levels and self.turnover == 1 and not further) and not any(
-            "statistics" in kind.asks_for("outcome") for kind in self._kinds
-        )
+        further = bool(self.statistics or self.has_opt_outs or self.objective_asks_for)
+        further = further or self.turnover < 1 or self._reads_statistics("outcome")
+        return bool(self.allocation.levels) and not further
+
+    def _reads_statistics(self, method: str) -> bool:
+        return any("statistics" in kind.asks_for(method) for kind in self._kinds)
 
     @cached_property
     def _kinds(self) -> set[type[Agent]]:
         """The classes of the agents who are in this world, or may have stayed on in it."""
+        return {group.kind for group in self._groups}
+
+    @property
+    def _groups(self) -> list[Group]:
+        """Those of the first population, and of any that a shock brings."""
         populations = [self.population, *(s.population for s in self.shocks if s.population)]
-        return {group.kind for population in populations for group in population.groups}
+        return [group for population in populations for group in population.groups]
 
     @cached_property
     def _worlds(self) -> list[tuple[int, "Scenario"]]:

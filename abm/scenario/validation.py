@@ -1,6 +1,5 @@
 """Mistakes in a scenario, and sizes that make no sense or will not fit, refused before any run."""
 
-from collections.abc import Mapping
 from functools import partial
 
 import numpy as np
@@ -90,6 +89,7 @@ def fewest_agents(scenario: Scenario) -> int:
 
 
 def check_size(scenario: Scenario, agents: int, periods: int) -> None:
+    """Refuse a run that is too small to learn from, or too large for the free memory."""
     require_count("agents", agents)
     require_count("periods", periods)
     policy, least = scenario.policy, fewest_agents(scenario)
@@ -99,12 +99,12 @@ def check_size(scenario: Scenario, agents: int, periods: int) -> None:
         )
     if periods > MAX_PERIODS:
         raise InputError(f"A run has at most {MAX_PERIODS:,} periods; got {periods:,}.")
+    # Rough counts of bytes, mostly in columns of floats.
     per_agent = 8 * (len(policy.features) + 9) + policy.size
     waits = scenario.allocation.competitive or scenario.means_read_today
     if waits and not scenario.needs_only_outcomes:  # types are kept a while
         per_agent += 8 * (2 * len(policy.features) + policy.size + 8)
-    delays = scenario.delay.values() if isinstance(scenario.delay, Mapping) else [scenario.delay]
-    delay = max(delays, default=0)
+    delay = max(scenario.delays, default=0)
     # Agents who return are all kept, with their play; so is every batch that is still to arrive.
     per_agent *= 1 + delay + 6 * (scenario.turnover < 1) + 3 * bool(scenario.collectors)
     needed = agents * per_agent + periods * (1500 + 100 * policy.size)

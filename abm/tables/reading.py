@@ -1,14 +1,13 @@
-"""From a file to a DataFrame: finding the header, and telling numbers from text."""
+"""From a file to a DataFrame, in which numbers are told from text."""
 
 import csv
 import json
 import re
-import unicodedata
 import zipfile
 from collections import Counter
 from collections.abc import Collection
 from contextlib import suppress
-from functools import partial, reduce
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +21,8 @@ from abm._numerics.arrays import Array
 from abm.errors import InputError
 from abm.tables import grids, numerals
 from abm.tables.columns import place
-from abm.tables.grids import Grid, Rows
+from abm.tables.grids import Grid
+from abm.tables.headers import header, match_key, split_header, table_likeness
 from abm.tables.text import as_text, cell_text, exact_below, tidy
 
 type Source = str | Path | pd.DataFrame
@@ -33,7 +33,6 @@ _TOTAL = re.compile(r"(grand |sub)?(totals?|totale|totaal|sum|summe|gesamt|mean|
 _OTHER_SCRIPT = re.compile(r"\ufffd|(?!(.)\1{3})[^\0-\x7f]{4}")
 """What another script turns into when it is read as Western text: bytes with no meaning, or long
 runs of accented letters."""
-_NUMBER = re.compile(r"[-+]?[\d.,]*\d(e[-+]?\d+)?", re.I)
 
 
 def read_table(
@@ -64,14 +63,14 @@ def read_table(
     """
     numerals.require_mark(decimal)
     text, expect = ([names] if isinstance(names, str) else list(names) for names in (text, expect))
-    spellings = {_match_key(name): header(name) for name in (*text, *expect)}
-    wanted = set(map(_match_key, expect))
+    spellings = {match_key(name): header(name) for name in (*text, *expect)}
+    wanted = set(map(match_key, expect))
     name, found = _open(source, wanted)
     if isinstance(found, Grid):
-        given, columns, rows = _body(found, name, wanted)
+        given, columns, rows = split_header(found, name, wanted)
     else:
         given, columns, rows = _typed(found)
-    given = [spellings.get(_match_key(each), header(each)) for each in given]
+    given = [spellings.get(match_key(each), header(each)) for each in given]
     repeated = [each for each, count in Counter(given).items() if count > 1]
     if clash := [each for each in repeated if not expect or each in spellings.values()]:
         raise InputError(f"{name} has two columns named '{clash[0]}'. Rename or delete one.")
@@ -86,25 +85,6 @@ def read_table(
         if found.assumed_western:
             _refuse_other_scripts(table)
     return table
-
-
-def header(name: object) -> str:
-    """Spell a column's name as `read_table` does.
-
-    Args:
-        name: The name as a file or a user has it.
-
-    Returns:
-        The name, trimmed and in lower case.
-
-    Example:
-        abm.tables.header(" Income ")  # "income"
-    """
-    return unicodedata.normalize("NFC", str(name)).replace("\ufeff", "").strip().lower()
-
-
-def _match_key(name: object) -> str:
-    return re.sub(r"[\s_-]+", "_", header(name))
 
 
 def _open(source: Source, expect: set[str]) -> tuple[str, Grid | pd.DataFrame]:
@@ -126,7 +106,7 @@ def _open(source: Source, expect: set[str]) -> tuple[str, Grid | pd.DataFrame]:
         if path.suffix.lower() in (".json", ".jsonl"):
             return str(source), _json(path)
         if path.suffix.lower() in _WORKBOOKS:
-            return str(source), grids.workbook(path, sheet, partial(_table_likeness, expect))
+            return str(source), grids.workbook(path, sheet, partial(table_likeness, expect))
         return str(source), grids.delimited(path)
     except (pa.ArrowException, CalamineError, zipfile.BadZipFile, csv.Error, UnicodeError) as error:
         raise InputError(f"{path} is damaged, or not what its name says: {error}") from None
@@ -149,54 +129,8 @@ def _json(path: Path) -> pd.DataFrame:
         ) from None
 
 
-def _filled(row: list[str]) -> list[str]:
-    return [cell.strip() for cell in row if cell.strip()]
-
-
-def _table_likeness(expect: set[str], head: Rows) -> tuple[int, ...]:
-    """How much a sheet looks like the table that is wanted, and not like notes."""
-    named = max((len(expect & set(map(_match_key, row))) for row in head), default=0)
-    numeric = any(_NUMBER.fullmatch(cell) for row in head for cell in row)
-    return named, sum(len(_filled(row)) > 1 for row in head) > 1, numeric, any(map(_filled, head))
-
-
-def _header_row(head: Rows, expect: set[str]) -> int:
-    """The first row with the most expected names, or else the fullest that holds no number."""
-    widest = max(len(_filled(row)) for row in head)
-
-    def likeness(number: int) -> tuple[int, ...]:
-        cells = _filled(head[number])
-        remark = not cells or cells[0].startswith(("# ", "sep="))
-        words = 2 * len(cells) > widest and not any(map(_NUMBER.fullmatch, cells))
-        return len(expect & set(map(_match_key, cells))), not remark, words, len(cells)
-
-    return max(range(len(head)), key=likeness)
-
-
-def _body(grid: Grid, name: str, expect: set[str]) -> tuple[list[str], list[pa.Array], Array]:
-    """The headers, the columns under them without blank rows, and the rows' numbers."""
-    if not any(map(_filled, grid.head)):
-        raise InputError(f"{name} is empty, or has no header in its first {grids.HEAD} rows.")
-    top = _header_row(grid.head, expect)
-    names, first = tidy(pa.array(grid.head[top], pa.string())).to_pylist(), top + 1
-    # Qualtrics puts each question's text, and then its import id, under the header.
-    if any(cell.startswith('{"ImportId"') for row in grid.head[top + 2 : top + 3] for cell in row):
-        first += 2
-    columns = [column[first:] for column in grid.columns]
-    for extra in columns[len(names) :]:
-        if extra.null_count < len(extra):
-            row = first + 1 + pc.index(extra.is_valid(), True).as_py()
-            raise InputError(f"{name}, row {row}: {grids.SPILL}")
-    named = [column for each, column in zip(names, columns, strict=False) if each]
-    used = reduce(pc.or_, (column.is_valid() for column in named))
-    rows = first + 1 + np.flatnonzero(used.to_numpy(zero_copy_only=False))
-    if len(rows) < len(used):
-        named = [column.filter(used) for column in named]
-    return [each for each in names if each], named, rows
-
-
 def _typed(frame: pd.DataFrame) -> tuple[list[str], list[pa.Array | pd.Series], Array]:
-    """The same for a table whose columns have types already. A named index is a column too."""
+    """The headers, columns and row numbers of a typed table. A named index is a column too."""
     rows = frame.index.to_numpy() if frame.index.name == "row" else np.arange(1, len(frame) + 1)
     keys = [key for key in frame.index.names if key not in (None, "row") and key not in frame]
     frame = frame.reset_index(keys or None, drop=not keys).reset_index(drop=True)
@@ -213,6 +147,8 @@ def _cells(values: pd.Series) -> pa.Array:
 def _convert(
     cells: dict[str, pa.Array | pd.Series], text: set[str], separator: str | None, mark: str | None
 ) -> dict[str, Array | pd.Series]:
+    """Each column as numbers, unless it is to stay `text` or has a cell that is not one. A column
+    that reads both ways takes the decimal `mark`, or the one that the rest of the file shows."""
     readings = {
         name: numerals.readings(column)
         for name, column in cells.items()

@@ -113,4 +113,5 @@ def steps(model: Simulation) -> Array:
 
 
 def objectives(field: MeanField, rules: Array) -> Array:
+    """The long-run objective of each row of `rules`."""
     return np.array([field.steady_state(Offer(params)).objective for params in rules])

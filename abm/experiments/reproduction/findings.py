@@ -38,6 +38,7 @@ class Finding(NamedTuple):
 
 
 def mean(samples: ArrayLike) -> Estimate:
+    """Of independent `samples`, with its standard error."""
     values = np.ravel(samples)
     return Estimate(values.mean(), values.std(ddof=1) / math.sqrt(len(values)), len(values) - 1)
 
@@ -56,11 +57,13 @@ def printed(
 
 
 def near(result: str, claim: str, ours: Estimate, target: float, slack: float = 0.0) -> Finding:
+    """A claim that holds if `ours` is within its margin, and the `slack`, of `target`."""
     margin = ours.margin + slack
     return Finding(result, None, claim, *ours[:2], target - margin, target + margin)
 
 
 def above(result: str, claim: str, ours: Estimate, floor: float = 0.0) -> Finding:
+    """One that holds only if `ours` is above `floor` by more than its margin."""
     return Finding(result, None, claim, *ours[:2], floor + ours.margin, math.inf)
 
 

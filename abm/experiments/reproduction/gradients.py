@@ -30,7 +30,7 @@ def estimates(context: Context, world: Scenario, estimator: str, agents: int, co
         perturbation=size, cutoff_perturbation=5 * size, step=0, estimator=estimator
     )
     table = context.simulate(world, learner, agents, WARM_UP + count, agents).table()
-    return table.filter(regex="^gradient_(?!se_)").to_numpy()[WARM_UP:] @ _turn(world)
+    return table.filter(regex="^gradient_(?!se_)").to_numpy()[WARM_UP:] @ _tangent(world)
 
 
 def estimators(context: Context) -> None:
@@ -42,7 +42,7 @@ def estimators(context: Context) -> None:
         policy = Linear([np.cos(angle), np.sin(angle)], sphere=True, noise=base.policy.noise or 0.0)
         world = replace(base, policy=policy)
         truth = solve(world, at=policy.start)
-        gradient, model = (truth[name] @ _turn(world) for name in ("gradient", "model_effect"))
+        gradient, model = (truth[name] @ _tangent(world) for name in ("gradient", "model_effect"))
         for j, name in enumerate(ESTIMATORS):
             found = np.array(
                 [estimates(context, world, name, int(n), context.size(40, 100)) for n in sizes]
@@ -96,19 +96,19 @@ def naturals_and_gamers(context: Context) -> None:
 
     both, data = panels(2, sharey=True), pd.DataFrame({"score": scores})
     for axes, name, params in zip(both, ("naive", "learned"), (naive, learned[0]), strict=True):
-        tally = field.steady_state(Offer(params))
+        steady = field.steady_state(Offer(params))
         for (group, tail), colour in zip(
             shares(params, scores).items(), COLOURS[1::-1], strict=True
         ):
             data[f"{name}_{group}"] = density = -np.gradient(tail, scores)
             axes.plot(scores, density, color=colour, label=f"{group.capitalize()}s")
             axes.fill_between(
-                scores, density, where=scores >= tally.cutoff, color=colour, alpha=0.2, lw=0
+                scores, density, where=scores >= steady.cutoff, color=colour, alpha=0.2, lw=0
             )
-        axes.axvline(tally.cutoff, color=MUTED, linestyle="--", linewidth=1, label="Cutoff")
+        axes.axvline(steady.cutoff, color=MUTED, linestyle="--", linewidth=1, label="Cutoff")
         axes.set(xlabel="Score, noise included", ylim=(0, 0.075))
         axes.set_title(f"{name.capitalize()} rule ({params[0]:.2f}, {params[1]:.2f})")
-        text = f"Gamers take {gamed(params):.0%} of seats\nObjective {tally.objective:.3f}"
+        text = f"Gamers take {gamed(params):.0%} of seats\nObjective {steady.objective:.3f}"
         axes.text(0.02, 0.98, text, transform=axes.transAxes, va="top")
     both[0].set_ylabel("Density")
     both[1].legend(loc="upper right")
@@ -126,5 +126,6 @@ def naturals_and_gamers(context: Context) -> None:
     )
 
 
-def _turn(world: Scenario) -> Array:
+def _tangent(world: Scenario) -> Array:
+    """The direction in which the starting weights move as their angle grows."""
     return world.policy.start[::-1] * [-1, 1]

@@ -22,6 +22,7 @@ from abm.scenario.scenario import Scenario
 
 SOURCE = "Sahoo and Wager, results"
 STEP = 0.5
+"""The authors' step size."""
 RANGES = {
     2: ((3, 5), (0.01, 0.02), (10, 20), (5, 7), (10, 20)),
     10: ((1, 3), (0.1, 0.2), (1, 2), (3, 5), (1, 2)),

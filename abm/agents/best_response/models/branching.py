@@ -23,7 +23,7 @@ START, SQUARE, LINEAR, FEE = range(4)
 OWN, FIRST, LAST = range(3)
 # Its `aims`: the sign of the sums that it wants; the least of interest and the most that is of use,
 # both times that sign; the most that it would pay; and a fee for moving at all.
-WAY, FLOOR, CEILING, BUDGET, ENTRY = range(5)
+DIRECTION, FLOOR, CEILING, BUDGET, ENTRY = range(5)
 # The columns of a frontier's row. The report's values follow.
 AGENT, COST, TOTAL, VALUES = range(4)
 
@@ -60,7 +60,7 @@ def frontiers(
                 node = _child(nodes[node], category_sets, inputs[i])
             total += nodes[node].value
         staying[i] = total
-        if aims[i, WAY] * total >= aims[i, CEILING] or not aims[i, BUDGET] > 0:
+        if aims[i, DIRECTION] * total >= aims[i, CEILING] or not aims[i, BUDGET] > 0:
             continue
         if count + MAX_FRONTIER > len(found):
             found = np.concatenate((found, np.empty_like(found)))
@@ -82,6 +82,7 @@ def frontiers(
 
 @njit(inline="always")
 def _child(node: np.void, category_sets: Array, inputs: Array) -> int:
+    """The node to which a split sends one agent's `inputs`."""
     value = inputs[node["column"]]
     if np.isnan(value):
         left = node["missing_left"]
@@ -144,7 +145,7 @@ def _reachable(
                 node = _child(nodes[node], category_sets, inputs)
             if nodes[node].left < 0:
                 _copy(pending, top, boxes, count)
-                leaves[count, 0] = aims[WAY] * nodes[node].value
+                leaves[count, 0] = aims[DIRECTION] * nodes[node].value
                 leaves[count, 1], leaves[count, 2] = cost, tree
                 count, top = count + 1, top - 1
                 continue
@@ -276,6 +277,7 @@ def _is_new(frontier: Array, size: int, cost: float, total: float, aims: Array) 
 
 @njit
 def _drop_beaten(frontier: Array, size: int, cost: float, total: float, ceiling: float) -> int:
+    """Remove the reports that a new one equals at no more cost, and say how many are left."""
     kept = 0
     for row in range(size):
         if frontier[row, COST] < cost or min(frontier[row, TOTAL], ceiling) > total:

@@ -15,14 +15,14 @@ from abm.core.estimators import steps_of
 from abm.core.fitted import Fitted
 
 _SIZES = 1.0137 * np.geomspace(1e-9, 1e15, 241)
-LADDER = np.concatenate([-_SIZES[::-1], [0.0], _SIZES])
+TRIAL_VALUES = np.concatenate([-_SIZES[::-1], [0.0], _SIZES])
 """Values of every size at which a feature is tried. None is −1, where log(1 + x) has its pole."""
 EXAMPLES = 8
 """On so many agents it is seen which inputs depend on which features."""
 
 
-class Path(NamedTuple):
-    """The way of one feature through the transformers."""
+class Transform(NamedTuple):
+    """What the transformers make of one feature."""
 
     columns: Array
     """The inputs that depend on it, and on no other feature."""
@@ -50,21 +50,21 @@ def complete_first(reports: Array) -> Array:
     return some[:, np.argsort(np.isnan(some).sum(axis=0), kind="stable")]
 
 
-def along(policy: Fitted, example: Array, feature: int, values: Array) -> Array:
+def inputs_along(policy: Fitted, example: Array, feature: int, values: Array) -> Array:
     """The inputs for one agent's `example` report, with each of `values` for the `feature`."""
     report = np.repeat(example[:, None], len(values), axis=1)
     report[feature] = values
     return inputs_of(policy, report)
 
 
-def path_of(policy: Fitted, reports: Array, feature: int) -> Path | None:
+def transform_of(policy: Fitted, reports: Array, feature: int) -> Transform | None:
     """None if the transformers mix the `feature` with others, or shuffle its values. `reports` are
     some that the model takes."""
     examples = complete_first(reports)[:, :EXAMPLES]
     met = reports[feature, :256]
-    values = np.union1d(LADDER, met[~np.isnan(met)])
+    values = np.union1d(TRIAL_VALUES, met[~np.isnan(met)])
     try:
-        inputs = along(policy, examples[:, 0], feature, values)
+        inputs = inputs_along(policy, examples[:, 0], feature, values)
         changed = _dependence(policy, examples)
     except (ValueError, TypeError):  # a transformer refuses such values
         return None
@@ -74,9 +74,9 @@ def path_of(policy: Fitted, reports: Array, feature: int) -> Path | None:
     steps = np.diff(inputs, axis=0)
     ordered = (steps >= 0).all(axis=0) | (steps <= 0).all(axis=0)
     mixed = np.delete(changed, feature, axis=0)[:, columns].any()
-    return (
-        Path(columns, values, inputs) if ordered.all() and len(values) > 1 and not mixed else None
-    )
+    if mixed or not ordered.all() or len(values) < 2:
+        return None
+    return Transform(columns, values, inputs)
 
 
 def _dependence(policy: Fitted, examples: Array) -> Array:

@@ -29,20 +29,20 @@ def missed_moves(played: Sequence[tuple[Decision, Array, Array]], sample: int = 
 
     A `sample` of those who stayed, and might not have, are searched again far more thoroughly. What
     both searches miss is not seen."""
-    movers, doubtful = 0, []
+    movers, unsure = 0, []
     for decision, report, able in played:
         moved = decision.belief.policy.move(report, decision.truth).any(axis=0)
         movers += int(moved.sum())
         if (stayed := able & ~moved).any():
-            doubtful.append(
+            unsure.append(
                 (decision, np.flatnonzero(stayed & ~best_reports(decision, effort=0).exact))
             )
-    stayers = sum(len(rows) for _, rows in doubtful)
+    stayers = sum(len(rows) for _, rows in unsure)
     if not stayers:
         return Missed(0.0, 0.0)
     picked = np.random.default_rng(0).permutation(stayers) < sample
     tried, found, first = int(picked.sum()), 0, 0
-    for decision, rows in doubtful:
+    for decision, rows in unsure:
         own, first = rows[picked[first : first + len(rows)]], first + len(rows)
         if len(own):
             some = decision[own]

@@ -15,9 +15,17 @@ import numpy as np
 from abm._numerics.arrays import Array
 from abm.agents.best_response.closed_forms import Rates, cheapest
 from abm.agents.best_response.decision import Decision
-from abm.agents.best_response.models.inputs import inputs_of, path_of
+from abm.agents.best_response.models.inputs import inputs_of, transform_of
 from abm.agents.best_response.models.links import IDENTITY, LOGISTIC, Link, agree
-from abm.agents.best_response.models.stakes import Menu, Stakes, benefit, cost, model_of, score_of
+from abm.agents.best_response.models.stakes import (
+    Menu,
+    Stakes,
+    benefit,
+    cost,
+    model_of,
+    refuse_unbounded,
+    score_of,
+)
 from abm.agents.best_response.peaks import highest
 from abm.core.estimators import ancestry, steps_of
 from abm.core.fitted import Fitted, workspace
@@ -38,7 +46,7 @@ class _Linear(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Path:
+class _UtilityOfGain:
     """Each agent's utility as a function of what it adds to the sum, which is `total` at first."""
 
     decision: Decision
@@ -87,41 +95,38 @@ def plane_menu(decision: Decision, stakes: Stakes, rates: Rates) -> tuple[Menu, 
     size += np.nansum(np.abs(weights * start), axis=0)
     owners, reports = [np.arange(len(decision))], [start]
     for used in _without_some(weights, charged) if features else ():
-        path = _Path(decision, used, total, model.link)
-        for gain in _gains(path, stakes, MARGIN * size):
+        utility = _UtilityOfGain(decision, used, total, model.link)
+        for gain in _gains(utility, stakes, MARGIN * size):
             if len(rows := np.flatnonzero(np.isfinite(gain))):
-                some = path[rows]
+                some = utility[rows]
                 report = some.report(gain[rows])
-                worthwhile = cost(some.decision, report) <= stakes.most[rows]
+                worthwhile = cost(some.decision, report) <= stakes.max_cost[rows]
                 owners.append(rows[worthwhile])
                 reports.append(report[:, worthwhile])
     owner, report = np.concatenate(owners), np.hstack(reports)
     prediction = np.concatenate([real, policy.prediction(report[:, len(real) :])])
     menu = Menu(owner, features, report[features], cost(decision[owner], report), prediction)
-    certain = (stakes.way != 0) | (not stakes.steps)
+    certain = (stakes.direction != 0) | (not stakes.steps_only)
     return menu, agree(model.link.prediction(total), real) & certain
 
 
-def _gains(path: _Path, stakes: Stakes, margin: Array) -> Iterator[Array]:
+def _gains(utility: _UtilityOfGain, stakes: Stakes, margin: Array) -> Iterator[Array]:
     """What each agent might want to add to its sum; NaN for nothing."""
-    decision, total, link = path.decision, path.total, path.link
+    decision, total, link = utility.decision, utility.total, utility.link
     targets = link.total(stakes.targets(decision))
-    side = np.where(stakes.way == 0, np.sign(targets - total), stakes.way)
+    side = np.where(stakes.direction == 0, np.sign(targets - total), stakes.direction)
     crossings = targets - total + side * (margin + MARGIN * np.abs(targets))
-    if stakes.steps:
-        yield from np.where(stakes.way * crossings > 0, crossings, np.nan)
+    if stakes.steps_only:
+        yield from np.where(stakes.direction * crossings > 0, crossings, np.nan)
         return
     unit, noise = np.maximum(np.abs(total), 1), decision.belief.policy.noise
     probes = [0 * unit, *np.outer(_GAINS, unit), *crossings]
-    for luck in () if noise is None else noise.ppf(1 - _CHANCES):
-        shifted = stakes._replace(cutoffs=stakes.cutoffs - luck)
+    for noise_quantile in () if noise is None else noise.ppf(1 - _CHANCES):
+        shifted = stakes._replace(cutoffs=stakes.cutoffs - noise_quantile)
         probes += list(link.total(shifted.targets(decision)) - total)
     probes = [np.where(np.isfinite(probe), probe, 0) for probe in probes]
-    peak = highest(path, probes, np.full(len(unit), -np.inf), np.full(len(unit), np.inf), unit)
-    decision.fail(
-        peak.height == np.inf,
-        "its utility rises without end. Make large moves costly, or bound them with abm.Moves",
-    )
+    peak = highest(utility, probes, np.full(len(unit), -np.inf), np.full(len(unit), np.inf), unit)
+    refuse_unbounded(decision, peak.height == np.inf)
     yield peak.at
 
 
@@ -157,13 +162,13 @@ def _weights(decision: Decision, rates: Rates, model: _Linear) -> Array | None:
 
 
 def _slope(policy: Fitted, model: _Linear, reports: Array, feature: int) -> float | None:
-    path = path_of(policy, reports, feature)
-    if path is None:
+    tried = transform_of(policy, reports, feature)
+    if tried is None:
         return None
-    sums = path.inputs @ model.coefficients[path.columns]
-    slope = (sums[-1] - sums[0]) / (path.values[-1] - path.values[0])
-    middle = np.abs(path.values).argmin()
-    line = sums[middle] + slope * (path.values - path.values[middle])
+    sums = tried.inputs @ model.coefficients[tried.columns]
+    slope = (sums[-1] - sums[0]) / (tried.values[-1] - tried.values[0])
+    middle = np.abs(tried.values).argmin()
+    line = sums[middle] + slope * (tried.values - tried.values[middle])
     return slope if agree(line, sums).all() else None
 
 

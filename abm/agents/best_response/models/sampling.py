@@ -12,9 +12,17 @@ import numpy as np
 
 from abm._numerics.arrays import Array
 from abm.agents.best_response.decision import Decision
-from abm.agents.best_response.models.slopes import along_boundary, to_summit
-from abm.agents.best_response.models.space import FURTHEST, Best, Space
-from abm.agents.best_response.models.stakes import Menu, Stakes, benefit, cost, model_of, score_of
+from abm.agents.best_response.models.slopes import along_boundary, newton_ascent
+from abm.agents.best_response.models.space import FURTHEST, Incumbents, MoveSpace
+from abm.agents.best_response.models.stakes import (
+    Menu,
+    Stakes,
+    benefit,
+    cost,
+    model_of,
+    refuse_unbounded,
+    score_of,
+)
 
 TRIES = 16
 """Reports for each agent in a round."""
@@ -23,7 +31,7 @@ ALONG = np.array([0.999, 0.85, 0.7, 0.55, 0.4, 0.25, 0.1, 0.02])
 """The shares of its range at which each feature is tried alone, on both sides."""
 FINE, COARSE = 1e-6, 0.02
 """The last step of an agent who has a point to refine, and that of one who only looks around."""
-TOO_DEAR = 30
+TOO_COSTLY = 30
 """A move that costs so many times what it gains says nothing of what is at stake."""
 CHEAPER = 0.999
 """One who has crossed a cutoff searches afresh, with this share of what that cost."""
@@ -47,30 +55,30 @@ def sampled_menus(decision: Decision, stakes: Stakes, effort: int = 1) -> Iterat
     """Good reports for each agent. An `effort` above 1 tries so many times more, and other ones."""
     start, everyone = decision.start, np.arange(len(decision))
     yield Menu(everyone, [], start[:0], cost(decision, start), model_of(decision).prediction(start))
-    score, budget = decision.score(start), stakes.most.copy()
+    score, budget = decision.score(start), stakes.max_cost.copy()
     if len(rows := np.flatnonzero(budget == np.inf)):
         budget[rows] = _likely_gain(decision[rows], score[rows])
-    crossings, wish = [], stakes.way * np.sign(decision.belief.params[1])
+    crossings, wanted = [], stakes.score_direction(decision)
     for cutoff in stakes.cutoffs:
         below, limit = score < cutoff, budget.copy()
-        rows = np.flatnonzero((np.where(below, wish, -wish) >= 0) & (budget > 0))
-        for search in range(2 if stakes.steps else 1):
-            if len(rows) and (space := Space(decision[rows], limit[rows])).features:
+        rows = np.flatnonzero((np.where(below, wanted, -wanted) >= 0) & (budget > 0))
+        for search in range(2 if stakes.steps_only else 1):
+            if len(rows) and (space := MoveSpace(decision[rows], limit[rows])).features:
                 best = _cross(space, cutoff[rows], below[rows], _Random(effort, search))
                 crossings.append(menu := best.menu()._replace(owner=rows))
                 limit[rows] = CHEAPER * menu.cost
-                rows = rows[~best.in_vain & (menu.cost > 0)]
+                rows = rows[~best.yet_to_cross & (menu.cost > 0)]
     yield from crossings
-    rows = np.flatnonzero(((stakes.way == 0) | (not stakes.steps)) & (budget > 0))
+    rows = np.flatnonzero(((stakes.direction == 0) | (not stakes.steps_only)) & (budget > 0))
     for search in (2, 3):
-        if not (len(rows) and (space := Space(decision[rows], budget[rows])).features):
+        if not (len(rows) and (space := MoveSpace(decision[rows], budget[rows])).features):
             return
-        best = Best(space, _utility, crossing=False)
+        best = Incumbents(space, _utility, crossing=False)
         for menu in crossings if search == 2 else ():
             moves = np.zeros(start.shape)
             moves[:, menu.owner] = menu.reports(decision, slice(None)) - start[:, menu.owner]
-            best.attempt(best.everyone, _beyond(space, moves[space.features][:, None, rows]))
-        _climb(best, _Random(effort, search))
+            best.attempt(best.everyone, _peak_near(space, moves[space.features][:, None, rows]))
+        _maximise(best, _Random(effort, search))
         yield (menu := best.menu()._replace(owner=rows))
         # One who gains far less than was at stake searches again, within a range to match.
         some = space.decision
@@ -84,21 +92,21 @@ def _utility(some: Decision, rows: Array, report: Array, paid: Array) -> Array:
     return some.utility(report)
 
 
-def _beyond(space: Space, moves: Array) -> Array:
-    """The summit next to `moves` that lead to a cutoff, even if those are worse than staying."""
-    best = Best(space, _utility, crossing=False)
+def _peak_near(space: MoveSpace, moves: Array) -> Array:
+    """The peak next to `moves` that lead to a cutoff, even if those are worse than staying."""
+    best = Incumbents(space, _utility, crossing=False)
     best.height[:] = np.finfo(float).min
     best.attempt(
         best.everyone, space.shares(best.everyone, moves * np.linspace(0.7, 1.45, TRIES)[:, None])
     )
-    to_summit(best)
+    newton_ascent(best)
     return best.shares[:, None]
 
 
-def _cross(space: Space, cutoff: Array, below: Array, random: _Random) -> Best:
+def _cross(space: MoveSpace, cutoff: Array, below: Array, random: _Random) -> Incumbents:
     """The cheapest moves that are found past the `cutoff`, for agents who are `below` it or not."""
 
-    def judge(some: Decision, rows: Array, report: Array, paid: Array) -> Array:
+    def height_of(some: Decision, rows: Array, report: Array, paid: Array) -> Array:
         """Positive past the cutoff, where cheaper and then shorter is higher. Short of it, nearer
         is higher."""
         score = some.score(report)
@@ -107,21 +115,21 @@ def _cross(space: Space, cutoff: Array, below: Array, random: _Random) -> Best:
         saving = 2 - paid / space.budget[rows] - 1e-12 * np.minimum(length, FURTHEST)
         return np.where(passed, saving, -np.abs(score - cutoff[rows]))
 
-    best = Best(space, judge, crossing=True)
-    _look_all_over(best, random)
-    _look_closer(best, random, np.full(len(cutoff), FINE))
+    best = Incumbents(space, height_of, crossing=True)
+    _search_globally(best, random)
+    _search_locally(best, random, np.full(len(cutoff), FINE))
     along_boundary(best, cutoff)
     return best
 
 
-def _climb(best: Best, random: _Random) -> None:
-    _look_all_over(best, random)
-    sloping = to_summit(best)
-    _look_closer(best, random, np.where(sloping, COARSE, FINE))
-    to_summit(best)
+def _maximise(best: Incumbents, random: _Random) -> None:
+    _search_globally(best, random)
+    sloping = newton_ascent(best)
+    _search_locally(best, random, np.where(sloping, COARSE, FINE))
+    newton_ascent(best)
 
 
-def _look_all_over(best: Best, random: _Random) -> None:
+def _search_globally(best: Incumbents, random: _Random) -> None:
     """The range is a diamond for a linear cost, a ball for a quadratic one and a cube for a fee, so
     all three are used. Those who have yet to cross try half of their points at its rim."""
     space = best.space
@@ -133,17 +141,18 @@ def _look_all_over(best: Best, random: _Random) -> None:
 
     def scattered(turn: int) -> Array:
         normal, uniform, radius = random.round(turn, space.features)
-        way = np.where(up & down, normal, np.abs(normal) * (1.0 * up - down))
-        way = way * (uniform < (0.5 if turn % 4 == 3 else 1))  # at times, only some features
-        length = np.linalg.norm(way, ord=(2, 1, 2, np.inf)[turn // 2 % 4], axis=0)
-        radius = np.where(best.in_vain, np.minimum(2 * radius, ALONG[0]), radius)
-        return np.nan_to_num(way / length) * radius
+        direction = np.where(up & down, normal, np.abs(normal) * (1.0 * up - down))
+        if turn % 4 == 3:  # at times, only some features move
+            direction = direction * (uniform < 0.5)
+        length = np.linalg.norm(direction, ord=(2, 1, 2, np.inf)[turn // 2 % 4], axis=0)
+        radius = np.where(best.yet_to_cross, np.minimum(2 * radius, ALONG[0]), radius)
+        return np.nan_to_num(direction / length) * radius
 
     for turn in range(0, WIDE_ROUNDS, 2):  # two to a call, since a pipeline is slow to start
         best.attempt(best.everyone, np.hstack([scattered(turn), scattered(turn + 1)]))
 
 
-def _look_closer(best: Best, random: _Random, finest: Array) -> None:
+def _search_locally(best: Incumbents, random: _Random, finest: Array) -> None:
     """Points around the best: at random, as far out but turned, and with some moves cut back. Steps
     shrink a little after a gain, and by more than half after none."""
     space, rows, step = best.space, best.everyone, np.full(len(finest), 0.4)
@@ -157,31 +166,29 @@ def _look_closer(best: Best, random: _Random, finest: Array) -> None:
         shorter = here * np.maximum(1 - size * np.abs(normal) * (uniform < 0.6), 0)
         rose = best.attempt(rows, np.where(kind == 0, around, np.where(kind == 1, turned, shorter)))
         step[rows] *= np.where(rose, 0.9, 0.45)
-        rows = rows[step[rows] > np.where(best.in_vain, COARSE, finest)[rows]]
+        rows = rows[step[rows] > np.where(best.yet_to_cross, COARSE, finest)[rows]]
         if not len(rows):
             break
 
 
 def _likely_gain(decision: Decision, score: Array) -> Array:
     """For agents whose stakes have no known limit: twice what each feature alone, and then all in
-    their better directions, gain them in moves of any size that are not far too dear."""
+    their better directions, gain them in moves of any size that are not far too costly."""
     size, lengths = len(decision), np.geomspace(1e-5, 1e7, TRIES)[:, None]
     many = decision[np.tile(np.arange(size), 2 * TRIES)]
     staying, together = benefit(decision, score), np.zeros(decision.start.shape)
 
-    def gains(way: Array) -> Array:
-        """The most along a `way` and against it."""
-        moves = np.array([1, -1])[:, None, None] * lengths * (way * decision.scale)[:, None, None]
-        report = (many.start + moves.reshape(len(way), -1)).clip(*many.box)
+    def gains(direction: Array) -> Array:
+        """The most along a `direction` and against it."""
+        moves = np.array([lengths, -lengths]) * (direction * decision.scale)[:, None, None]
+        report = (many.start + moves.reshape(len(direction), -1)).clip(*many.box)
         paid = cost(many, report).reshape(2, TRIES, size)
         if np.isinf(paid).all():
             return np.zeros((2, size))
         gain = benefit(many, many.score(report)).reshape(paid.shape) - staying
-        decision.fail(
-            ((gain - paid)[:, -1] > 2 * np.maximum((gain - paid)[:, -2], 0)).any(axis=0),
-            "its utility rises without end. Make large moves costly, or bound them with abm.Moves",
-        )
-        return np.where(paid <= TOO_DEAR * gain, gain, 0).max(axis=1)
+        longest, before = (gain - paid)[:, -1], (gain - paid)[:, -2]
+        refuse_unbounded(decision, (longest > 2 * np.maximum(before, 0)).any(axis=0))
+        return np.where(paid <= TOO_COSTLY * gain, gain, 0).max(axis=1)
 
     total = np.zeros(size)
     for j in decision.free:

@@ -9,7 +9,7 @@ from abm._numerics.arrays import Array
 from abm._numerics.sums import dot
 from abm.agents.best_response.closed_forms import Rates, cheapest
 from abm.agents.best_response.decision import Decision
-from abm.agents.best_response.models.space import Best
+from abm.agents.best_response.models.space import Incumbents
 
 STEPS = 14
 NUDGE = 3e-6
@@ -21,7 +21,7 @@ _BLENDS, _BEYOND = np.reshape(
 """Shares of the way to a tangent plane's cheapest point, and how much further out to try there."""
 
 
-def along_boundary(best: Best, cutoff: Array) -> None:
+def along_boundary(best: Incumbents, cutoff: Array) -> None:
     """Aim again and again at the cheapest point of the `cutoff`'s tangent plane."""
     space = best.space
     if space.decision.agents.defines("utility"):
@@ -42,7 +42,7 @@ def along_boundary(best: Best, cutoff: Array) -> None:
         rows = rows[best.attempt(rows, space.shares(rows, tries[..., sloping]))]
 
 
-def to_summit(best: Best) -> Array:
+def newton_ascent(best: Incumbents) -> Array:
     """Newton's method on the utility. Returns who has a slope to follow."""
     space, sloping = best.space, _has_slope(best)
     rows, axes = np.flatnonzero(sloping), np.eye(len(space.features))
@@ -60,10 +60,12 @@ def to_summit(best: Best) -> Array:
         held = (np.maximum(up, down) <= 0) & ((here == 0) | (up == 0) | (down == 0))
         held |= ~np.isfinite(up + down)
         curvature = np.where(held | held[:, None], 0, np.nan_to_num(curvature, posinf=0, neginf=0))
-        sizes, ways = np.linalg.eigh(curvature.transpose(2, 0, 1))
-        sizes = np.maximum(np.abs(sizes), 1e-9 * np.abs(sizes).max(axis=1, keepdims=True) + 1e-300)
+        eigenvalues, eigenvectors = np.linalg.eigh(curvature.transpose(2, 0, 1))
+        sizes = np.abs(eigenvalues)  # so that the step leads uphill even at a saddle
+        sizes = np.maximum(sizes, 1e-9 * sizes.max(axis=1, keepdims=True) + 1e-300)
         slope = np.where(held, 0, (up - down) / 2).T[:, :, None]
-        step = (ways * ((ways * slope).sum(axis=1) / sizes)[:, None]).sum(axis=2).T * ~held
+        along_each = (eigenvectors * slope).sum(axis=1) / sizes
+        step = (eigenvectors * along_each[:, None]).sum(axis=2).T * ~held
         tries = here[:, None] + _STRIDES * (nudge * step)[:, None]
         # Near the top, heights differ by no more than rounding, and the whole step is right.
         close = np.abs(step).max(axis=0) < 1
@@ -73,7 +75,7 @@ def to_summit(best: Best) -> Array:
     return sloping
 
 
-def _has_slope(best: Best) -> Array:
+def _has_slope(best: Incumbents) -> Array:
     """Whose score changes in both halves of a small step, which a tree's split does not do."""
     axes = np.eye(len(best.space.features))
     stencil = np.hstack([axes / 2, -axes / 2, axes, -axes])
@@ -83,7 +85,7 @@ def _has_slope(best: Best) -> Array:
 
 
 def _around(
-    best: Best, rows: Array, stencil: Array, function: Callable[[Decision, Array], Array]
+    best: Incumbents, rows: Array, stencil: Array, function: Callable[[Decision, Array], Array]
 ) -> tuple[Array, Array, Array]:
     """The best moves of `rows`, a small step in each feature, and `function` at the best report and
     at each column of `stencil`, in such steps from it."""

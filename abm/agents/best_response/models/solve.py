@@ -28,12 +28,12 @@ from abm.core.fitted import Fitted
 from abm.errors import InputError
 
 MAX_NUMBERS = 1 << 23
-"""Agents are taken in lots, so that a batch of reports has about so many numbers at most."""
+"""Agents are taken in chunks, so that a batch of reports has about so many numbers at most."""
 WIDER = 30.0
 """Where the cost of acceptance is searched for, the range grows by this factor at each try."""
 
 
-class Found(NamedTuple):
+class BestReports(NamedTuple):
     report: Array
     worth: Array
     exact: Array
@@ -45,11 +45,12 @@ type Worth = Callable[[Decision, Array, Array], Array]
 
 
 def applies(decision: Decision) -> bool:
+    """Whether the rule is a fitted model, and the agents have a truth to move from."""
     return isinstance(decision.belief.policy, Fitted) and decision.agents.defines("truth")
 
 
 @np.errstate(all="ignore")
-def best_reports(decision: Decision, effort: int = 1) -> Found:
+def best_reports(decision: Decision, effort: int = 1) -> BestReports:
     """The reports with the highest utility. A search tries `effort` times the usual number of
     them; with 0 there is no search, which shows for whom none is needed."""
     if not decision.agents.defines("utility") and not callable(decision.agents.effort()):
@@ -66,20 +67,20 @@ def is_sampled(decision: Decision) -> bool:
 
 
 def least_cost(decision: Decision) -> Array:
-    """Of a report that reaches the lowest cutoff, for agents who are below it."""
+    """The least cost of a report that reaches the lowest cutoff, for agents who are below it."""
 
     def saving(some: Decision, prediction: Array, paid: Array) -> Array:
         return np.where(score_of(some, prediction) >= some.belief.cutoff, -paid, -np.inf)
 
-    size, usual = len(decision), stakes_of(decision, None).most
+    size, usual = len(decision), stakes_of(decision, None).max_cost
     cutoffs = np.broadcast_to(decision.belief.cutoff, (1, size))
-    way = np.broadcast_to(np.sign(decision.belief.params[1]), size)
-    stakes = Stakes(way, np.full(size, np.inf), cutoffs, True)
+    direction = np.broadcast_to(np.sign(decision.belief.params[1]), size)
+    stakes = Stakes(direction, np.full(size, np.inf), cutoffs, True)
     found = _best(decision, stakes, saving, effort=0)
     budget = np.where((usual > 0) & (usual < np.inf), usual, 1.0)
     for times in WIDER ** np.arange(4):
         if len(rows := np.flatnonzero(~found.exact & (-found.worth > budget * times / WIDER))):
-            wider = stakes._replace(most=budget * times).among(rows)
+            wider = stakes._replace(max_cost=budget * times).among(rows)
             other = _best(decision[rows], wider, saving, effort=1)
             found.worth[rows] = np.maximum(found.worth[rows], other.worth)
             found.exact[rows] = other.worth > -np.inf
@@ -92,7 +93,7 @@ def nearest_reports(decision: Decision) -> Array | None:
 
     def nearness(some: Decision, prediction: Array, paid: Array) -> Array:
         reached = np.minimum(score_of(some, prediction), some.belief.cutoff)
-        return np.where(paid < stakes_of(some, None).most, reached, -np.inf)
+        return np.where(paid < stakes_of(some, None).max_cost, reached, -np.inf)
 
     below = decision.score(decision.truth) < decision.belief.cutoff
     if (below & best_reports(decision, effort=0).exact).any():
@@ -128,62 +129,67 @@ def _options(decision: Decision) -> dict[int, Array]:
     return found
 
 
-def _best(decision: Decision, stakes: Stakes, worth: Worth, effort: int) -> Found:
+def _best(decision: Decision, stakes: Stakes, worth: Worth, effort: int) -> BestReports:
     """With an `effort` of 0, agents for whom no exact method works are left as they are."""
     options, size = _options(decision), len(decision)
     combinations = math.prod(len(values) + 1 for values in options.values())
-    lot = max(MAX_NUMBERS // (combinations * len(decision.truth)), 1)
-    if size <= lot:
-        return _best_in_lot(decision, stakes, options, worth, effort)
-    found = Found(decision.truth.copy(), np.empty(size), np.empty(size, bool))
-    for rows in np.array_split(np.arange(size), math.ceil(size / lot)):
-        _put(found, rows, _best_in_lot(decision[rows], stakes.among(rows), options, worth, effort))
+    chunk = max(MAX_NUMBERS // (combinations * len(decision.truth)), 1)
+    if size <= chunk:
+        return _best_in_chunk(decision, stakes, options, worth, effort)
+    found = BestReports(decision.truth.copy(), np.empty(size), np.empty(size, bool))
+    for rows in np.array_split(np.arange(size), math.ceil(size / chunk)):
+        some = _best_in_chunk(decision[rows], stakes.among(rows), options, worth, effort)
+        found.report[:, rows], found.worth[rows], found.exact[rows] = some
     return found
 
 
-def _put(found: Found, rows: Array, some: Found) -> None:
-    found.report[:, rows], found.worth[rows], found.exact[rows] = some
-
-
-def _best_in_lot(
+def _best_in_chunk(
     decision: Decision, stakes: Stakes, options: dict[int, Array], worth: Worth, effort: int
-) -> Found:
-    agent, variants = _variants(decision, options, stakes.most)
-    stakes, size = stakes.among(agent), len(decision)
-    menus, exact = [], np.zeros(size, bool)
+) -> BestReports:
+    agent, variants = _variants(decision, options, stakes.max_cost)
+    variant_stakes, size = stakes.among(agent), len(decision)
+    menus: list[Menu] = []
+    exact = np.zeros(size, bool)
     rates = _plain_rates(variants)
-    if rates and (
-        read := tree_menu(variants, stakes, rates) or plane_menu(variants, stakes, rates)
-    ):
-        menus, exact = [read[0]], np.bincount(agent, ~read[1], size) == 0
-    found = Found(decision.truth.copy(), np.full(size, -np.inf), exact)
-    if menus:
+    problem = variants, variant_stakes
+    read = rates and (tree_menu(*problem, rates) or plane_menu(*problem, rates))
+    found = BestReports(decision.truth.copy(), np.full(size, -np.inf), exact)
+    if read:
+        menu, certain = read
+        menus.append(menu)
         found = _choose(decision, variants, agent, menus, worth)
-        exact = exact & found.exact
+        exact = found.exact & (np.bincount(agent, ~certain, size) == 0)
     if exact.all():
         return found._replace(exact=exact)
 
-    content = np.zeros(size, bool)  # who have all that they could want, and need no search
-    if stakes.steps:
-        score, cutoffs = decision.score(decision.truth), stakes.cutoffs[:, :size]
-        wish = stakes.way[:size] * np.sign(decision.belief.params[1])
-        content = np.where(wish > 0, score >= cutoffs[-1], (wish < 0) & (score < cutoffs[0]))
+    satisfied = _satisfied(decision, stakes)
     if not effort:
-        return found._replace(exact=exact | content)
+        return found._replace(exact=exact | satisfied)
     truth, policy = decision.truth, model_of(decision)
     menus.append(
         Menu(np.arange(size), [], truth[:0], cost(decision, truth), policy.prediction(truth))
     )
-    searched = np.flatnonzero(~(exact | content)[agent])
-    lots = math.ceil(len(searched) * len(truth) * TRIES * effort / MAX_NUMBERS)
-    for rows in np.array_split(searched, lots) if lots else ():
-        for menu in sampled_menus(variants[rows], stakes.among(rows), effort):
+    searched = np.flatnonzero(~(exact | satisfied)[agent])
+    chunks = math.ceil(len(searched) * len(truth) * TRIES * effort / MAX_NUMBERS)
+    for rows in np.array_split(searched, chunks) if chunks else ():
+        for menu in sampled_menus(variants[rows], variant_stakes.among(rows), effort):
             menus.append(menu._replace(owner=rows[menu.owner]))
     found = _choose(decision, variants, agent, menus, worth)
-    return found._replace(exact=exact | content | (not variants.free))
+    return found._replace(exact=exact | satisfied | (not variants.free))
 
 
-def _variants(decision: Decision, options: dict[int, Array], most: Array) -> tuple[Array, Decision]:
+def _satisfied(decision: Decision, stakes: Stakes) -> Array:
+    """Who is past every cutoff already, and so needs no search."""
+    if not stakes.steps_only:
+        return np.zeros(len(decision), bool)
+    score, wanted = decision.score(decision.truth), stakes.score_direction(decision)
+    highest, lowest = score >= stakes.cutoffs[-1], score < stakes.cutoffs[0]
+    return np.where(wanted > 0, highest, (wanted < 0) & lowest)
+
+
+def _variants(
+    decision: Decision, options: dict[int, Array], max_cost: Array
+) -> tuple[Array, Decision]:
     """The agents as they are, and then again for each combination of discrete values that they can
     afford; with the row in `decision` of each."""
     policy = decision.belief.policy
@@ -196,7 +202,8 @@ def _variants(decision: Decision, options: dict[int, Array], most: Array) -> tup
         rows = np.tile(np.arange(len(agent)), len(values))
         some, other = decision[agent[rows]], start[:, rows]
         other[j] = np.repeat(values, len(agent))
-        allowed = (np.abs(other[j] - some.truth[j]) > 0) & (cost(some, other) < most[agent[rows]])
+        differs = np.abs(other[j] - some.truth[j]) > 0  # false for a missing value
+        allowed = differs & (cost(some, other) < max_cost[agent[rows]])
         if some.bounds:
             allowed &= (some.bounds[0][j] <= other[j]) & (other[j] <= some.bounds[1][j])
         agent = np.concatenate([agent, agent[rows[allowed]]])
@@ -206,7 +213,7 @@ def _variants(decision: Decision, options: dict[int, Array], most: Array) -> tup
 
 def _choose(
     decision: Decision, variants: Decision, agent: Array, menus: list[Menu], worth: Worth
-) -> Found:
+) -> BestReports:
     """The best on the `menus`, and of equals the cheapest. The model is asked about each choice,
     and one that it thinks less of than the menu did is made again."""
     features = sorted({j for menu in menus for j in menu.features})
@@ -220,17 +227,17 @@ def _choose(
         owner[np.isnan(worths) & (menu.cost == 0)], "its utility is NaN even without a move"
     )
     worths, claimed = np.where(np.isnan(worths), -np.inf, worths), menu.prediction.copy()
-    understood = np.ones(size, bool)
+    as_claimed = np.ones(size, bool)
     while True:
         chosen = _first_best(owner, size, worths, -menu.cost)
         report = menu.reports(variants, chosen)
         real = model_of(decision).prediction(report)
-        understood &= agree(claimed[chosen], real)
+        as_claimed &= agree(claimed[chosen], real)
         paid = menu.cost[chosen]
         loss = worth(decision, claimed[chosen], paid) - worth(decision, real, paid)
         wrong = loss > 1e-8 * (np.abs(worths[chosen]) + paid)
         if not wrong.any():
-            return Found(report, worths[chosen], understood)
+            return BestReports(report, worths[chosen], as_claimed)
         worths[chosen[wrong]] -= loss[wrong]
         claimed[chosen[wrong]] = real[wrong]
 

@@ -11,11 +11,11 @@ from abm.agents.best_response.models.stakes import Menu, cost, model_of
 FURTHEST = 1e3
 """A feature that no cost or bound holds is tried up to so many times its size, or that from 0."""
 
-type Judge = Callable[[Decision, Array, Array, Array], Array]
+type Height = Callable[[Decision, Array, Array, Array], Array]
 """The height of some reports, from (their agents, those agents' rows, the reports, their cost)."""
 
 
-class Space:
+class MoveSpace:
     """A move is a share, from −1 to 1 in each of the `features`, of the furthest `up` or `down`
     that the agent's `budget` would take that feature alone."""
 
@@ -64,23 +64,22 @@ class Space:
         return np.where(able, near, 0.0)
 
 
-class Best:
-    """Each agent's highest move so far, by a `judge`. A report that costs more than the agent's
-    `limit` is not judged, and so not shown to the model.
+class Incumbents:
+    """Each agent's highest move so far, by `height_of`. A report that costs more than the agent's
+    `limit` is not shown to the model.
 
     When `crossing` a cutoff, a height is positive past it, where only a cheaper report is higher.
     """
 
-    def __init__(self, space: Space, judge: Judge, crossing: bool) -> None:
-        self.space, self.judge, self.crossing = space, judge, crossing
+    def __init__(self, space: MoveSpace, height_of: Height, crossing: bool) -> None:
+        self.space, self.height_of, self.crossing = space, height_of, crossing
         decision, self.everyone = space.decision, np.arange(len(space.decision))
         self.shares, self.limit = np.zeros(space.up.shape), space.budget.copy()
         paid = cost(decision, decision.start)
-        self.height = np.array(judge(decision, self.everyone, decision.start, paid))
+        self.height = np.array(height_of(decision, self.everyone, decision.start, paid))
 
     @property
-    def in_vain(self) -> Array:
-        """Who has yet to cross."""
+    def yet_to_cross(self) -> Array:
         return self.crossing & (self.height <= 0)
 
     def menu(self) -> Menu:
@@ -107,7 +106,7 @@ class Best:
             tries, agents, report = tries[within], agents[within], report[:, within]
         if len(agents):
             owner = rows[agents]
-            found = self.judge(space.decision[owner], owner, report, paid[tries, agents])
+            found = self.height_of(space.decision[owner], owner, report, paid[tries, agents])
             heights[tries, agents] = np.where(np.isnan(found), -np.inf, found)
         rose = heights.max(axis=0) > self.height[rows] - slack * np.abs(self.height[rows])
         agents = np.flatnonzero(rose)
@@ -115,6 +114,6 @@ class Best:
         self.shares[:, risen], self.height[risen] = shares[:, tries, agents], heights[tries, agents]
         if self.crossing:
             self.limit[risen] = np.where(
-                self.in_vain[risen], self.limit[risen], paid[tries, agents]
+                self.yet_to_cross[risen], self.limit[risen], paid[tries, agents]
             )
         return rose

@@ -7,7 +7,7 @@ import numpy as np
 
 from abm._numerics.arrays import Array
 from abm.agents.best_response.models.ensemble import Ensemble
-from abm.agents.best_response.models.inputs import along, path_of
+from abm.agents.best_response.models.inputs import inputs_along, transform_of
 from abm.core.fitted import Fitted
 
 BATCH = 4096
@@ -31,11 +31,11 @@ def locate_splits(
     policy: Fitted, ensemble: Ensemble, reports: Array, feature: int
 ) -> Splits | None:
     """None if the pipeline mixes the `feature` with others. `reports` are some that it takes."""
-    path = path_of(policy, reports, feature)
-    if path is None:
+    tried = transform_of(policy, reports, feature)
+    if tried is None:
         return None
     table, found = ensemble.nodes, [(np.empty(0), np.empty(0, int), np.empty(0, bool))]
-    for column, inputs in zip(path.columns, path.inputs.T, strict=True):
+    for column, inputs in zip(tried.columns, tried.inputs.T, strict=True):
         nodes = np.flatnonzero((table["left"] >= 0) & (table["column"] == column))
         if (table["category_set"][nodes] >= 0).any():
             return None
@@ -44,9 +44,9 @@ def locate_splits(
         thresholds, own = np.unique(table["threshold"][nodes], return_inverse=True)
 
         def transform(values: Array, column: int = column) -> Array:
-            return along(policy, reports[:, 0], feature, values)[:, column]
+            return inputs_along(policy, reports[:, 0], feature, values)[:, column]
 
-        edges = _first_beyond(transform, thresholds, path.values, inputs, ensemble.precision)
+        edges = _first_beyond(transform, thresholds, tried.values, inputs, ensemble.precision)
         found.append((edges[own], nodes, np.full(len(nodes), inputs[0] > inputs[-1])))
     edges, nodes, falling = map(np.concatenate, zip(*found, strict=True))
     edges, places = np.unique(edges, return_inverse=True)

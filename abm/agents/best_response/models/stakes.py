@@ -15,18 +15,24 @@ from abm.core.fitted import Fitted
 
 
 class Stakes(NamedTuple):
-    way: Array
+    """For each agent, which predictions it wants and how much."""
+
+    direction: Array
     """1 where a higher prediction is never worse, −1 where a lower one is never worse, else 0."""
-    most: Array
-    """No report is worth more than this. It is infinite where that is not known."""
+    max_cost: Array
+    """No report is worth a higher cost. It is infinite where that is not known."""
     cutoffs: Array
     """The scores at which the treatment jumps: (cutoffs, agents)."""
-    steps: bool
+    steps_only: bool
     """Whether a score matters only by which of the `cutoffs` it reaches."""
 
     def among(self, rows: Array) -> Self:
-        way, most, cutoffs = self.way[rows], self.most[rows], self.cutoffs[:, rows]
-        return self._replace(way=way, most=most, cutoffs=cutoffs)
+        own = self.direction[rows], self.max_cost[rows], self.cutoffs[:, rows]
+        return type(self)(*own, self.steps_only)
+
+    def score_direction(self, decision: Decision) -> Array:
+        """`direction`, for the score in place of the prediction."""
+        return self.direction * np.sign(decision.belief.params[1])
 
     def targets(self, decision: Decision) -> Array:
         """The predictions that just reach the `cutoffs`."""
@@ -39,6 +45,7 @@ class Menu(NamedTuple):
     only in the `features`."""
 
     owner: Array
+    """Each report's agent, as a row of the decision."""
     features: list[int]
     values: Array
     cost: Array
@@ -58,17 +65,22 @@ def stakes_of(decision: Decision, span: tuple[float, float] | None) -> Stakes:
     if levels is not None:
         ends = [np.full(size, -np.inf), *((cutoffs[:-1] + cutoffs[1:]) / 2), np.full(size, np.inf)]
         gains = decision.prizes if plain else np.diff([benefit(decision, s) for s in ends], axis=0)
-        gains = np.array([np.broadcast_to(each, size) for each in gains]) * np.sign(
-            belief.params[1]
-        )
+        gains = np.array([np.broadcast_to(each, size) for each in gains])
+        gains = gains * np.sign(belief.params[1])
     elif span is not None:
         scores = (score_of(decision, np.full(size, each)) for each in np.linspace(*span, 17))
         gains = np.diff([benefit(decision, score) for score in scores], axis=0)
     else:
         return Stakes(np.zeros(size), np.full(size, np.inf), cutoffs, False)
-    way = np.where((gains >= 0).all(axis=0), 1.0, np.where((gains <= 0).all(axis=0), -1.0, 0.0))
-    most = np.nan_to_num(np.abs(gains).sum(axis=0), nan=np.inf, posinf=np.inf)
-    return Stakes(way, most, cutoffs, levels is not None and belief.policy.noise is None and plain)
+    direction = np.select([(gains >= 0).all(axis=0), (gains <= 0).all(axis=0)], [1.0, -1.0])
+    max_cost = np.nan_to_num(np.abs(gains).sum(axis=0), nan=np.inf, posinf=np.inf)
+    steps_only = levels is not None and belief.policy.noise is None and plain
+    return Stakes(direction, max_cost, cutoffs, steps_only)
+
+
+def refuse_unbounded(decision: Decision, who: Array) -> None:
+    advice = "Make large moves costly, or bound them with abm.Moves"
+    decision.fail(who, f"its utility rises without end. {advice}")
 
 
 def model_of(decision: Decision) -> Fitted:

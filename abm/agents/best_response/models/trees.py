@@ -9,7 +9,7 @@ from abm._numerics.arrays import Array, for_kernel
 from abm.agents.best_response.closed_forms import Rates
 from abm.agents.best_response.decision import Decision
 from abm.agents.best_response.models import branching
-from abm.agents.best_response.models.branching import BUDGET, CEILING, FLOOR, WAY
+from abm.agents.best_response.models.branching import BUDGET, CEILING, DIRECTION, FLOOR
 from abm.agents.best_response.models.ensemble import Ensemble, read_ensemble
 from abm.agents.best_response.models.inputs import inputs_of
 from abm.agents.best_response.models.links import agree
@@ -23,9 +23,12 @@ TIE_BREAK = 1e-12
 """The cost of crossing all of a feature's splits that is added, so that of two reports which cost
 the same, the nearer is made."""
 KEPT_MENUS, KEPT_REPORTS = 64, 3_000_000
+"""The most menus that are kept for one model, and the most reports on them all."""
 
 
 class _Solved(NamedTuple):
+    """A menu, with the `aims` that it was made for. Their columns are named in `branching`."""
+
     aims: Array
     menu: Menu
     exact: Array
@@ -52,7 +55,7 @@ def tree_menu(decision: Decision, stakes: Stakes, rates: Rates) -> tuple[Menu, A
     problem = _Problem(decision, ensemble, rates)
     if len(problem.splits) < len(problem.features):
         return None
-    aims, name = problem.aims(stakes), problem.digest(stakes.way)
+    aims, name = problem.aims(stakes), problem.digest(stakes.direction)
     kept = workspace(policy).setdefault("menus", {})
     solved = kept.pop(name, None)
     if solved is None:
@@ -65,15 +68,17 @@ def tree_menu(decision: Decision, stakes: Stakes, rates: Rates) -> tuple[Menu, A
         kept.pop(sizes.pop(0)[0], None)
     if not (solved.exact.all() or np.array_equal(solved.aims, aims)):
         solved = problem.solve(aims)  # what is found must not depend on what was asked before
-    return solved.menu, solved.exact & (stakes.way != 0)
+    return solved.menu, solved.exact & (stakes.direction != 0)
 
 
 def _covers(old: Array, new: Array) -> bool:
+    """Whether a menu that was made for the `old` aims has every report that the `new` ones need."""
     wide = (old[:, FLOOR] <= new[:, FLOOR]) & (old[:, CEILING] >= new[:, CEILING])
     return bool((wide & (old[:, BUDGET] >= new[:, BUDGET])).all())
 
 
 def _widened(old: Array, new: Array) -> Array:
+    """Aims that cover both, with as much room again on each side."""
     aims = new.copy()
     floor, ceiling = np.minimum(old, new)[:, FLOOR], np.maximum(old, new)[:, CEILING]
     width = np.nan_to_num(ceiling - floor, posinf=np.inf)
@@ -109,18 +114,20 @@ class _Problem:
         self.splits = [found for j in self.features if (found := self._splits(j)) is not None]
 
     def aims(self, stakes: Stakes) -> Array:
-        way = np.where(stakes.way < 0, -1.0, 1.0)
-        floor, ceiling = np.full(len(way), -np.inf), np.full(len(way), np.inf)
-        if stakes.steps:
+        direction = np.where(stakes.direction < 0, -1.0, 1.0)
+        floor, ceiling = np.full(len(direction), -np.inf), np.full(len(direction), np.inf)
+        if stakes.steps_only:
             totals = self.ensemble.link.total(stakes.targets(self.decision))
-            totals = way * (totals - self.ensemble.base)
+            totals = direction * (totals - self.ensemble.base)
             slack = SLACK * np.nan_to_num(np.abs(totals) + abs(self.ensemble.base) + 1, posinf=0)
             floor, ceiling = (totals - slack).min(axis=0), (totals + slack).max(axis=0)
-        return np.column_stack([way, floor, ceiling, stakes.most - self.paid, self.entry])
+        return np.column_stack([direction, floor, ceiling, stakes.max_cost - self.paid, self.entry])
 
-    def digest(self, way: Array) -> bytes:
+    def digest(self, direction: Array) -> bytes:
+        """The same for two problems that differ only in their aims."""
         digest = hashlib.sha1(bytes(str(self.features), "ascii"), usedforsecurity=False)
-        for array in (self.decision.start, self.terms, self.limits, self.paid, self.entry, way):
+        arrays = self.decision.start, self.terms, self.limits, self.paid, self.entry, direction
+        for array in arrays:
             digest.update(np.ascontiguousarray(array).data.cast("B") if array.size else b"")
         return digest.digest()
 
@@ -156,11 +163,11 @@ class _Problem:
             frontier[:, branching.AGENT] = rows[frontier[:, branching.AGENT].astype(int)]
             found.append(frontier[frontier[:, branching.COST] > 0])
         frontier, real = np.concatenate(found), self.policy.prediction(start)
-        understood = agree(ensemble.link.prediction(ensemble.base + staying), real)
+        as_claimed = agree(ensemble.link.prediction(ensemble.base + staying), real)
         owner = frontier[:, branching.AGENT].astype(np.intp)
         # Each prediction errs towards the agent's wish. The model itself checks the one chosen.
-        totals, way = frontier[:, branching.TOTAL], aims[owner, WAY]
-        totals = way * (totals + SLACK / 2 * (np.abs(totals) + abs(ensemble.base) + 1))
+        totals, direction = frontier[:, branching.TOTAL], aims[owner, DIRECTION]
+        totals = direction * (totals + SLACK / 2 * (np.abs(totals) + abs(ensemble.base) + 1))
         menu = Menu(
             np.concatenate([np.arange(len(aims)), owner]),
             self.features,
@@ -168,7 +175,7 @@ class _Problem:
             np.concatenate([self.paid, self.paid[owner] + frontier[:, branching.COST]]),
             np.concatenate([real, ensemble.link.prediction(ensemble.base + totals)]),
         )
-        return _Solved(aims, menu, exact & understood)
+        return _Solved(aims, menu, exact & as_claimed)
 
     def _splits(self, feature: int) -> Splits | None:
         known = workspace(self.policy).setdefault("splits", {})
