@@ -271,6 +271,14 @@ def test_the_command_reads_files_as_people_save_them(cli, boosted, found, source
     assert Path(printed["folder"], "report.html").exists()
 
 
+def test_classes_that_are_digits_as_text_are_read_from_a_file():
+    data = TABLE[["debt"]].fillna(0).assign(y=TABLE["repaid"].astype(int).astype(str))
+    data.to_csv("loans.csv", index=False)
+    model = DecisionTreeClassifier(max_depth=1).fit(data[["debt"]], data["y"])
+    found = abm.audit(model, "loans.csv", {"debt": 1}, outcome="y", costs=[1], alternatives=False)
+    assert found.summary["qualified"][0] == TABLE["repaid"].sum()
+
+
 def test_the_command_takes_native_categories_and_text_classes(cli):
     data = TABLE.astype({"home": "category"}).rename(columns=str.title)
     data = data.assign(Repaid=np.where(data["Repaid"], "good", "poor"), Old=data["Debt"] > 0)

@@ -92,7 +92,7 @@ def audit(
     others = [name for name in (outcome, value, *own_costs) if name is not None]
     arguments.require_fitted(model)
     features = getattr(model, "feature_names_in_", None) if features is None else features
-    table = read_rows(data, model, features, [*movable, *others], group)
+    table = read_rows(data, model, features, [*movable, *others], outcome, group)
     if len(table) < FEWEST:
         raise InputError(f"An audit needs at least {FEWEST} rows; the table has {len(table)}.")
     if features is None:

@@ -1,6 +1,6 @@
 """The table of an audit, with the columns as the model was fitted on them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,14 +18,18 @@ def read_rows(
     model: Any,
     features: Sequence[str] | None,
     others: Sequence[str],
+    outcome: str | None,
     group: str | None,
 ) -> pd.DataFrame:
-    """A DataFrame is taken as it is. In a file, the `features` (if they are known), the `others`
-    and the `group` get back their spelling, and the types that the `model` knows them by."""
+    """A DataFrame is taken as it is. In a file, the `features` (if they are known), the `group`
+    and the `others`, such as the `outcome`, get back their spelling and the types that the `model`
+    knows them by."""
     if isinstance(source, pd.DataFrame):
         return source.rename(columns=str)
     encoded = encoded_columns(model, list(getattr(model, "feature_names_in_", ())))
-    text = [name for name, known in encoded.items() if any(isinstance(it, str) for it in known)]
+    text = [name for name, known in encoded.items() if _has_text(known)]
+    if outcome is not None and _has_text(getattr(model, "classes_", ())):
+        text.append(outcome)
     names = [*(() if features is None else features), *others]
     numeric = set(names) - set(text)
     if group is not None and group not in names:
@@ -42,6 +46,10 @@ def read_rows(
         if splits_categories and name in encoded:
             columns[name] = columns[name].astype("category")
     return pd.DataFrame(columns)
+
+
+def _has_text(values: Iterable[Any]) -> bool:
+    return any(isinstance(value, str) for value in values)
 
 
 def _typed(table: pd.DataFrame, header: str, may_be_numbers: bool) -> pd.Series:
