@@ -1,12 +1,13 @@
 """What `abm run` and `abm sweep` print."""
 
 import sys
+from functools import partial
 from typing import Any
 
 import pandas as pd
 
 from abm.cli import output
-from abm.results import census, standings
+from abm.results import census, conclusions, standings
 from abm.results.metrics import VIOLATIONS, chosen_measure, oracle_errors, violation_columns
 from abm.results.store import Results
 from abm.simulation.burden import by_group
@@ -22,7 +23,7 @@ def print_results(results: Results, as_json: bool) -> None:
     if as_json:
         output.print_json(_every_run(results))
     else:
-        _print_comparison(results)
+        _print_comparison(standings.with_final_violations(results))
         if "plan" not in results.manifest:  # a sweep's periods may be too many to load
             _print_burden(results)
     for column in ("unresolved", "unsettled"):
@@ -83,8 +84,8 @@ def _print_comparison(results: Results) -> None:
 
     if replicates > 1:
         _print_differences(found, grid)
-    said = standings.tally(found) if grid else found[0].sentence(lambda x: show(x, digits=4))
-    if said:
+    brief = partial(show, digits=4)
+    if said := conclusions.of_sweep(found) if grid else conclusions.of_point(found[0], brief):
         print(f"\n{said}")
 
 
@@ -95,13 +96,14 @@ def _print_differences(found: list[standings.Verdict], grid: list[str]) -> None:
         for each in verdict.ranking[1:]:
             numbers = each.gap, each.gap - each.gap_half, each.gap + each.gap_half
             gap, low, high = (output.show(number, digits=4) for number in numbers)
-            against = [verdict.best.learner] * bool(grid)
+            against = [verdict.best.learner] if grid else []
             rows.append(
                 (*verdict.point, each.learner, *against, gap, f"{low} to {high}", each.against_best)
             )
     if rows:
-        names = [*grid, "learner", *["best"] * bool(grid), "difference", "95% interval", "verdict"]
-        best, measure = "the best" if grid else found[0].best.learner, found[0].measure
+        names = [*grid, "learner", "against"] if grid else ["learner"]
+        names += ["difference", "95% interval", "verdict"]
+        best, measure = "the first" if grid else found[0].best.learner, found[0].measure
         print()
         _print_rows(
             names, rows, f"{measure.replace('_', ' ')}, less that of {best} on the same people"

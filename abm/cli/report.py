@@ -41,7 +41,7 @@ def report(
     """Write one HTML file that works offline, and print its path."""
     import abm
 
-    point = {key: options.value(text) for key, text in options.pairs(at, "--at").items()}
+    point = options.settings(at, "--at")
     if not (folder / "study.toml").is_file():
         from abm.results.report import write_report
 

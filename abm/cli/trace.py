@@ -94,7 +94,8 @@ def _print(results: "Results", table: "pd.DataFrame", by: str) -> None:
 
     runs = results.runs[results.runs["run"].isin(table["run"])].to_dict("records")
     statistics = [
-        n + STATISTIC * (n + STATISTIC in table) for n in statistics_of(runs[0], declared=False)
+        name + STATISTIC if name + STATISTIC in table else name
+        for name in statistics_of(runs[0], declared=False)
     ]
     grid = list(results.manifest["grid"])
     table = table.merge(results.runs[["run", *grid]], on="run", suffixes=("_", ""))

@@ -7,7 +7,7 @@ import pandas as pd
 
 from abm._numerics.arrays import Array
 from abm.results.allocations import as_tiers
-from abm.results.moves import changed, gamed_in, least_move
+from abm.results.moves import changed, distance, gamed_in, least_move, mean_move, unit
 from abm.simulation.period import Period
 
 SCORE = "score"
@@ -59,17 +59,11 @@ class Crowd:
         self.quantities = {each.name: each for each in (*self.reports, *others, *_outcomes(frame))}
 
     @property
-    def moves(self) -> Array:
-        """Each move, in standard deviations of its true feature: (features, people)."""
-        moves = [abs(it.values - it.before) / (it.before.std() or 1.0) for it in self.reports]
-        return np.reshape(moves, (len(moves), self.size))
-
-    @property
     def moved(self) -> Array:
         """Who counts as having manipulated."""
         each = [
-            changed(abs(it.values - it.before), least_move(np.nanstd(it.before)))
-            for it in self.reports
+            changed(distance(truth, report, is_category), least_move(unit(truth, is_category)))
+            for truth, report, is_category in self._features
         ]
         return np.any([self._gamed_in, *each], axis=0)
 
@@ -82,8 +76,15 @@ class Crowd:
             return name, name
         if len(self.reports) == 1:
             return f"true {self.policy.features[0]}", self.reports[0].name
-        second, first = np.argsort(self.moves.mean(axis=1), kind="stable")[-2:]
+        gamed = [mean_move(*each) for each in self._features]
+        second, first = np.argsort(gamed, kind="stable")[-2:]
         return self.reports[second].name, self.reports[first].name
+
+    @property
+    def _features(self) -> list[tuple[Array, Array, bool]]:
+        """Each one's true values, its reported ones, and whether it is a category."""
+        named = zip(self.policy.features, self.reports, strict=True)
+        return [(it.before, it.values, name in self.policy.categories) for name, it in named]
 
     def _moving(
         self, name: str, values: pd.Series, truthful: pd.Series, feature: int | None = None

@@ -10,7 +10,8 @@ import pandas as pd
 from abm._numerics.arrays import Array
 from abm.results.allocations import tiers_of
 from abm.results.everybody import Everybody, Part, Run
-from abm.results.moves import changed, gamed_in, got_in, least_move
+from abm.results.manifest import Categories
+from abm.results.moves import changed, distance, gamed_in, got_in, least_move
 
 LONGEST_SPAN = 60
 WHOLE_CYCLES = (12, 2, 1)
@@ -42,14 +43,17 @@ def in_words(periods: range) -> str:
 
 @dataclass(frozen=True)
 class Census:
-    """What all the agents of some `periods` did, in some `replicates` of each learner."""
+    """What all the agents of some `periods` did, in some replicates of each learner."""
 
     periods: range
-    replicates: list[int]
     tiers: tuple[float, ...]
     """The treatments of the last period, lowest first, if agents get in or stay out."""
     least_moves: dict[str, float]
     """For each feature, the least move that counts as manipulating it."""
+    categories: Categories
+    in_categories: dict[tuple[str, str], Array]
+    """For each learner and such feature, the shares of agents who truly are in each category, and
+    who report it: (2, categories)."""
     totals: pd.DataFrame
     """For each of `KEYS` a row, with the number of `agents` and each measure's sum over them."""
     counts: pd.DataFrame
@@ -98,14 +102,15 @@ def take(everybody: Everybody, periods: range, runs: Sequence[Run]) -> Census | 
         if not everybody.has(periods):
             return None
         least_moves = _least_moves(everybody, runs[0])
+        categories = {name: it for name, it in everybody.categories.items() if name in least_moves}
 
         def count(run: Run) -> _Tally:
-            tally = _Tally(run, periods, least_moves)
+            tally = _Tally(run, periods, least_moves, categories)
             for part in everybody.parts(run, periods):
                 tally.add(part)
             return tally
 
-        return _joined(everybody.each(count, runs), periods, least_moves)
+        return _joined(everybody.each(count, runs))
 
     return everybody.attempt(work)
 
@@ -124,15 +129,20 @@ def _least_moves(everybody: Everybody, run: Run) -> dict[str, float]:
         sizes = sizes if sizes.any() else None
         between = (means - np.average(means, weights=sizes)) ** 2
         spread = np.sqrt(np.average(variances + between, weights=sizes))
-        found[name.removeprefix("true_")] = least_move(spread)
+        feature = name.removeprefix("true_")
+        found[feature] = least_move(1.0 if feature in everybody.categories else spread)
     return found
 
 
 class _Tally:
     """Adds up one run."""
 
-    def __init__(self, run: Run, periods: range, least_moves: dict[str, float]) -> None:
-        self.run, self._periods, self._least_moves = run, periods, least_moves
+    def __init__(
+        self, run: Run, periods: range, least_moves: dict[str, float], categories: Categories
+    ) -> None:
+        self.run, self.periods = run, periods
+        self.least_moves, self.categories = least_moves, categories
+        self.in_categories = {name: np.zeros((2, len(it))) for name, it in categories.items()}
         self.keys: list[tuple[Any, ...]] = []
         self.totals: list[dict[str, float]] = []
         self.counts: list[dict[str, int]] = []
@@ -155,12 +165,16 @@ class _Tally:
         self.counts.append(counts)
         ordered = np.sort(part.columns["manipulation"])
         self.distances += np.diff(ordered.searchsorted(DISTANCES), prepend=0, append=len(ordered))
+        for name, sizes in self.in_categories.items():
+            for side, own in zip(("true", "report"), sizes, strict=True):
+                codes = part.columns[f"{side}_{name}"]
+                own += np.bincount(codes[~np.isnan(codes)].astype(int), minlength=len(own))
 
         # Positions are random. Each period takes others, since agents who return keep theirs.
-        each = -(-DOTS // len(self._periods))
-        first = self._periods.index(part.period) * each % max(self.run["agents"] - each, 1)
+        each = -(-DOTS // len(self.periods))
+        first = self.periods.index(part.period) * each % max(self.run["agents"] - each, 1)
         self.dots.append(self._sample(part, first, each))
-        if part.period == self._periods[-1]:
+        if part.period == self.periods[-1]:
             self.latest.append(self._sample(part, 0, DOTS))
 
     def _measures(self, part: Part) -> dict[str, Array]:
@@ -168,10 +182,11 @@ class _Tally:
         found = {name: columns[name] for name in ("manipulation", "treatment", "cost", "gain")}
         found |= part.named("outcome") | part.named("opted_out")
         moved = np.zeros(len(part.positions), bool)
-        for name, least in self._least_moves.items():
+        for name, least in self.least_moves.items():
             truth, report = columns[f"true_{name}"], columns[f"report_{name}"]
-            move = np.abs(report - truth)
-            found |= {f"true_{name}": truth, f"report_{name}": report}
+            move = distance(truth, report, name in self.categories)
+            if name not in self.categories:  # a mean of codes would mean nothing
+                found |= {f"true_{name}": truth, f"report_{name}": report}
             found |= {f"move_{name}": move, f"changed_{name}": changed(move, least)}
             moved |= found[f"changed_{name}"]
         if self.tiers:
@@ -193,23 +208,34 @@ class _Tally:
         return found | {name: values[rows].copy() for name, values in kept.items()}
 
 
-def _joined(tallies: list[_Tally], periods: range, least_moves: dict[str, float]) -> Census:
+def _joined(tallies: list[_Tally]) -> Census:
     index = pd.MultiIndex.from_tuples([key for each in tallies for key in each.keys], names=KEYS)
     totals = pd.DataFrame([row for each in tallies for row in each.totals], index)
     counts = pd.DataFrame([row for each in tallies for row in each.counts], index)
     by_learner: dict[str, list[_Tally]] = {}
     for each in tallies:
         by_learner.setdefault(each.run["learner"], []).append(each)
-    moved = {}
+    moved, in_categories, first = {}, {}, tallies[0]
     for learner, own in by_learner.items():
         beyond = np.sum([each.distances for each in own], axis=0)[::-1].cumsum()[::-1]
-        moved[learner] = beyond[1:] / beyond[0]
+        agents = beyond[0]
+        moved[learner] = beyond[1:] / agents
+        for name in first.categories:
+            sizes = np.sum([each.in_categories[name] for each in own], axis=0)
+            in_categories[learner, name] = sizes / agents
     firsts = [own[0] for own in by_learner.values()]
-    dots = _frame([piece for each in firsts for piece in each.dots])
-    latest = _frame([piece for each in firsts for piece in each.latest])
-    replicates = sorted({each.run["replicate"] for each in tallies})
-    tiers = tallies[0].tiers
-    return Census(periods, replicates, tiers, least_moves, totals, counts, moved, dots, latest)
+    return Census(
+        periods=first.periods,
+        tiers=first.tiers,
+        least_moves=first.least_moves,
+        categories=first.categories,
+        in_categories=in_categories,
+        totals=totals,
+        counts=counts,
+        moved_at_least=moved,
+        dots=_frame([piece for each in firsts for piece in each.dots]),
+        latest=_frame([piece for each in firsts for piece in each.latest]),
+    )
 
 
 def _frame(pieces: list[dict[str, Array]]) -> pd.DataFrame:

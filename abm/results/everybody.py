@@ -15,6 +15,7 @@ from abm._numerics.arrays import Array
 from abm._numerics.blocks import BLOCK, available_cores, computing
 from abm.agents.fields import fields_of
 from abm.errors import InputError, RunError
+from abm.results.manifest import Categories, category_names
 from abm.results.records import Record, history, sampled
 from abm.results.replay import rebuild
 from abm.results.sources import scenario_of
@@ -76,6 +77,12 @@ class Everybody:
             if source is not None:
                 raise
             self._give_up(error)
+
+    @property
+    def categories(self) -> Categories:
+        if self.scenario:  # in a sweep, the manifest's are those of the first cell
+            return category_names(self.scenario.policy)
+        return self.results.manifest.get("categories", {})
 
     def has(self, periods: Collection[int]) -> bool:
         """Whether `parts` gives all the agents of these `periods`."""

@@ -2,7 +2,7 @@
 
 import json
 import platform
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from functools import cache
 from importlib.metadata import version
@@ -11,6 +11,7 @@ from typing import Any
 
 from abm._io.files import atomically
 from abm._numerics.arrays import plain
+from abm.core.policy import Policy
 from abm.errors import InputError
 from abm.results.data_files import data_files, named_in
 from abm.results.provenance import table_rows
@@ -24,6 +25,9 @@ COPY = "scenario.py"
 """The file that keeps the text of the scenario."""
 PARTS, SPARE_PARTS = "parts", "parts-2"
 """Each extension of a sweep moves its finished runs from one of these subfolders to the other."""
+
+type Categories = Mapping[str, Sequence[str]]
+"""For each feature that is a category, the names of its codes 0, 1, 2 and so on."""
 
 
 def manifest_for(setup: Setup, seed: int, given: Iterable[str] = ()) -> dict[str, Any]:
@@ -42,11 +46,16 @@ def manifest_for(setup: Setup, seed: int, given: Iterable[str] = ()) -> dict[str
         "learners": {name: plain(vars(learner)) for name, learner in setup.learners.items()},
         "parameters": list(setup.scenario.policy.names),
         "features": list(setup.scenario.policy.features),
+        "categories": category_names(setup.scenario.policy),
         "statistics": list(setup.scenario.statistic_names),
         "table_rows": table_rows(setup.scenario),
         "seed": seed,
         "versions": dict(versions()),
     }
+
+
+def category_names(policy: Policy) -> Categories:
+    return {name: list(map(str, values)) for name, values in policy.categories.items()}
 
 
 @cache

@@ -22,13 +22,19 @@ MEAN = "mean_"
 """Begins the name of the run table's column for a statistic's mean over the periods."""
 VIOLATIONS = (
     "A violation is how far a statistic lay outside its bound, averaged over periods, and the final"
-    " one is the last rule's in the long run. Breaking a bound can make regret negative."
+    " one is the last rule's.\nBreaking a bound can make regret negative, so a learner that ends"
+    " outside one ranks after the others."
 )
 
 
 def violation_columns(runs: pd.DataFrame) -> list[str]:
     """Those that say how far runs lay outside each constraint: on average, and at the end."""
     return [name for name in runs if str(name).startswith(VIOLATION_PREFIXES)]
+
+
+def bounded_names(runs: pd.DataFrame) -> list[str]:
+    """The statistics on which the scenario has a bound."""
+    return [name.removeprefix(FINAL) for name in runs if str(name).startswith(FINAL)]
 
 
 def oracle_errors(runs: pd.DataFrame) -> str:
@@ -69,6 +75,11 @@ def margin(error: Any, replicates: Any, level: float = 0.95) -> Any:
     if not 0 < level < 1:
         raise InputError(f"A confidence level lies strictly between 0 and 1; got {level!r}.")
     return error * special.stdtrit(replicates - 1, (1 + level) / 2)
+
+
+def half_width(groups: Any) -> Any:
+    """The `margin` of each mean of some pandas `groups`, or of a table's columns."""
+    return margin(groups.sem(), groups.count())
 
 
 def compare(

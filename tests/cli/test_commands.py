@@ -146,3 +146,10 @@ def test_a_wide_table_keeps_names_whole(capsys):
 
     print_table(["group", *["manipulation"] * 14], [["self_employed", *[0.5] * 14]])
     assert "self_employed" in capsys.readouterr().out
+
+
+def test_solve_names_each_parameter(cli):
+    found = cli("solve", "classification", "--at", "0.25,0.5", "--json").json()
+    assert (found["parameters"], found["params"]) == (["intercept", "clicks"], [0.25, 0.5])
+    lines = cli("solve", "classification", "--at", "0.25,0.5").out.splitlines()
+    assert [line.split() for line in lines[2:4]] == [["intercept", "0.25"], ["clicks", "0.5"]]

@@ -153,7 +153,7 @@ def test_a_small_group_is_named_by_no_sentence_bound_or_point_of_a_sweep(trace):
 
     results = abm.sweep(scenario, {"most": [0, 1]}, "naive", workers=0, oracle=False, trace=trace)
     text = readable(abm.report(results))
-    assert text.count("north") > 2 and "Violation of mean__other groups" in text
+    assert text.count("north") > 2 and "mean__other groups" in text
     assert not re.search(r"Ada|\beast|explorer-data", text)
 
 

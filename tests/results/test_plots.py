@@ -9,8 +9,10 @@ from matplotlib import pyplot as plt
 from scipy import stats
 
 import abm
+from abm import learning
 from abm._io.page import panel, styled
 from abm.results import plots
+from abm.results.plots.palette import learner_colours
 from abm.results.plots.paths import extremes
 
 LEARNERS = ["naive", "retrain"]
@@ -191,3 +193,19 @@ def test_a_diverging_learner_does_not_flatten_the_others():
     assert figure.axes[0].get_ylim()[1] < 3
     assert figure.axes[0].texts[0].get_text() == "off the scale: wild"
     assert figure.axes[1].get_title("left") == "Realised objective"
+
+
+def test_a_learner_keeps_its_colour_whoever_it_is_shown_with():
+    every = learner_colours([*learning.LEARNERS, "oracle"])
+    assert len(set(every.values())) == len(every)
+    own = learner_colours(["mine"])["mine"]
+    for names in (["auto", "mine"], ["mine", "retrain", "auto"]):
+        results = abm.run(
+            "pricing", dict.fromkeys(names, abm.Learner()), agents=20, periods=2, oracle=False
+        )
+        lines = plots.path(results, "realised_objective", ax=panel()).get_lines()
+        lines += plots.convergence(results.periods, results.manifest).axes[0].get_lines()
+        drawn = {(line.get_label(), line.get_color()) for line in lines}
+        assert drawn == {(name, every.get(name, own)) for name in names}
+    crowded = learner_colours([*learning.COMPARED, *"abcdefghi"])
+    assert len(set(crowded.values())) == len(crowded)

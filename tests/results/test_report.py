@@ -87,6 +87,11 @@ def hiring(tmp_path_factory):
     return abm.load(folder / "out")
 
 
+@pytest.fixture(scope="module")
+def hiring_page(hiring, tmp_path_factory):
+    return abm.report(hiring, tmp_path_factory.mktemp("page") / "page.html")
+
+
 def row_of(rows, label):
     return next(row for row in rows if next(iter(row.values())) == label)
 
@@ -134,9 +139,8 @@ def test_who_got_in_and_who_pays_are_about_the_same_people():
     assert html.count("Means over all agents of periods 5 to 8, in 3 replicates") == 2
 
 
-def test_a_page_explains_the_scenario_its_learners_and_its_measures(hiring):
-    path = abm.report(hiring, "page.html")
-    text, html = words(path), read(path)
+def test_a_page_explains_the_scenario_its_learners_and_its_measures(hiring_page):
+    text, html = words(hiring_page), read(hiring_page)
     for sentence in (
         "A firm hires by a test.",
         "It has few jobs.",
@@ -149,7 +153,8 @@ def test_a_page_explains_the_scenario_its_learners_and_its_measures(hiring):
         "Keeps its rule, and thinks well of it.",
         "Keeps the starting rule.",
         "the share who are hired",
-        "under guess some were exceeded: on average, that on cramming by 0.25",
+        "No learner ends within the planner's bounds, so there is no winner.",
+        "The last rule of guess breaks the bound on cramming by 0.25",
     ):
         assert sentence in text
     assert "for programmers" not in text
@@ -165,8 +170,8 @@ def test_a_page_explains_the_scenario_its_learners_and_its_measures(hiring):
     }
 
 
-def test_a_learners_own_estimate_of_its_gain_is_shown_with_its_interval(hiring):
-    html = read(abm.report(hiring, "page.html"))
+def test_a_learners_own_estimate_of_its_gain_is_shown_with_its_interval(hiring_page):
+    html = read(hiring_page)
     (row,) = table_under(html, "Learners&#39; own estimates")
     assert list(row.values()) == ["guess", "1\n0.625 to 1.375", "8", "2 of 2"]
     assert "Estimated gain: guess" in drawn_texts(html) and "Collectors" not in html
@@ -186,10 +191,9 @@ def test_every_learner_has_a_sentence():
 
 
 @pytest.mark.parametrize("fate", ["is gone", "has changed"])
-def test_without_its_scenario_a_page_says_what_it_cannot_show(cli, fate):
+def test_without_its_scenario_a_page_says_what_it_cannot_show(cli, hiring_page, fate):
     Path("hiring.py").write_text(HIRING)
-    abm.run("hiring.py", "fixed", oracle=False, out="out")
-    whole = table_under(read(abm.report("out")), "Who got in")
+    abm.run("hiring.py", ["guess", "fixed"], replicates=2, oracle=False, out="out")
     Path("hiring.py").write_text(HIRING + "\n")
     if fate == "is gone":
         Path("hiring.py").unlink()
@@ -204,18 +208,20 @@ def test_without_its_scenario_a_page_says_what_it_cannot_show(cli, fate):
     assert {(view["among"], view["of"]) for view in views} == {(200, 240)}
 
     printed = cli("report", "out", "--scenario", "out/scenario.py")
-    assert table_under(read(printed.out.strip()), "Who got in") == whole
+    assert table_under(read(printed.out.strip()), "Who got in") == table_under(
+        read(hiring_page), "Who got in"
+    )
     assert "no scenario file" in cli("report", "out", "--scenario", "elsewhere.py").err
 
 
 @pytest.mark.parametrize("trace", [0, "all"])
-def test_everybody_is_counted_whoever_was_stored(hiring, trace):
+def test_everybody_is_counted_whoever_was_stored(hiring_page, trace):
     Path("hiring.py").write_text(HIRING)
     learners = ["guess", "fixed"]
     abm.run("hiring.py", learners, replicates=2, oracle=False, trace=trace, out="out")
     if trace == "all":
         Path("hiring.py").unlink()
-    usual, path = abm.report(hiring, "usual.html"), abm.report("out")
+    usual, path = hiring_page, abm.report("out")
     assert table_under(read(path), "Who got in") == table_under(read(usual), "Who got in")
     rankings = [[view["rankings"] for view in explorer_data(p)["views"]] for p in (usual, path)]
     assert rankings[0] == rankings[1]

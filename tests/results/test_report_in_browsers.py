@@ -1,5 +1,7 @@
 """Reports opened from their files in headless Chromium and Firefox."""
 
+from dataclasses import replace
+
 import browsers
 import pandas as pd
 import pytest
@@ -49,6 +51,25 @@ def allocations(tmp_path_factory):
     grid = {"kind": ["awards", "grant", "fine"]}
     results = abm.sweep(reported_allocations.__file__, grid, "fixed", workers=0, oracle=False)
     return reported(tmp_path_factory, results)
+
+
+@pytest.fixture(scope="module")
+def bounded(tmp_path_factory):
+    """A sweep of one point with three bounds, which only the worse learner keeps."""
+
+    def scenario(most=0.1):
+        fair = abm.load_scenario("fair_threshold", tolerance=most)
+        means = {f"mean {name}": abm.Mean(name) for name in ("treatment", "manipulation")}
+        bounds = dict.fromkeys(means, abm.Bound(high=9))
+        return replace(
+            fair, statistics=fair.statistics | means, constraints=fair.constraints | bounds
+        )
+
+    sizes = {"agents": 1000, "periods": 8, "replicates": 2, "trace": 0, "workers": 0}
+    learners = {"strict": abm.Iterative(perturbation=0.05, step=2.0), "lax": abm.Learner()}
+    results = abm.sweep(scenario, {"most": [0.05]}, learners, **sizes)
+    path = tmp_path_factory.mktemp("report") / "report.html"
+    return results, abm.report(results, path, individuals=False)
 
 
 def listed(page):
@@ -171,6 +192,19 @@ def test_the_comparison_has_paired_intervals(browser, admissions):
         best, other = page.rows(tables_of(page, "Comparison"))
         assert numbers(best["Deployed regret"])[1:] == pytest.approx(own, rel=1e-3)
         assert numbers(other["Difference from retrain"])[1:] == pytest.approx(paired, rel=1e-3)
+
+
+def test_a_learner_that_breaks_a_bound_comes_last_in_tables_that_fit_the_page(browser, bounded):
+    results, path = bounded
+    assert results.summary()["deployed_regret"].idxmin() == (0.05, "strict")
+    with browser.opened(path) as page:
+        assert "only lax ends within the bounds" in page.text(".lead")
+        assert page.rows(tables_of(page, "Across the sweep"))[0]["Learner"] == "lax"
+        assert page.rows(tables_of(page, "Every point"))[0]["Leader"] == "lax"
+        verdicts = [row["Verdict"] for row in page.rows(tables_of(page, "Comparison"))]
+        assert verdicts == ["alone within the bounds", "breaks a bound"]
+        boxes = "[...document.querySelectorAll('.scroll')]"
+        assert not any(page.run(f"() => {boxes}.map(box => box.scrollWidth > box.clientWidth)"))
 
 
 def test_a_sweep_says_who_leads_at_each_point_and_opens_any(browser, sweep):

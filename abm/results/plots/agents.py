@@ -1,5 +1,7 @@
 """Figures of agents: of those stored in one period, and of who got in among everybody."""
 
+from collections.abc import Collection, Sequence
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -11,9 +13,10 @@ from abm._io.page import INK, MUTED, PANEL, legend, literal, styled
 from abm.errors import InputError, require_count, unknown
 from abm.results import census
 from abm.results.everybody import Everybody
-from abm.results.moves import gamed_in, got_in
+from abm.results.moves import gamed_in, got_in, mean_move
 from abm.results.plots.choice import GridPoint, GridValues, Source, choose, has
 from abm.results.plots.drawing import axes_for, group_colours, line_style, note
+from abm.results.plots.ticks import label_ticks
 
 _TAILS = {
     "manipulation": ("Agents who moved at least so far", "distance from the truth"),
@@ -50,11 +53,12 @@ def features(
     """
     chosen = choose(results, at)
     agents = chosen.agents(learner or chosen.best, period)
-    known = most_gamed(agents)
+    categories = chosen.results.manifest.get("categories", {})
+    known = _most_gamed(agents, categories)
     feature = known[0] if feature is None else feature
     if feature not in known:
         raise unknown("feature", feature, known)
-    axes = draw_feature(axes_for(ax), agents, feature, feature)
+    axes = draw_feature(axes_for(ax), agents, feature, feature, categories.get(feature, ()))
     return _of_stored(axes, agents)
 
 
@@ -195,8 +199,19 @@ def _of_stored(axes: Axes, agents: pd.DataFrame) -> Axes:
 
 
 @styled()
-def draw_feature(axes: Axes, agents: pd.DataFrame, feature: str, title: str) -> Axes:
-    _scatter(axes, agents, f"true_{feature}", f"report_{feature}")
+def draw_feature(
+    axes: Axes, agents: pd.DataFrame, feature: str, title: str, categories: Sequence[str] = ()
+) -> Axes:
+    """If the feature has `categories`, they label the axes, and the dots are spread out a little
+    so that they do not all hide one another."""
+    x, y = f"true_{feature}", f"report_{feature}"
+    if categories:
+        jitter = np.random.default_rng(0).uniform(-0.25, 0.25, (2, len(agents)))
+        agents = agents.assign(**{x: agents[x] + jitter[0], y: agents[y] + jitter[1]})
+    _scatter(axes, agents, x, y)
+    if categories:
+        label_ticks(axes, "x", list(categories))
+        label_ticks(axes, "y", list(categories))
     axes.set(title=literal(f"Feature: {title}"), xlabel="true", ylabel="reported")
     return axes
 
@@ -210,7 +225,8 @@ def draw_scores(axes: Axes, agents: pd.DataFrame, tiers: tuple[float, ...]) -> A
         for line in (axes.axhline, axes.axvline):
             line(cutoff, color=INK, linewidth=0.8, linestyle=(0, (4, 2)))
         place = axes.get_yaxis_transform()
-        label = "mean " * (agents["cutoff"].nunique() > 1) + "lowest " * (len(tiers) > 2) + "cutoff"
+        label = "lowest cutoff" if len(tiers) > 2 else "cutoff"
+        label = f"mean {label}" if agents["cutoff"].nunique() > 1 else label
         axes.text(0.99, cutoff, label, transform=place, ha="right", va="bottom", size="small")
     return axes
 
@@ -247,12 +263,12 @@ def bars_size(bars: int) -> tuple[float, float]:
     return PANEL[0], max(PANEL[1], 1.2 + 0.25 * bars)
 
 
-def most_gamed(agents: pd.DataFrame) -> list[str]:
+def _most_gamed(agents: pd.DataFrame, categories: Collection[str]) -> list[str]:
     """The features, by how far reports are from the truth in units of its spread."""
 
     def gaming(name: str) -> float:
-        truth = agents[f"true_{name}"]
-        return (agents[f"report_{name}"] - truth).abs().mean() / (truth.std(ddof=0) or 1)
+        truth, report = agents[[f"true_{name}", f"report_{name}"]].to_numpy(float).T
+        return mean_move(truth, report, name in categories)
 
     names = [c.removeprefix("true_") for c in agents if c.startswith("true_") and has(agents, c)]
     return sorted(names, key=gaming, reverse=True)

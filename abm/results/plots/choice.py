@@ -16,10 +16,10 @@ from abm.errors import InputError, unknown
 from abm.results.allocations import statistics_of, tiers_of
 from abm.results.cells import matches
 from abm.results.effects import effects
-from abm.results.metrics import chosen_measure, margin
-from abm.results.plots.drawing import colours
+from abm.results.metrics import chosen_measure, half_width
+from abm.results.plots.palette import learner_colours
 from abm.results.records import sampled
-from abm.results.standings import Verdict, verdicts
+from abm.results.standings import Verdict, verdicts, with_final_violations
 from abm.results.table_files import table_file
 from abm.results.tables import RunTables
 
@@ -36,6 +36,7 @@ class GridPoint:
     def __init__(self, results: RunTables, at: GridValues = None) -> None:
         if results.runs.empty:
             raise InputError("No run finished, so there is nothing to show.")
+        results = with_final_violations(results)
         self.results, self.grid = results, list(results.manifest["grid"])
         self.labels = results.runs[self.grid].map(label)
         """Each run's grid values, as text."""
@@ -49,7 +50,7 @@ class GridPoint:
             self.runs = self.runs[found if found.any() else values.map(short) == label(value)]
             if self.runs.empty:
                 raise unknown(f"value of {key}", label(value), values.unique())
-        self.palette = colours(results.runs["learner"])
+        self.palette = learner_colours(results.runs["learner"].unique())
         self._measure = chosen_measure(results.runs)
         self.point: dict[str, str] = self.labels.loc[self.runs.index[0]].to_dict()
         self.runs = self.across()
@@ -204,4 +205,4 @@ def has(table: pd.DataFrame, column: str) -> bool:
 def intervals(runs: pd.DataFrame, by: list[str], measure: str) -> pd.DataFrame:
     """The `mean` over replicates, and `half` the width of its 95% interval (NaN if only one)."""
     groups = runs.groupby(by, sort=False)[measure]
-    return pd.DataFrame({"mean": groups.mean(), "half": margin(groups.sem(), groups.count())})
+    return pd.DataFrame({"mean": groups.mean(), "half": half_width(groups)})

@@ -16,13 +16,13 @@ from abm.errors import InputError, unknown
 from abm.results.plots.choice import GridValues, Source, choose, has
 from abm.results.plots.drawing import (
     axes_for,
-    colours,
     legend_place,
     line_style,
     logarithmic,
     note,
     words,
 )
+from abm.results.plots.palette import learner_colours
 
 BAND = (0.1, 0.9)
 STRETCHES = 400
@@ -149,7 +149,7 @@ def convergence(periods: pd.DataFrame, manifest: dict[str, Any]) -> Figure:
     columns.append("regret" if has(periods, "regret") else "realised_objective")
     across = 2 if len(columns) == 4 else min(len(columns), 3)
     down = -(-len(columns) // across)
-    palette = colours(periods["learner"])
+    palette = learner_colours(periods["learner"].unique())
     figure = Figure(figsize=(PANEL[0] * across, PANEL[1] * down + 0.8))
     figure.set_layout_engine("constrained", h_pad=0.07, w_pad=0.1)
     swinging = [

@@ -28,6 +28,7 @@ from abm.results.plots.drawing import (
     logarithmic,
     words,
 )
+from abm.results.plots.ticks import coordinates, key_axis, label_ticks
 
 SETTINGS = 12
 """The most whose effects are drawn."""
@@ -244,8 +245,8 @@ def heatmap(
     else:
         bar = axes.figure.colorbar(image, ax=axes, format=FuncFormatter(lambda v, _: show(v)))
         bar.ax.yaxis.set_minor_formatter(NullFormatter())
-    _ticks(axes, "x", list(cells.columns))
-    _ticks(axes, "y", list(cells.index))
+    label_ticks(axes, "x", list(cells.columns))
+    label_ticks(axes, "y", list(cells.index))
     axes.set(title=literal(title), xlabel=literal(x), ylabel=literal(y or ""))
     axes.grid(False)
     axes.spines[:].set_visible(False)
@@ -257,26 +258,6 @@ def varied(chosen: GridPoint) -> list[str]:
     if not chosen.grid:
         raise InputError("These results have no grid: this plot is for a sweep.")
     return sorted(chosen.grid, key=lambda key: len(chosen.values(key)) == 1)
-
-
-def coordinates(values: list[str]) -> Array:
-    """Where each of a key's `values` lies on its axis."""
-    return np.array(values, dtype=float) if numeric(values) else np.arange(len(values))
-
-
-def key_axis(axes: Axes, which: str, values: list[str]) -> None:
-    """Give an axis the scale and the ticks that suit a key's `values`."""
-    axis, at = getattr(axes, f"{which}axis"), coordinates(values)
-    if not numeric(values):
-        _ticks(axes, which, values)
-        axes.set(**{f"{which}lim": (-0.5, len(values) - 0.5)})
-        return
-    if at[0] > 0 and at[-1] >= 30 * at[0] and np.median(at) < at[-1] / 4:
-        axes.set(**{f"{which}scale": "log"})
-        axis.set_minor_formatter(NullFormatter())
-        axis.set_major_formatter(FuncFormatter(lambda value, _: show(value)))
-    if len(values) <= 4:
-        axis.set_ticks(at, [show(value) for value in at])
 
 
 def _bars(mean: Array, half: Array, measure: str, runs: pd.DataFrame) -> Array:
@@ -292,14 +273,3 @@ def _scale(means: pd.Series, measure: str) -> Normalize:
     if is_loss(measure) and positive.max() > 30 * positive.min():
         return LogNorm(max(positive.min(), positive.max() * 1e-6), positive.max())
     return Normalize(means.min(), means.max()) if means.notna().any() else Normalize(0, 1)
-
-
-def _ticks(axes: Axes, which: str, labels: list[str]) -> None:
-    """At most twelve labels, slanted if they would collide."""
-    labels = [show(float(text)) for text in labels] if numeric(labels) else labels
-    places = range(0, len(labels), -(-len(labels) // 12))
-    # Paths of files differ at their ends.
-    ends = [labels[i] if len(labels[i]) <= 16 else "…" + labels[i][-15:] for i in places]
-    crowded = which == "x" and max(map(len, ends)) * len(ends) > 34
-    slant = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
-    getattr(axes, f"{which}axis").set_ticks(places, [literal(end) for end in ends], **slant)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from abm._io.page import Page, claim_page, show
 from abm.errors import InputError
-from abm.results import disclosure, standings
+from abm.results import conclusions, disclosure, standings
 from abm.results.locks import new_folder
 from abm.results.plots.choice import GridPoint, GridValues
 from abm.results.report import about, points
@@ -14,6 +14,7 @@ from abm.results.report.description import Description
 from abm.results.report.subject import Subject
 from abm.results.store import Results, load
 from abm.results.tables import RunTables
+from abm.results.wording import listed
 from abm.scenario.loading import ScenarioLike
 
 ASK = "To include them, run abm report with --individuals, or abm.report with individuals=True."
@@ -91,15 +92,15 @@ def write_report(
 
 def _lead(chosen: GridPoint, found: list[standings.Verdict]) -> str:
     if chosen.grid:
-        keys = standings.listed(chosen.grid)
-        said = f"The sweep varied {keys}, and each choice of values is called a point."
-        said = f"{said} {standings.tally(found)}".strip()
+        said = [
+            f"The sweep varied {listed(chosen.grid)}, and each choice of values is called a point.",
+            conclusions.of_sweep(found),
+        ]
     else:
         rivals = len(found[0].ranking)
-        said = f"Of {rivals} ways of choosing the rule, " * (rivals > 1) + found[0].sentence(show)
-        if rivals > 1 and found[0].best.broken:  # or the leader reads as the one to choose
-            said = f"The learner that ranks first here does not keep the planner's bounds. {said}"
-    return f"{said} {IN_SHORT[chosen.measure()]}"
+        compared = f"This compares {rivals} learners, which are ways of choosing the rule."
+        said = [compared if rivals > 1 else "", conclusions.of_point(found[0], show)]
+    return " ".join(filter(None, [*said, IN_SHORT[chosen.measure()]]))
 
 
 def _privacy_notice(page: Page, real: bool, individuals: bool) -> None:

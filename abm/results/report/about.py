@@ -10,7 +10,7 @@ from abm.results import disclosure
 from abm.results.plots.choice import GridPoint, short
 from abm.results.report import glossary, sentences
 from abm.results.report.subject import Subject
-from abm.results.standings import listed
+from abm.results.wording import listed
 
 MOST_TERMS = 24
 LEARNERS = (

@@ -1,9 +1,11 @@
 """The cells and the size of a report's tables."""
 
+from collections.abc import Collection
+
 import pandas as pd
 
 from abm._io.page import Cell, show
-from abm.results.metrics import margin
+from abm.results.metrics import half_width
 
 ROWS = 1000
 
@@ -23,10 +25,10 @@ def share(mean: float, half: float) -> Cell:
     return Cell(mean, note, shown=f"{mean:.1%}")
 
 
-def over_replicates(values: pd.DataFrame, shares: set[str]) -> pd.DataFrame:
+def over_replicates(values: pd.DataFrame, shares: Collection[str] = ()) -> pd.DataFrame:
     """A cell for each column's mean over the last level of the index. Some are `shares`."""
     groups = values.groupby(values.index.names[:-1], sort=False)
-    means, halves = groups.mean(), margin(groups.sem(), groups.count())
+    means, halves = groups.mean(), half_width(groups)
     cells = {
         name: list(map(share if name in shares else estimate, means[name], halves[name]))
         for name in values

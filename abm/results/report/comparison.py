@@ -6,15 +6,15 @@ import numpy as np
 import pandas as pd
 
 from abm._io.page import Cell, Page, show
-from abm.results import metrics
+from abm.results import conclusions, metrics
 from abm.results.metrics import FINAL
 from abm.results.plots.choice import has
 from abm.results.plots.drawing import words
 from abm.results.plots.paths import swings
 from abm.results.report import glossary
-from abm.results.report.cells import about_intervals, estimate
+from abm.results.report.cells import about_intervals, capped, estimate, over_replicates
 from abm.results.report.subject import Subject
-from abm.results.standings import Standing, Verdict
+from abm.results.standings import BREAKS_A_BOUND, Standing, Verdict
 from abm.scenario.statistics import VIOLATION
 
 PARAMETERS = 6
@@ -26,39 +26,14 @@ IN_SHORT = {
 
 
 def comparison(page: Page, subject: Subject) -> None:
-    chosen = subject.chosen
-    runs, verdict = chosen.runs, chosen.verdict
-    page.section("Comparison", *[verdict.sentence(show)] * bool(chosen.grid))
-    columns = ranked(subject, verdict)
+    verdict = subject.chosen.verdict
     order = [each.learner for each in verdict.standings]
-    meanings = {words(verdict.measure): glossary.MEASURES[verdict.measure]}
-    if len(verdict.ranking) > 1:
-        meanings["Difference"] = (
-            f"A learner's {words(verdict.measure).lower()} less that of {chosen.best}, taken within"
-            " each replicate. It is within chance if its interval includes zero, or if it is no"
-            " larger than the oracle's own error."
-        )
-    groups = runs.groupby("learner")
-    for measure in (*metrics.violation_columns(runs), *glossary.MEASURES):
-        if measure != verdict.measure and has(runs, measure):
-            heading, meanings[heading] = _explained(measure)
-            values = groups[measure]
-            means, halves = values.mean(), metrics.margin(values.sem(), values.count())
-            columns[heading] = list(map(estimate, means[order], halves[order]))
-
-    replicates = runs["replicate"].nunique()
-    caption = f"Best first, over all {runs['periods'].iloc[0]:,} periods."
-    caption += f" {about_intervals(replicates)}" + " Run with --replicates." * (replicates == 1)
-    page.table(pd.DataFrame(columns), f"{caption} {_about_the_oracle(subject)}")
-    page.terms(meanings, small=True)
-    for column in ("unresolved", "unsettled"):
-        said = runs[runs[column].fillna("") != ""] if column in runs else runs[:0]
-        for text, own in said.drop_duplicates("learner").groupby(column, sort=False):
-            if column == "unsettled":  # what follows its first sentence is advice on commands
-                text = text.partition(". `")[0] + "."
-            elif not subject.individuals:  # it may quote the scenario's own error
-                text = "the oracle gives no regret."
-            page.text(f"Under {', '.join(own['learner'])}: {text}", warning=True)
+    page.section("Comparison")
+    if subject.chosen.grid:  # a run's page opens with it
+        page.text(conclusions.of_point(verdict, show))
+    _measures(page, subject, order)
+    _warnings(page, subject)
+    _violations(page, subject, order)
     _last_rules(page, subject, order)
 
 
@@ -67,38 +42,87 @@ def ranked(subject: Subject, verdict: Verdict) -> dict[str, list[Any]]:
     best, standings = verdict.best, verdict.standings
     columns = {
         "Learner": [subject.named(each.learner) for each in standings],
-        words(verdict.measure): [estimate(it.mean, it.half, it is best) for it in standings],
+        words(verdict.measure): [
+            estimate(each.mean, each.half, strong=each is best and not each.broken)
+            for each in standings
+        ],
     }
     if len(verdict.ranking) > 1:
         columns[f"Difference from {best.learner}"] = [
             Cell("") if each is best else estimate(each.gap, each.gap_half) for each in standings
         ]
-        columns["Verdict"] = [Cell(_verdict(each, verdict), _broken(each)) for each in standings]
+        columns["Verdict"] = [Cell(_verdict(each, verdict)) for each in standings]
     return columns
 
 
 def _verdict(standing: Standing, verdict: Verdict) -> str:
     if standing.learner == "oracle":
         return "benchmark"
-    if standing is verdict.best:
-        return "best" if verdict.clear else "ahead"
-    return standing.against_best
+    if standing.broken:
+        return BREAKS_A_BOUND
+    if standing is not verdict.best:
+        return standing.against_best
+    if len(verdict.contenders) == 1:
+        return "alone within the bounds"
+    return "best" if verdict.clear else "ahead"
 
 
-def _broken(standing: Standing) -> str:
-    return "breaks a bound" * bool(standing.broken)
+def _measures(page: Page, subject: Subject, learners: list[str]) -> None:
+    runs, verdict = subject.chosen.runs, subject.chosen.verdict
+    columns = ranked(subject, verdict)
+    meanings = {words(verdict.measure): glossary.MEASURES[verdict.measure]}
+    if len(verdict.ranking) > 1:
+        name = words(verdict.measure).lower()
+        meanings["Difference"] = glossary.DIFFERENCE.format(name, verdict.best.learner)
+    cells = _means(runs, list(glossary.MEASURES)).loc[learners]
+    for measure, meaning in glossary.MEASURES.items():
+        if measure != verdict.measure and has(runs, measure):
+            heading = "Final objective" if measure == "objective" else words(measure)
+            columns[heading], meanings[heading] = list(cells[measure]), meaning
+
+    replicates = runs["replicate"].nunique()
+    said = [f"Best first, over all {runs['periods'].iloc[0]:,} periods."]
+    if any(each.broken for each in verdict.ranking):
+        said.append("A learner whose last rule breaks a bound comes after those that keep them.")
+    said.append(about_intervals(replicates))
+    if replicates == 1:
+        said.append("Run with --replicates.")
+    page.table(pd.DataFrame(columns), " ".join([*said, _about_the_oracle(subject)]))
+    page.terms(meanings, small=True)
 
 
-def _explained(measure: str) -> tuple[str, str]:
-    """A heading, and its meaning."""
-    if measure.startswith(FINAL):
-        name = measure.removeprefix(FINAL)
-        return f"Final violation of {name}", glossary.FINAL_VIOLATION.format(name)
-    if measure.startswith(VIOLATION):
-        name = measure.removeprefix(VIOLATION)
-        return f"Violation of {name}", glossary.VIOLATION.format(name)
-    heading = "Final objective" if measure == "objective" else words(measure)
-    return heading, glossary.MEASURES[measure]
+def _warnings(page: Page, subject: Subject) -> None:
+    """Where the oracle gave no answer, and where a run did not settle."""
+    runs = subject.chosen.runs
+    for column in ("unresolved", "unsettled"):
+        said = runs[runs[column].fillna("") != ""] if column in runs else runs[:0]
+        for text, own in said.drop_duplicates("learner").groupby(column, sort=False):
+            if column == "unsettled":  # what follows its first sentence is advice on commands
+                text = text.partition(". `")[0] + "."
+            elif not subject.individuals:  # it may quote the scenario's own error
+                text = "the oracle gives no regret."
+            page.text(f"Under {', '.join(own['learner'])}: {text}", warning=True)
+
+
+def _violations(page: Page, subject: Subject, learners: list[str]) -> None:
+    """A row for each bound and learner, so that no number of bounds makes the table wider."""
+    runs = subject.chosen.runs
+    if not (names := [n for n in metrics.bounded_names(runs) if has(runs, VIOLATION + n)]):
+        return
+    cells = _means(runs, metrics.violation_columns(runs))
+    rows = [
+        (subject.named(learner), name, *cells.loc[learner, [FINAL + name, VIOLATION + name]])
+        for name in names
+        for learner in learners
+    ]
+    table = pd.DataFrame(rows, columns=["Learner", "Bound on", *glossary.VIOLATIONS])
+    page.table(*capped(table, "How far each learner was outside each bound."))
+    page.terms(glossary.VIOLATIONS, small=True)
+
+
+def _means(runs: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
+    """A cell for each learner's mean of each of these `columns`."""
+    return over_replicates(runs.set_index(["learner", "replicate"])[columns].astype(float))
 
 
 def _about_the_oracle(subject: Subject) -> str:
@@ -136,8 +160,8 @@ def _last_rules(page: Page, subject: Subject, learners: list[str]) -> None:
         rules = np.array(chosen.runs.loc[chosen.runs["learner"] == learner, "params"].tolist())
         rules[np.abs(rules) < 1e-12 * np.abs(rules).max()] = 0  # a solver's rounding
         shown = pd.DataFrame(rules[:, :PARAMETERS])
-        note = "it swings to and fro, and this is one phase" * (learner in swinging)
-        cells = map(estimate, shown.mean(), metrics.margin(shown.sem(), shown.count()))
+        note = "it swings to and fro, and this is one phase" if learner in swinging else ""
+        cells = map(estimate, shown.mean(), metrics.half_width(shown))
         rows.append([subject.named(learner, note), *cells])
     headings = [f"Last {subject.parameter(name)}" for name in names[:PARAMETERS]]
     caption = "The rule that each learner ended with, averaged over replicates."

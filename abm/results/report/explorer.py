@@ -10,6 +10,7 @@ from abm._io.page import Page, without_folders
 from abm._numerics.arrays import Array
 from abm.results.allocations import tiers_of
 from abm.results.everybody import Everybody, Run
+from abm.results.manifest import Categories
 from abm.results.plots.choice import has
 from abm.results.records import sampled
 from abm.results.report import glossary
@@ -67,7 +68,7 @@ def explorer_data(subject: Subject) -> dict[str, Any] | None:
     for run, rankings, (agents, stay) in zip(runs, ranked, found, strict=True):
         table = chosen.results.read("periods", run=run["run"], period=periods).to_pandas()
         for period, row in table.set_index("period").iterrows():
-            own = agents[period]
+            own = _with_category_names(agents[period], everybody.categories)
             views.append({
                 "learner": run["learner"],
                 "period": period,
@@ -94,7 +95,7 @@ def explorer_data(subject: Subject) -> dict[str, Any] | None:
         "periods": periods[-1],
         "gaps": [p for p in followed if p + 1 not in followed and p < periods[-1]],
         "sort": sort if sort in listed else "agent",
-        "listed": ["agent", *["group"] * several, *listed],
+        "listed": ["agent", "group", *listed] if several else ["agent", *listed],
         "labels": labels,
         "views": views,
         "stays": stays,
@@ -164,6 +165,16 @@ def _rows(
         stays.append({"period": np.full(len(rows), part.period)} | {n: kept[n][rows] for n in kept})
     agents = {period: pd.concat(pieces) for period, pieces in frames.items()}
     return agents, _stacked(stays)
+
+
+def _with_category_names(agents: pd.DataFrame, categories: Categories) -> pd.DataFrame:
+    named = {
+        column: agents[column].map(dict(enumerate(names)))
+        for feature, names in categories.items()
+        for column in (f"true_{feature}", f"report_{feature}")
+        if column in agents
+    }
+    return agents.assign(**named)
 
 
 def _stacked(pieces: list[dict[str, Array]]) -> pd.DataFrame:

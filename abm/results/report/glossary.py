@@ -48,8 +48,16 @@ MEASURES = {
     "realised_objective": "What the simulated agents really yielded, on average over all periods,"
     " luck included. Higher is better.",
 }
-VIOLATION = "How far {} lay outside its bound, on average over all periods. Luck adds to it."
-FINAL_VIOLATION = "How far {} would lie outside its bound in the long run, under the last rule."
+DIFFERENCE = (
+    "A learner's {} less that of {}, taken within each replicate. It is within chance if its"
+    " interval includes zero, or if it is no larger than the oracle's own error."
+)
+VIOLATIONS = {
+    "Final violation": "How far the statistic would lie outside its bound in the long run, under"
+    " the last rule. Where the oracle does not say, the least by which it lay outside in the run's"
+    " last periods. A learner breaks the bound if this is above zero in any replicate.",
+    "Mean violation": "How far it lay outside, on average over all periods. Luck adds to this.",
+}
 
 EFFECT = (
     "The standard deviation of the {} when that setting varies over its values and the others stay"

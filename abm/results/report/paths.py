@@ -189,7 +189,7 @@ def collectors(page: Page, subject: Subject) -> None:
         caption += f" These are the first {PANELS} of {len(columns)}."
     plot(page, subject, periods, {column: words(column) for column in columns[:PANELS]}, caption)
     means = subject.late.groupby(["learner", "replicate"], sort=False)[columns].mean()
-    table = over_replicates(means, set()).T.reset_index(names="Measure", allow_duplicates=True)
+    table = over_replicates(means).T.reset_index(names="Measure", allow_duplicates=True)
     caption = f"Means over {in_words(subject.scope[0])}."
     page.table(*capped(table, f"{caption} {about_intervals(subject.late['replicate'].nunique())}"))
 

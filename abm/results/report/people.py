@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, NullLocator, PercentFormatter
 
-from abm._io.page import Page, legend, panel, show, styled
+from abm._io.page import Cell, Page, legend, panel, show, styled
 from abm.results import disclosure
 from abm.results.allocations import ACCEPT_OR_REJECT
 from abm.results.census import DISTANCES, TIER, Census, in_words
@@ -17,7 +17,7 @@ from abm.results.report import glossary
 from abm.results.report.cells import about_intervals, capped, over_replicates
 from abm.results.report.paths import plot
 from abm.results.report.subject import Subject
-from abm.results.standings import listed
+from abm.results.wording import listed
 from abm.simulation.burden import EVERYONE, by_group, columns_of
 
 FEATURES = 8
@@ -36,9 +36,7 @@ def people(page: Page, subject: Subject) -> None:
             f" {subject.obstacle}",
             warning=True,
         )
-    elif subject.individuals or (
-        disclosure.people(subject.chosen, census.latest).sum() >= disclosure.FEWEST
-    ):
+    elif subject.may_describe(census.latest):
         _who_got_what(page, subject, census)
         _manipulation(page, subject, census)
     _who_pays(page, subject)
@@ -58,7 +56,8 @@ def _cells(subject: Subject, census: Census) -> pd.DataFrame:
     if census.tiers != ACCEPT_OR_REJECT:  # or the mean treatment would repeat the share who got in
         names.append("treatment")
     names += [name for name in means if name.startswith("outcome")]
-    names += ["cost", "gain"] * bool(census.least_moves)
+    if census.least_moves:
+        names += ["cost", "gain"]
     table = over_replicates(means[[n for n in names if n in means]], {*glossary.SHARES, *tiers})
     return _in_order(table, subject, groups)
 
@@ -110,17 +109,29 @@ def _manipulation(page: Page, subject: Subject, census: Census) -> None:
     table = pd.DataFrame({"Feature": map(label, features)})
     for learner in subject.chosen.learners:
         table[f"Changed under {learner}"] = [changed.at[learner, f"changed_{f}"] for f in features]
-    for side, heading in (("true", "Mean truth"), ("report", "Mean report")):
-        table[f"{heading} under {best}"] = [overall[f"{side}_{name}"] for name in features]
+    table[[f"Mean truth under {best}", f"Mean report under {best}"]] = [
+        _category_shares(subject, census, name)
+        if name in census.categories
+        else [Cell(overall.get(f"{side}_{name}")) for side in ("true", "report")]
+        for name in features
+    ]
     caption = (
         f"The share who changed each feature by {glossary.LEAST_MOVE}, over"
         f" {subject.over}. The most gamed come first."
     )
+    if census.categories:
+        caption += (
+            " Any change of a category counts, and in place of its means are the shares of agents"
+            " in the category that gains most by the changes."
+        )
     page.table(*capped(table, caption))
     if subject.stretches or not subject.individuals:  # a dot, or a curve's end, is one agent
         return
     dots = census.dots[census.dots["learner"] == best]
-    figures = [draw_feature(panel(), dots, name, label(name)) for name in features[:FEATURES]]
+    figures = [
+        draw_feature(panel(), dots, name, label(name), census.categories.get(name, ()))
+        for name in features[:FEATURES]
+    ]
     caption = (
         f"The dots are {len(dots):,} agents under {best}, drawn at random from all of"
         f" {in_words(census.periods)} in one replicate. Those on the diagonal told the truth."
@@ -132,6 +143,18 @@ def _manipulation(page: Page, subject: Subject, census: Census) -> None:
         figures.append(_distances(subject, census))
         caption += " The curves are over everybody."
     page.figures(*figures, caption=caption)
+
+
+def _category_shares(subject: Subject, census: Census, feature: str) -> list[Cell]:
+    """The true and the reported share of the category that gains most, if any does."""
+    truly, reported = census.in_categories[subject.chosen.best, feature]
+    code = int(np.argmax(reported - truly))
+    members = census.latest[census.latest[f"true_{feature}"] == code]
+    # A rare category, such as a postcode, could point to a person.
+    if reported[code] <= truly[code] or not subject.may_describe(members):
+        return [Cell(""), Cell("")]
+    name = f"in {census.categories[feature][code]}"
+    return [Cell(shares[code], name, shown=f"{shares[code]:.1%}") for shares in (truly, reported)]
 
 
 @styled()
@@ -189,7 +212,7 @@ def _table(
 ) -> None:
     """Cells by learner and group, above what each column means. A sole group goes unsaid."""
     several = len(table.index.unique("group")) > 1
-    names = [subject.named(learner, group * several) for learner, group in table.index]
+    names = [subject.named(learner, group if several else "") for learner, group in table.index]
     shown = table.rename(columns={name: heading for name, (heading, _) in explained.items()})
     shown.insert(0, "Learner and group" if several else "Learner", names)
     replicates = len({run["replicate"] for run in subject.scope[1]})
@@ -208,7 +231,9 @@ def _explained(name: str, subject: Subject, census: Census) -> tuple[str, str]:
         return f"Outcome {own}", terms.get(own, glossary.PEOPLE["outcome"][1])
     heading, meaning = glossary.PEOPLE[name]
     if name == "moved":
-        moves = [f"{feature} by {show(by)}" for feature, by in census.least_moves.items()]
+        least = {feature: f"by {show(by)}" for feature, by in census.least_moves.items()}
+        least |= dict.fromkeys(census.categories, "to another category")
+        moves = [f"{feature} {move}" for feature, move in least.items()]
         meaning += f" ({listed(moves, FEATURES)})"
         meaning += ", or who got in by a smaller move." if census.tiers else "."
         meaning += " A real improvement counts too."
@@ -217,7 +242,8 @@ def _explained(name: str, subject: Subject, census: Census) -> tuple[str, str]:
         meaning += f" There are seats for {show(100 * seats, 3)}% of all agents." if seats else ""
     elif name in ("treatment", "outcome"):
         meaning = terms.get(name, meaning)
-        meaning += " The mean includes those who stayed away." * ("opted_out" in census.totals)
+        if "opted_out" in census.totals:
+            meaning += " The mean includes those who stayed away."
     return heading, meaning
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from abm._io.page import Page, show
-from abm.results import census
+from abm.results import census, conclusions
 from abm.results.report import about, paths
 from abm.results.report.cells import ROWS
 from abm.results.report.comparison import comparison, ranked
@@ -73,7 +73,7 @@ def every_point(page: Page, subject: Subject, found: list[Verdict]) -> None:
                 )
             detail(part, other)
         else:
-            part.section("Comparison", point.verdict.sentence(show))
+            part.section("Comparison", conclusions.of_point(point.verdict, show))
             caption = "For more on this point, run abm report with --at."
             part.table(pd.DataFrame(ranked(subject, point.verdict)), caption)
     page.choice("Point", parts, opened.index(first))

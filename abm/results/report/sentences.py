@@ -16,7 +16,7 @@ from abm.core.policy import Linear
 from abm.core.statistics import Arithmetic, Bound, Mean, Measure
 from abm.results.report.description import Description
 from abm.results.report.glossary import summary
-from abm.results.standings import listed
+from abm.results.wording import listed
 from abm.scenario.scenario import Scenario, Shock
 
 LONGEST_FORMULA = 100

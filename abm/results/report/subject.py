@@ -80,6 +80,10 @@ class Subject:
     def key(self) -> dict[str, str]:
         return {name: self.chosen.palette[name] for name in self.chosen.learners}
 
+    def may_describe(self, agents: pd.DataFrame) -> bool:
+        """Whether some `agents` of one period are enough people for the page to speak of them."""
+        return self.individuals or disclosure.people(self.chosen, agents).sum() >= disclosure.FEWEST
+
     def groups_to_show(self, groups: Iterable[str]) -> list[str]:
         """Those of the `groups` that may be named and shown apart."""
         if self.individuals:

@@ -14,12 +14,14 @@ from abm.results import plots
 from abm.results.metrics import is_loss
 from abm.results.plots.choice import GridPoint, short
 from abm.results.plots.drawing import words
-from abm.results.plots.summaries import coordinates, draw_effects, key_axis, ranked_settings, varied
+from abm.results.plots.summaries import draw_effects, ranked_settings, varied
+from abm.results.plots.ticks import coordinates, key_axis
 from abm.results.report import glossary
 from abm.results.report.cells import ROWS, estimate, interval
 from abm.results.report.paths import PANELS
 from abm.results.report.subject import Subject
-from abm.results.standings import Verdict, listed
+from abm.results.standings import Verdict
+from abm.results.wording import listed
 
 
 def overview(page: Page, subject: Subject, found: list[Verdict], opened: list[int]) -> None:
@@ -29,29 +31,30 @@ def overview(page: Page, subject: Subject, found: list[Verdict], opened: list[in
     page.section("Across the sweep")
     page.table(_learners(subject, found), "Means over replicates, then over the points.")
     meanings = {measure: glossary.MEASURES[chosen.measure()]}
-    if len(chosen.palette.keys() - {"oracle"}) > 1:
+    if _has_rivals(chosen):
         meanings["Beyond chance"] = (
-            "The learner is ahead of every other on the same people, and each difference's 95%"
-            " interval excludes zero. Where learners are truly equal, that still happens at up to"
-            " one point in twenty."
+            "The learner is ahead of every other that keeps any bounds, on the same people, and"
+            " each difference's 95% interval excludes zero. Where learners are truly equal, that"
+            " still happens at up to one point in twenty."
         )
     page.terms(meanings, small=True)
 
     if len(keys) > 1 or chosen.results.manifest.get("scattered"):
         ranked = _effects(page, subject)
         keys = list(dict.fromkeys([*ranked, *keys])) if chosen.scattered else keys
+    held = f" Settings that a figure does not vary stay at {chosen.name}." if len(keys) > 1 else ""
     if chosen.scattered:
         held = " Each dot is a point, so the other settings vary too."
-    else:
-        held = f" Settings that a figure does not vary stay at {chosen.name}." * (len(keys) > 1)
     figures = [_bare(plots.sensitivity, chosen, key) for key in keys[:PANELS]]
     caption = f"Means over replicates, with 95% intervals where there are several.{held}"
     if len(keys) > 1 and "Beyond chance" in meanings:
         figures.append(_leaders(chosen, found, *keys[:2]))
         caption += " In the last figure, a full dot leads beyond chance, and a ring does not."
+        if not all(verdict.contenders for verdict in found):
+            caption += " There is neither where every learner breaks a bound."
     page.figures(*figures, key=chosen.palette, caption=caption)
     if not chosen.scattered:
-        _heatmaps(page, chosen, keys, held * (len(keys) > 2))
+        _heatmaps(page, chosen, keys, held if len(keys) > 2 else "")
 
     page.section("Every point", "Choose a point to see it in detail below.")
     caption = "The leader's mean and its lead over the next learner, above their 95% intervals."
@@ -61,16 +64,22 @@ def overview(page: Page, subject: Subject, found: list[Verdict], opened: list[in
     page.table(pd.DataFrame(rows), caption)
 
 
+def _has_rivals(chosen: GridPoint) -> bool:
+    return len(chosen.palette.keys() - {"oracle"}) > 1
+
+
 def _learners(subject: Subject, found: list[Verdict]) -> pd.DataFrame:
-    """A row for each learner, over all points."""
+    """A row for each learner, over all points. Those that break bounds least often come first."""
     measure = subject.chosen.measure()
-    rows = [(each.learner, each.mean) for verdict in found for each in verdict.standings]
-    means = pd.DataFrame(rows, columns=["learner", "mean"]).groupby("learner", sort=False)["mean"]
-    table = means.agg(["count", "mean", "min", "max"])
-    table = table.sort_values("mean", ascending=is_loss(measure), kind="stable")
+    every = pd.DataFrame([each for verdict in found for each in verdict.standings])
+    groups = every.assign(breaks=every["broken"].map(bool)).groupby("learner", sort=False)
+    table = groups["mean"].agg(["count", "mean", "min", "max"]).join(groups["breaks"].sum())
+    table = table.sort_values(["breaks", "mean"], ascending=[True, is_loss(measure)], kind="stable")
     columns: dict[str, Any] = {"Learner": list(map(subject.named, table.index))}
     columns["Points"] = table["count"].tolist()
-    leads = Counter((v.best.learner, v.clear) for v in found if len(v.ranking) > 1)
+    if table["breaks"].any():
+        columns["Points with a bound broken"] = table["breaks"].tolist()
+    leads = Counter((v.best.learner, v.clear) for v in found if len(v.contenders) > 1)
     for heading, clear in (("beyond chance", True), ("perhaps by chance", False)) if leads else ():
         counts = ["" if name == "oracle" else leads[name, clear] for name in table.index]
         columns[f"Points led {heading}"] = counts
@@ -113,30 +122,31 @@ def _effect(row: Any) -> Cell:
 
 
 def _point(subject: Subject, verdict: Verdict, part: int) -> dict[str, Any]:
+    """Its row in the table of every point."""
     values = zip(subject.chosen.grid, verdict.point, strict=True)
-    best, rivals = verdict.best, verdict.ranking[1:]
+    best, blank = verdict.best, Cell("")
     row = {
         "Point": Cell(", ".join(f"{key} = {short(value)}" for key, value in values), opens=part),
-        "Leader": subject.named(best.learner, "breaks a bound" * bool(best.broken)),
+        "Leader": subject.named(best.learner),
         words(verdict.measure): estimate(best.mean, best.half),
     }
-    if len(subject.chosen.palette.keys() - {"oracle"}) < 2:
+    if best.broken:
+        row |= {"Leader": Cell("none", "each breaks a bound"), words(verdict.measure): blank}
+    if not _has_rivals(subject.chosen):
         return row
-    if not rivals:
-        return row | {
-            "Next": Cell(""),
-            "Lead": Cell(""),
-            "Beyond chance": Cell("no other finished"),
-        }
-    level = f"level with {listed([each.learner for each in verdict.level])}"
-    said = Cell("yes", strong=True) if verdict.clear else Cell("no", level)
-    return row | {
-        "Next": subject.named(rivals[0].learner),
-        "Lead": estimate(
-            rivals[0].gap * (1 if is_loss(verdict.measure) else -1), rivals[0].gap_half
-        ),
-        "Beyond chance": said if verdict.testable else Cell("cannot tell", "one replicate"),
-    }
+    if len(verdict.contenders) < 2:
+        why = "no other keeps the bounds" if len(verdict.ranking) > 1 else "no other finished"
+        said = blank if best.broken else Cell(why)
+        return row | {"Next": blank, "Lead": blank, "Beyond chance": said}
+    if not verdict.testable:
+        said = Cell("cannot tell", "one replicate")
+    elif verdict.clear:
+        said = Cell("yes", strong=True)
+    else:
+        said = Cell("no", f"level with {listed([each.learner for each in verdict.tied])}")
+    second = verdict.contenders[1]
+    lead = estimate(second.gap if is_loss(verdict.measure) else -second.gap, second.gap_half)
+    return row | {"Next": subject.named(second.learner), "Lead": lead, "Beyond chance": said}
 
 
 @styled()
@@ -145,7 +155,8 @@ def _leaders(chosen: GridPoint, found: list[Verdict], x: str, y: str) -> Axes:
     axes = panel()
     points = pd.DataFrame([verdict.point for verdict in found], columns=chosen.grid)
     held = [] if chosen.scattered else [key for key in chosen.grid if key not in (x, y)]
-    points = points[(points[held] == pd.Series(chosen.point)[held]).all(axis="columns")]
+    shown = (points[held] == pd.Series(chosen.point)[held]).all(axis="columns")
+    points = points[shown & np.array([bool(verdict.contenders) for verdict in found])]
     places = []
     for key in (x, y):
         values = chosen.values(key)
@@ -154,7 +165,7 @@ def _leaders(chosen: GridPoint, found: list[Verdict], x: str, y: str) -> Axes:
     faces = [
         edge if found[p].clear else "none" for edge, p in zip(edges, points.index, strict=True)
     ]
-    size = float(np.clip(4000 / len(points), 4, 90))
+    size = float(np.clip(4000 / max(len(points), 1), 4, 90))
     axes.scatter(
         places[0],
         places[1],
