@@ -1,6 +1,7 @@
 """`abm sweep`"""
 
 import sys
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -83,8 +84,10 @@ def sweep(
     """
     from abm.cli.comparison import print_results
     from abm.experiments.run import Options
-    from abm.experiments.sweeps import Plan, continued, run_plan
+    from abm.experiments.sweeps import continued
+    from abm.experiments.sweeps.plan import Plan
     from abm.experiments.sweeps.points import chosen_points
+    from abm.experiments.sweeps.running import run_plan
     from abm.results.effects import PREFIXES, RANKED
 
     assert threads is not None
@@ -145,13 +148,13 @@ def _print_effects(results: "Results", measure: str | None) -> None:
         _notify(f"The settings are not ranked. {error}")
         return
     has_errors = bool(table["se"].notna().any())
-    rows = [
-        [*row.Index, output.show(row.effect, digits=3)]
-        + [" to ".join(output.show(end, digits=3) for end in (row.low, row.high))] * has_errors
-        + [output.show(row.noise, digits=3)] * has_errors
-        for row in table.itertuples()
-    ]
-    headers = ["learner", "setting", "effect", *["95% interval", "noise"] * has_errors]
+    brief = partial(output.show, digits=3)
+    headers = ["learner", "setting", "effect"]
+    rows = [[*row.Index, brief(row.effect)] for row in table.itertuples()]
+    if has_errors:
+        headers += ["95% interval", "noise"]
+        for cells, row in zip(rows, table.itertuples(), strict=True):
+            cells += [f"{brief(row.low)} to {brief(row.high)}", brief(row.noise)]
     name = table["measure"].iloc[0].replace("_", " ")
     print()
     output.print_table(headers, rows, f"settings, by their effect on the {name}")

@@ -4,6 +4,7 @@ Each shows what the session accepted. None is drawn again by a mere step, so tha
 disturbed while the run plays.
 """
 
+import inspect
 import re
 from collections.abc import Callable
 from functools import partial
@@ -42,7 +43,8 @@ def Controls(session: Session, choices: Choices, refusals: int, best: Array | No
             note("A change starts the run again from period 1.")
             choose = _shown(session.choose_scenario)
             Choice("Scenario", list(session.scenarios), state.setup.name, choose)
-            note(words.about(state)[1])
+            if inspect.isfunction(state.function):
+                note(inspect.getdoc(state.function) or "")
             _settings(session)
             with solara.Div(classes=["abm-number"]):
                 Box("people a period", state.agents, _shown(partial(_resize, session, "agents")))

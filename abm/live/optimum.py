@@ -45,10 +45,6 @@ class Optima:
             return Optimum(warning=f"The search for it failed: {error}")
         return search.result()
 
-    @property
-    def unfinished(self) -> int:
-        return sum(not search.done() for search in self.searches.values())
-
 
 class Solver:
     """Looks for the optima of one scenario at a time."""

@@ -29,7 +29,7 @@ _macros: Any = _templates.get_template("panels.html").module
 
 
 def heading(state: State) -> str:
-    summary, _ = words.about(state)
+    summary = words.scenario(state.setup)["Summary"]
     return _macros.heading(state.setup.name, state.rows[-1].period, summary, words.a_period(state))
 
 
@@ -65,7 +65,7 @@ def progress(state: State) -> str:
     bounded_first = sorted(scenario.statistic_names, key=lambda name: name not in scenario.bounds)
     return _macros.progress(
         figures.path("Objective, per person", **earned, size=figures.WIDE),
-        words.formula(state),
+        words.scenario(state.setup)["Objective"],
         words.objective(state),
         words.optimum(state, optima[-1]),
         bool(scenario.bounds),

@@ -4,9 +4,8 @@ A page plays in one thread, and takes the user's changes and draws in others. So
 under a lock, and each leaves a new `State`, which is all that drawing reads.
 """
 
-import inspect
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from numbers import Real
 from typing import Any, NamedTuple
@@ -62,8 +61,8 @@ class State:
 
     choices: Choices
     setup: Setup
-    parameters: Mapping[str, inspect.Parameter]
-    """Those of the function that made the scenario."""
+    function: Callable[..., Any] | None
+    """The one that made the scenario, whose arguments are the settings."""
     learners: tuple[str, ...]
     """Those that apply to the scenario."""
     learner: str
@@ -182,11 +181,11 @@ class Session:
     def _begin(self, choices: Choices, same_world: State | None) -> None:
         """Nothing changes until the new run has come through its first period."""
         if same_world:
-            setup, parameters = same_world.setup, same_world.parameters
+            setup, function = same_world.setup, same_world.function
         else:
             setup = Setup(choices.source, choices.settings, choices.own_learners)
-            function = setup.file.function() if setup.file else choices.source
-            parameters = inspect.signature(function).parameters if callable(function) else {}
+            source = setup.file.function() if setup.file else choices.source
+            function = source if callable(source) else None
         scenario, policy = setup.scenario, setup.scenario.policy
         agents = min(scenario.agents, MOST_AGENTS) if choices.agents is None else choices.agents
         require_count("agents", agents)
@@ -212,9 +211,7 @@ class Session:
         if self._solver and not (same_world or self._closed):
             optima = self._solver.start(choices.source, setup)
         self._model, self._rule = model, rule
-        self.state = State(
-            choices, setup, parameters, learners, name, agents, crowd, (row,), optima
-        )
+        self.state = State(choices, setup, function, learners, name, agents, crowd, (row,), optima)
 
     def _refuse(self, what: str, error: Exception) -> None:
         self.refusals += 1

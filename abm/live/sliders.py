@@ -31,10 +31,11 @@ class Span(NamedTuple):
 
 def of_settings(state: State) -> dict[str, Span]:
     """For the scenario's settings that are numbers."""
+    parameters = inspect.signature(state.function).parameters if state.function else {}
     return {
-        name: _of_setting(state.parameters[name], value)
+        name: _of_setting(parameters[name], value)
         for name, value in state.setup.settings.items()
-        if name in state.parameters and _is_number(value)
+        if name in parameters and _is_number(value)
     }
 
 

@@ -1,89 +1,43 @@
-"""The sentences with which the page explains itself."""
+"""The sentences with which the page explains itself. Those on the scenario are a report's."""
 
-import ast
-import inspect
 import math
+from functools import lru_cache
 
 from abm._io.page import show
 from abm.core.statistics import Bound
 from abm.live.optimum import Optimum
 from abm.live.session import HAND, State
-from abm.scenario.scenario import Scenario
+from abm.results.data_files import data_files
+from abm.results.report import glossary, sentences
+from abm.results.report.description import Description
+from abm.scenario.loading import BUNDLED, Setup
 
 RECENT = 20
 """So many periods are averaged, since one alone is much affected by chance."""
-MOST_NAMES = 8
 
 
-def about(state: State) -> tuple[str, str]:
-    """The first paragraph of the scenario file's docstring, and that of its function."""
-    file, source = state.setup.file, state.choices.source
-    if not file:
-        return "", (inspect.getdoc(source) or "") if inspect.isfunction(source) else ""
-    tree = ast.parse(file.text)
-    functions = (node for node in tree.body if isinstance(node, ast.FunctionDef))
-    settings = next((ast.get_docstring(it) for it in functions if it.name == "scenario"), None)
-    return (ast.get_docstring(tree) or "").partition("\n\n")[0], settings or ""
+@lru_cache(maxsize=4)  # the page asks again after every step
+def scenario(setup: Setup) -> dict[str, str]:
+    """The scenario in sentences under their headings, and as "Summary" in its file's own words."""
+    description = Description()
+    if file := setup.file:
+        bundled = file.path if file.path.parent == BUNDLED.resolve() else None
+        has_data = bool(data_files(setup.settings.values()))
+        description = Description.from_text(file.text, bundled, has_data)
+    summary = next(iter(description.paragraphs), "")
+    return {"Summary": summary} | sentences.sentences(setup.scenario, description, math.inf, None)
 
 
 def a_period(state: State) -> str:
-    """What happens in a period of this scenario."""
-    world, crowd = state.setup.scenario.at(state.rows[-1].period), state.crowd
-    features, allocation = world.policy.features, world.allocation
-    people = f"{crowd.size:,} people"
-    if features:
-        names = ", ".join(features) if len(features) <= MOST_NAMES else f"{len(features)} features"
-        said = [
-            f"Each period a planner publishes a rule that scores what people report: {names}.",
-            f"Then {people} choose their reports, which may differ from the truth.",
-        ]
-    else:
-        said = [
-            f"Each period a planner sets {', '.join(world.policy.names)} for {people},"
-            " who report nothing."
-        ]
-    if world.has_opt_outs:
-        said.append("They may opt out.")
-    if world.policy.noise is not None:
-        said.append("Noise is added to each score.")
-    if allocation.capacity:
-        said.append(f"The {show(100 * allocation.capacity)}% who score highest are accepted.")
-    elif allocation.binary:
-        said.append("Those whose score reaches the cutoff are accepted.")
-    elif allocation.identity_range and features:
-        said.append("The score is what each gets, such as a price or a prediction.")
-    elif features:
-        said.append("Their scores decide their treatment, which is what each gets.")
-    return " ".join([*said, *_over_time(state.setup.scenario)])
-
-
-def _over_time(scenario: Scenario) -> list[str]:
-    said = []
-    if scenario.turnover < 1:
-        said.append(f"{show(100 * (1 - scenario.turnover))}% of people return in the next period.")
-    if shocks := sorted({shock.period for shock in scenario.shocks}):
-        said.append(f"The world changes in period {show(shocks)}.")
-    return said
+    said = scenario(state.setup)
+    return " ".join(said[h] for h in ("Agents", "Rule", "Treatment", "Shocks") if h in said)
 
 
 def learner(state: State) -> str:
     if state.learner == HAND:
         return "You set the rule. Letting go of a slider plays one period under it."
-    kind = type(state.setup.learners[state.learner])
-    summary = (inspect.getdoc(kind) or "").partition("\n\n")[0]
+    summary = glossary.learner(state.learner, state.setup.learners[state.learner])
     return f"A learner revises the rule from what it sees. {summary}"
-
-
-def formula(state: State) -> str:
-    """The objective as the scenario's file writes it, if that is a lambda; or else as its docstring
-    describes it."""
-    objective, file = state.setup.scenario.objective, state.setup.file
-    code = getattr(objective, "__code__", None)
-    if file and code and code.co_name == "<lambda>" and code.co_filename == str(file.path):
-        lambdas = (it for it in ast.walk(ast.parse(file.text)) if isinstance(it, ast.Lambda))
-        on_its_line = [it for it in lambdas if it.lineno == code.co_firstlineno]
-        return ast.unparse(on_its_line[0].body) if len(on_its_line) == 1 else ""
-    return (inspect.getdoc(objective) or "").partition("\n\n")[0] if code else ""
 
 
 def objective(state: State) -> str:
@@ -112,8 +66,8 @@ def optimum(state: State, found: Optimum | None) -> str:
 
 def bound(value: float, limits: Bound) -> str:
     """Where a statistic stands against its bound."""
-    ends = (("at least", limits.low), ("at most", limits.high))
-    wanted = " and ".join(f"{words} {show(end)}" for words, end in ends if math.isfinite(end))
     outside = float(limits.violation(value))
     verdict = f"outside by {show(outside, 2)}" if outside else "within that"
-    return f"It is to be {wanted}" + ("." if math.isnan(value) else f", and is now {verdict}.")
+    return f"It is to stay {sentences.limits(limits)}" + (
+        "." if math.isnan(value) else f", and is now {verdict}."
+    )

@@ -61,7 +61,8 @@ def relabelled(chosen: GridPoint, individuals: bool) -> GridPoint:
         shown = {text: _grid_value(text, results, individuals) for text in values}
         counts = Counter(shown.values())
         for place, text in enumerate(values, start=1):
-            shown[text] += f" {place}" * (counts[shown[text]] > 1)
+            if counts[shown[text]] > 1:
+                shown[text] += f" {place}"
         runs[key], failures[key] = runs[key].map(shown), failures[key].map(shown)
     if not individuals:
         runs = _without_small_groups(chosen, runs)

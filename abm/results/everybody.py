@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,15 +15,13 @@ from abm._numerics.blocks import BLOCK, available_cores, computing
 from abm.agents.fields import fields_of
 from abm.errors import InputError, RunError
 from abm.results.manifest import Categories, category_names
-from abm.results.records import Record, history, sampled
-from abm.results.replay import rebuild
+from abm.results.records import Record, sampled
+from abm.results.replay import rebuild, replayed
 from abm.results.sources import scenario_of
 from abm.results.tables import RunTables
 from abm.scenario.loading import ScenarioLike
 from abm.scenario.scenario import Scenario
 from abm.simulation.people import People, named_columns
-from abm.simulation.timeline import revisit
-from abm.simulation.trial import public_problem
 
 type Run = Mapping[str, Any]
 """A row of the run table."""
@@ -114,15 +111,13 @@ class Everybody:
             return list(pool.map(work, runs))
 
     def _find(self, source: ScenarioLike | None) -> Scenario:
-        results, run = self.results, self.runs[0]
-        if results.setup and source is None:
-            return results.setup(run["run"]).scenario
-        file = results.manifest["file"]
+        results, file = self.results, self.results.manifest["file"]
         # A folder that came from somebody else must not get to run code that came with it.
-        path = Path(file["path"]).resolve() if file else Path()
-        if source is None and file and results.folder and path.is_relative_to(results.folder):
-            raise InputError(f"{path.name} is run only if you name it with --scenario.")
-        return scenario_of(results.manifest, run["settings"], source)
+        if file and results.folder and source is None and not results.setup:
+            path = Path(file["path"]).resolve()
+            if path.is_relative_to(results.folder):
+                raise InputError(f"{path.name} is run only if you name it with --scenario.")
+        return scenario_of(results, self.runs[0], source)
 
     def _give_up(self, error: Exception) -> None:
         self.obstacle = str(error).replace("abm.trace", "abm.report") or type(error).__name__
@@ -141,18 +136,7 @@ class Everybody:
             if stored:
                 record = Record(dict(run), {"agents": stored, "replay": replay})
                 list(rebuild(record, self.scenario, [1], most=1))
-            public = history(replay.slice(0, max(wanted)), self.scenario.policy.noise is not None)
-            refitted = any(each.fitted_on for each in public)
-            past = revisit(
-                self.scenario,
-                public,
-                agents=run["agents"],
-                seed=run["seed"],
-                replicate=run["replicate"],
-                periods=wanted,
-                problem=public_problem(self.scenario) if refitted else None,
-            )
-            with closing(past):  # type: ignore[type-var]
+            with replayed(run, replay, self.scenario, wanted) as past:
                 for period in past:
                     total = size = 0.0
                     for people in period.people():

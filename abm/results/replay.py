@@ -1,7 +1,8 @@
 """Rebuilding the agents of a past run from its keyed streams."""
 
-from collections.abc import Collection, Iterator
-from contextlib import closing
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import AbstractContextManager, closing
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -32,32 +33,18 @@ def rebuild(
     The stored sample of period 1, and of any other that is wanted, is rebuilt too. If it comes out
     differently, then so would the rest.
     """
-    row, wanted = record.row, set(periods)
-    public = history(
-        record.tables["replay"].slice(0, max(wanted)), scenario.policy.noise is not None
-    )
-    refitted = any(each.fitted_on for each in public)
-    checked = {1}
-    if refitted:  # period 1 says nothing of whether the models come out the same
+    row, wanted, checked = record.row, set(periods), {1}
+    replay = record.tables["replay"]
+    if _refits(replay.slice(0, max(wanted))):  # period 1 cannot show that the models are the same
         stored_periods = record.tables["agents"]["period"].unique().to_pylist()
         checked.add(min((n for n in stored_periods if n >= max(wanted)), default=1))
-        public = history(record.tables["replay"], scenario.policy.noise is not None)
-    past = revisit(
-        scenario,
-        public,
-        agents=row["agents"],
-        seed=row["seed"],
-        replicate=row["replicate"],
-        periods=wanted | checked,
-        only=_blocks_needed(record, agents, most),
-        problem=public_problem(scenario) if refitted else None,
-    )
+    past = replayed(row, replay, scenario, wanted | checked, _blocks_needed(record, agents, most))
     sample = record.tables["agents"]
     samples = {
         n: sample.filter(pc.field("period") == n) for n in sample["period"].unique().to_pylist()
     }
-    with closing(past):  # type: ignore[type-var]
-        for period in past:
+    with past as periods_again:
+        for period in periods_again:
             if stored := samples.get(period.number):
                 _require_same(period, stored)
             if period.number not in wanted:
@@ -67,6 +54,34 @@ def rebuild(
                 continue
             for table in agent_rows(period, among=_blocks_of(period, list(agents))):
                 yield keyed(table.filter(pc.field("agent").isin(list(agents))), row)
+
+
+def replayed(
+    run: Mapping[str, Any],
+    replay: pa.Table,
+    scenario: Scenario,
+    periods: set[int],
+    only: list[slice] | None = None,
+) -> AbstractContextManager[Iterator[Period]]:
+    """Some `periods` of a `run` played again from its `replay` table, with all blocks or `only`
+    some. Nothing is compared with what was stored."""
+    replay = replay.slice(0, max(periods))
+    past = revisit(
+        scenario,
+        history(replay, scenario.policy.noise is not None),
+        agents=run["agents"],
+        seed=run["seed"],
+        replicate=run["replicate"],
+        periods=periods,
+        only=only,
+        problem=public_problem(scenario) if _refits(replay) else None,
+    )
+    return closing(past)  # type: ignore[type-var]
+
+
+def _refits(replay: pa.Table) -> bool:
+    """Whether any period's rule was a model that the learner had fitted again."""
+    return "fitted_on" in replay.column_names and any(replay["fitted_on"].to_pylist())
 
 
 def _blocks_needed(
@@ -95,12 +110,8 @@ def _blocks_of(period: Period, ids: list[int]) -> list[slice]:
     return list(filter(holds, blocks(period.agents)))
 
 
-def _sample(period: Period, size: int) -> pa.Table:
-    return stack(list(agent_rows(period, size)))
-
-
 def _require_same(period: Period, stored: pa.Table) -> None:
-    again = _sample(period, len(stored))
+    again = stack(list(agent_rows(period, len(stored))))
     for name in again.column_names:
         then = stored[name].to_numpy() if name in stored.column_names else np.empty(0)
         if not _same(again[name].to_numpy(), then):

@@ -8,6 +8,7 @@ from abm.agents.table import rebuilding_a_stored_run
 from abm.errors import InputError
 from abm.results.data_files import relocated, unchanged_data
 from abm.results.manifest import differences
+from abm.results.tables import RunTables
 from abm.scenario.file import ScenarioFile
 from abm.scenario.loading import BUNDLED, ScenarioLike, Setup
 from abm.scenario.scenario import Scenario
@@ -37,11 +38,14 @@ def bundled_file(manifest: Mapping[str, Any]) -> Path | None:
 
 
 def scenario_of(
-    manifest: Mapping[str, Any], settings: Mapping[str, Any], source: ScenarioLike | None = None
+    results: RunTables, run: Mapping[str, Any], source: ScenarioLike | None = None
 ) -> Scenario:
-    """The scenario of a stored run with these `settings`, from `source` or from where it was."""
+    """The scenario of a `run`: from `source`, from memory, or from where its file was."""
     if isinstance(source, Scenario):
         return source
+    if results.setup and source is None:
+        return results.setup(run["run"]).scenario
+    manifest, settings = results.manifest, run["settings"]
     then = manifest["file"]
     if source is None and (path := bundled_file(manifest)):
         source = ScenarioFile.find(path)

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from abm.errors import InputError, require_count, unknown
 from abm.results.allocations import statistics_of
-from abm.results.cells import matches
+from abm.results.grid_values import matches
 from abm.results.records import SAMPLE, Record, stack
 from abm.results.replay import rebuild
 from abm.results.sources import scenario_of
@@ -183,10 +183,7 @@ def _tables(
     if not lacking:
         return
     try:
-        if results.setup and source is None:
-            scenario = results.setup(run).scenario
-        else:
-            scenario = scenario_of(manifest, row["settings"], source)
+        scenario = scenario_of(results, row, source)
     except InputError as error:
         raise InputError(f"That was not stored, and cannot be rebuilt. {error}") from error
     record = Record(row, {"agents": sample, "replay": results.read("replay", run=run)})

@@ -14,3 +14,12 @@ def listed(names: Sequence[str], limit: float = math.inf) -> str:
 def counted(count: int, noun: str) -> str:
     """As in "1 point" and "1,500 points"."""
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def one_line(text: str) -> str:
+    """A piece of a docstring as plain prose."""
+    return " ".join(text.split()).replace("`", "")
+
+
+def first_paragraph(docstring: str) -> str:
+    return one_line(docstring.partition("\n\n")[0])

@@ -20,7 +20,7 @@ import abm
 from abm._io import files
 from abm.cli import main, output
 from abm.cli.encoding import print_any_text
-from abm.results.cells import matches
+from abm.results.grid_values import matches
 
 TINY = ("-l", "naive", "--agents", "200", "--periods", "3")
 

@@ -56,7 +56,8 @@ def test_every_bundled_scenario_is_drawn_on_every_axis(name):
         html = drawn(state, up=quantity)
         ElementTree.fromstring(f"<div>{html}</div>")
         assert not re.search(r"\b(nan|inf|n/a|None)\b", html)
-    assert words.about(state)[0] and words.formula(state)
+    said = words.scenario(state.setup)
+    assert said["Summary"] and said["Objective"].endswith(". The planner wants it high.")
     assert all(f"{statistic}: " in html for statistic in state.setup.scenario.statistic_names)
     for setting, span in sliders.of_settings(state).items():
         assert span.low < state.setup.settings[setting] < span.high

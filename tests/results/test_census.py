@@ -9,7 +9,7 @@ import abm
 from abm._numerics.blocks import BLOCK
 from abm.results import census
 from abm.results.everybody import Everybody
-from abm.results.report.rankings import Rankings
+from abm.results.report.top_agents import Rankings
 
 
 @given(st.integers(1, 10**7), st.floats(0, 1e3))

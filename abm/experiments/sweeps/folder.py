@@ -111,7 +111,7 @@ class SweepFolder:
         new_parts.mkdir()
         for record in earlier.records():
             keys = plan.keys(numbers[record.row["run"]])
-            renumbered = Record(keys | record.row | keys, record.tables)  # keys first, as ever
+            renumbered = Record(keys | record.row | keys, record.tables)  # its keys come first
             if kept := upgrade(renumbered) if earlier.is_released else renumbered:
                 _write_part(new_parts, keys["run"], kept.pack())
         if changes := upgrade.changes():

@@ -6,6 +6,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
+from abm.experiments.sweeps.values import hashable
+
+SIZES = ("agents", "periods")
+"""The keys that a sweep can vary besides the settings."""
 ENTRIES = ("grid", "points", "replicates", "learners")
 """Those of a plan's identity that say which runs it has. They may grow; no other may change."""
 
@@ -65,12 +69,3 @@ class Layout:
     @cached_property
     def _crossed(self) -> list[str]:
         return list(self.values)[len(self.scattered) :]
-
-
-def hashable(value: Any) -> Hashable:
-    """A value of JSON as a key, under which 1 is the same as 1.0, but not as true."""
-    if isinstance(value, Mapping):
-        return frozenset((name, hashable(item)) for name, item in value.items())
-    if isinstance(value, list):
-        return tuple(map(hashable, value))
-    return (bool, value) if isinstance(value, bool) else value

@@ -1,30 +1,25 @@
-"""The runs of a sweep, and what must be the same for two of them to belong in one table."""
+"""The runs of a sweep: checked, numbered, and described for its manifest."""
 
 import hashlib
-import inspect
 import json
 import math
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from abm._io.files import digest
-from abm._io.imports import own_modules
-from abm._numerics.arrays import plain
 from abm.errors import InputError, RunError, require_count
 from abm.experiments.run import Options
 from abm.experiments.runner import COLUMNS, Job, Learners, Runner, split_learners
-from abm.experiments.sweeps.fingerprints import fingerprint
-from abm.experiments.sweeps.layout import Layout, hashable
+from abm.experiments.sweeps.layout import SIZES, Layout
 from abm.experiments.sweeps.points import Points, known_keys, read_points
 from abm.experiments.sweeps.reads import Reads, recording
-from abm.experiments.sweeps.sampling import SIZES, Sample
+from abm.experiments.sweeps.sampling import Sample
 from abm.experiments.sweeps.snapshots import Snapshot
+from abm.experiments.sweeps.values import as_labels, comparable, hashable
 from abm.learning.learner import Learner
 from abm.results.data_files import data_files, relocated, unchanged_data
 from abm.results.manifest import versions
@@ -33,7 +28,6 @@ from abm.results.replay import rebuild
 from abm.scenario.file import ScenarioFile
 from abm.scenario.loading import ScenarioLike, Setup, with_estimates
 
-SAMPLE = 100
 VERSION = "version of strategic-abm"
 
 
@@ -104,17 +98,7 @@ class Plan:
         cell, setup, names = plan._first_working_cell(names, reads)
         plan = replace(plan, learners=tuple(names))
         first_cell = FirstCell(cell * plan.per_cell, setup, before, Snapshot(plan._code))
-        manifest = plan.options.manifest(setup, [*plan.settings, *plan.grid], plan.size)
-        manifest["data"] |= data_files(plan.grid.values())
-        for name in plan.grid:
-            manifest["settings"].pop(name, None)
-        manifest |= {
-            "grid": plan._labels,
-            "plan": plan._identity(manifest, first_cell),
-            "reads": reads,
-            "scattered": list(plan._labels)[: len(plan.layout.scattered)],
-            "sample": points.described() if isinstance(points, Sample) else None,
-        }
+        manifest = plan._manifest(first_cell, reads, points)
         given = vars(plan.options) | dict(plan.grid)
         sizes = [given[name] or getattr(setup.scenario, name) for name in SIZES]
         rows = plan.size * math.prod(float(np.mean(size)) for size in sizes)
@@ -199,7 +183,7 @@ class Plan:
         for name, column in columns.items():
             if name in self.grid:
                 raise InputError(f"'{name}' is set both by the points and by the grid: choose one.")
-            marks = [hashable(_comparable(value)) for value in column]
+            marks = [hashable(comparable(value)) for value in column]
             distinct: dict[Hashable, Any] = dict(zip(marks, column, strict=True))
             values[name] = self._values(name, list(distinct.values()), "the points")
             place = {mark: number for number, mark in enumerate(distinct)}
@@ -215,7 +199,7 @@ class Plan:
         values = [value.item() if isinstance(value, np.generic) else value for value in values]
         if not values:
             raise InputError(f"The grid has no value for '{name}'.")
-        if len(set(_labels(values))) < len(values):
+        if len(set(as_labels(values))) < len(values):
             raise InputError(f"The grid has a value of '{name}' twice.")
         for value in values if name in SIZES else ():
             require_count(name, value)
@@ -247,22 +231,35 @@ class Plan:
         """The grid as the run table has it."""
         taken = {*COLUMNS, "error", "traceback", "replicates"} - set(SIZES)
         return {
-            f"setting_{name}" if name in taken else name: _labels(values)
+            f"setting_{name}" if name in taken else name: as_labels(values)
             for name, values in self.grid.items()
+        }
+
+    def _manifest(self, first_cell: FirstCell, reads: Reads, points: Points) -> dict[str, Any]:
+        manifest = self.options.manifest(first_cell.setup, [*self.settings, *self.grid], self.size)
+        manifest["data"] |= data_files(self.grid.values())
+        for name in self.grid:
+            manifest["settings"].pop(name, None)
+        return manifest | {
+            "grid": self._labels,
+            "plan": self._identity(manifest, first_cell),
+            "reads": reads,
+            "scattered": list(self._labels)[: len(self.layout.scattered)],
+            "sample": points.described() if isinstance(points, Sample) else None,
         }
 
     def _identity(self, manifest: Mapping[str, Any], first_cell: FirstCell) -> dict[str, Any]:
         """What must be the same for two runs to belong in one table."""
         source = self.source
         return {
-            "scenario": source.digest if isinstance(source, ScenarioFile) else _comparable(source),
-            "settings": _comparable(dict(sorted(self.settings.items()))),
-            "grid": _comparable(list(self.grid.items())),
-            **({"points": _comparable(self.points)} if self.layout.scattered else {}),
-            "learners": _comparable([self.learners, self.own_learners]),
+            "scenario": source.digest if isinstance(source, ScenarioFile) else comparable(source),
+            "settings": comparable(dict(sorted(self.settings.items()))),
+            "grid": comparable(list(self.grid.items())),
+            **({"points": comparable(self.points)} if self.layout.scattered else {}),
+            "learners": comparable([self.learners, self.own_learners]),
             VERSION: versions()["strategic-abm"],
             **{
-                name: _comparable(it)
+                name: comparable(it)
                 for name, it in vars(self.options).items()
                 if name != "threads" and (name, it) != ("oracle", True)
             },
@@ -277,36 +274,3 @@ def _objects(points: Points) -> list[Any]:
     if not isinstance(points, pd.DataFrame):
         return []
     return [cell for _, column in points.items() if column.dtype == object for cell in column]
-
-
-def _labels(values: list[Any]) -> list[Any]:
-    """Values of one type, which a column can hold."""
-    shown = plain(values)
-    kinds = set(map(type, shown))
-    if kinds == {int, float}:
-        return [float(value) for value in shown]
-    if len(kinds) == 1 and kinds <= {bool, int, float}:
-        return shown
-    return [
-        str(label) if label == _comparable(value) else f"{label} {place}"
-        for place, (label, value) in enumerate(zip(shown, values, strict=True), start=1)
-    ]
-
-
-def _comparable(value: Any) -> Any:
-    """`value` as JSON, with a digest in place of whatever JSON cannot hold."""
-    if isinstance(value, Mapping):
-        return {str(name): _comparable(item) for name, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_comparable(item) for item in value]
-    if isinstance(value, str | int | float | Path | np.generic | np.ndarray | None):
-        return plain(value)
-    digests = [fingerprint(value)]
-    # Its code may import a module that has not been loaded yet.
-    module = inspect.getmodule(value)
-    file = Path(getattr(module, "__file__", None) or "")
-    if module and file.suffix == ".py" and file.is_file():
-        imported = own_modules(file.read_bytes(), file, file.parent, module.__package__)
-        digests += map(digest, imported.values())
-        digests += [digest(file)] if module.__name__ != "__main__" else []
-    return hashlib.sha256("".join(digests).encode()).hexdigest()

@@ -10,7 +10,8 @@ import pandas as pd
 
 from abm._io.literals import value
 from abm.errors import InputError, require_count
-from abm.experiments.sweeps.sampling import SAMPLES, SIZES, Ranges, Sample
+from abm.experiments.sweeps.layout import SIZES
+from abm.experiments.sweeps.sampling import SAMPLES, Ranges, Sample
 from abm.learning import LEARNERS
 from abm.learning.learner import Learner
 from abm.scenario import calibrated

@@ -12,10 +12,10 @@ import pandas as pd
 from abm._numerics.arrays import Array, plain
 from abm.errors import InputError, require_count, unknown
 from abm.experiments.run import MAX_RUNS
+from abm.experiments.sweeps.layout import SIZES
 
 DESIGNS = ("sobol", "latin")
 SAMPLES = 64
-SIZES = ("agents", "periods")
 DIGITS = 6
 """A sampled value is rounded to so many digits of its range, so that it can be typed again."""
 

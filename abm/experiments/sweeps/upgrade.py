@@ -8,6 +8,7 @@ from abm.experiments.sweeps.plan import Plan
 from abm.learning import Auto, PlugIn
 from abm.oracle.cycles import all_myopic, has_a_past
 from abm.results.records import Record, arrow, history
+from abm.results.wording import listed
 
 CHANGED_LEARNERS = (Auto, PlugIn)
 """Those whose seeded runs are not what they were."""
@@ -43,10 +44,14 @@ class Upgrade:
 
     def changes(self) -> list[str]:
         """What it has done so far, in sentences."""
-        dropped = " and ".join(sorted(self._dropped))
-        redone = f"The runs of {dropped} are done again, as the method has changed."
-        rescored = "The earlier runs' regrets were worked out again, as the oracle has changed."
-        return [redone] * bool(dropped) + [rescored] * self._rescored
+        said = []
+        if dropped := listed(sorted(self._dropped)):
+            said.append(f"The runs of {dropped} are done again, as the method has changed.")
+        if self._rescored:
+            said.append(
+                "The earlier runs' regrets were worked out again, as the oracle has changed."
+            )
+        return said
 
     def _runner(self, run: int) -> Runner:
         cell = run // self._plan.per_cell

@@ -11,11 +11,10 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import dataset
 
-from abm._numerics.arrays import plain
 from abm.errors import InputError, unknown
 from abm.results.allocations import statistics_of, tiers_of
-from abm.results.cells import matches
 from abm.results.effects import effects
+from abm.results.grid_values import label, matches, numeric, short
 from abm.results.metrics import chosen_measure, half_width
 from abm.results.plots.palette import learner_colours
 from abm.results.records import sampled
@@ -180,22 +179,6 @@ class GridPoint:
 def choose(results: Source, at: GridValues) -> GridPoint:
     """A report passes its own `GridPoint` to every plot, so that the tables are read once."""
     return results if isinstance(results, GridPoint) else GridPoint(results, at)
-
-
-def label(value: Any) -> str:
-    """A grid value as text, the same for 2 and 2.0, and for 0.3 and 0.1 + 0.2."""
-    value = plain(value)
-    return f"{value:.12g}" if isinstance(value, float) else str(value)
-
-
-def short(text: str) -> str:
-    """A `label`, with no more digits than a reader can take in."""
-    long_number = len(text) > 8 and "." in text and numeric([text])
-    return f"{float(text):.6g}" if long_number else text
-
-
-def numeric(labels: list[str]) -> bool:
-    return bool(np.isfinite(pd.to_numeric(pd.Series(labels), errors="coerce")).all())
 
 
 def has(table: pd.DataFrame, column: str) -> bool:

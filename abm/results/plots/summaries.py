@@ -12,6 +12,7 @@ from matplotlib.ticker import FuncFormatter, NullFormatter
 from abm._io.page import INK, MUTED, PANEL, legend, literal, show, styled
 from abm._numerics.arrays import Array
 from abm.errors import InputError, unknown
+from abm.results.grid_values import numeric
 from abm.results.metrics import is_loss, violation_columns
 from abm.results.plots.choice import (
     GridPoint,
@@ -19,7 +20,6 @@ from abm.results.plots.choice import (
     Source,
     choose,
     intervals,
-    numeric,
 )
 from abm.results.plots.drawing import (
     axes_for,

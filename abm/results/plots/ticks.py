@@ -6,7 +6,7 @@ from matplotlib.ticker import FuncFormatter, NullFormatter
 
 from abm._io.page import literal, show
 from abm._numerics.arrays import Array
-from abm.results.plots.choice import numeric
+from abm.results.grid_values import numeric
 
 
 def coordinates(values: list[str]) -> Array:

@@ -7,7 +7,8 @@ import pandas as pd
 
 from abm._io.page import Cell, Page, show
 from abm.results import disclosure
-from abm.results.plots.choice import GridPoint, short
+from abm.results.grid_values import short
+from abm.results.plots.choice import GridPoint
 from abm.results.report import glossary, sentences
 from abm.results.report.subject import Subject
 from abm.results.wording import listed
@@ -97,7 +98,8 @@ def method(page: Page, subject: Subject) -> None:
     for learner in chosen.palette:
         settings = manifest["learners"].get(learner, {}).items()
         fixed = [f"{k} = {shown(v)}" for k, v in settings if f"{learner}.{k}" not in chosen.grid]
-        rows += [(Cell(learner, "a learner's settings"), "; ".join(fixed))] * bool(fixed)
+        if fixed:
+            rows.append((Cell(learner, "a learner's settings"), "; ".join(fixed)))
     if file := manifest["file"]:
         name = PureWindowsPath(file["path"]).name  # which knows either system's separator
         rows.append(("scenario file", f"{name}, SHA-256 {file['sha256'][:16]}…"))

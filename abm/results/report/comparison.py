@@ -41,7 +41,7 @@ def ranked(subject: Subject, verdict: Verdict) -> dict[str, list[Any]]:
     """The columns that rank the learners: their measure, and their difference from the best."""
     best, standings = verdict.best, verdict.standings
     columns = {
-        "Learner": [subject.named(each.learner) for each in standings],
+        "Learner": [subject.learner_cell(each.learner) for each in standings],
         words(verdict.measure): [
             estimate(each.mean, each.half, strong=each is best and not each.broken)
             for each in standings
@@ -111,7 +111,7 @@ def _violations(page: Page, subject: Subject, learners: list[str]) -> None:
         return
     cells = _means(runs, metrics.violation_columns(runs))
     rows = [
-        (subject.named(learner), name, *cells.loc[learner, [FINAL + name, VIOLATION + name]])
+        (subject.learner_cell(learner), name, *cells.loc[learner, [FINAL + name, VIOLATION + name]])
         for name in names
         for learner in learners
     ]
@@ -148,7 +148,7 @@ def _about_the_oracle(subject: Subject) -> str:
 
 def _names(subject: Subject) -> list[str]:
     """Settings can change the rule, so a point may have other parameters than the manifest."""
-    periods = subject.late
+    periods = subject.late_periods
     return [c.removeprefix("param_") for c in periods if c.startswith("param_") and has(periods, c)]
 
 
@@ -162,7 +162,7 @@ def _last_rules(page: Page, subject: Subject, learners: list[str]) -> None:
         shown = pd.DataFrame(rules[:, :PARAMETERS])
         note = "it swings to and fro, and this is one phase" if learner in swinging else ""
         cells = map(estimate, shown.mean(), metrics.half_width(shown))
-        rows.append([subject.named(learner, note), *cells])
+        rows.append([subject.learner_cell(learner, note), *cells])
     headings = [f"Last {subject.parameter(name)}" for name in names[:PARAMETERS]]
     caption = "The rule that each learner ended with, averaged over replicates."
     if len(names) > PARAMETERS:

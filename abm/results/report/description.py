@@ -10,6 +10,7 @@ from pathlib import Path
 from abm.results.manifest import COPY
 from abm.results.sources import bundled_file
 from abm.results.tables import RunTables
+from abm.results.wording import one_line
 
 _TERMS = re.compile(r"^Terms:\n((?:(?:[ \t]+.*)?\n?)+)", re.MULTILINE)
 _ENTRY = re.compile(r"^([ \t]+)(\S.*?): +(.*(?:\n\1[ \t]+\S.*)*)", re.MULTILINE)
@@ -26,19 +27,25 @@ class Description:
 
     @classmethod
     def of(cls, results: RunTables) -> "Description":
+        """That of the scenario's file as it was run."""
+        manifest = results.manifest
+        return cls.from_text(_text(results), bundled_file(manifest), bool(manifest["data"]))
+
+    @classmethod
+    def from_text(cls, source: str, bundled: Path | None, has_data: bool) -> "Description":
+        """The terms of a `bundled` scenario are in bundled.toml. If it `has_data` of the user's,
+        its numbered features may mean something else, and go unexplained."""
         tree = None
         with suppress(SyntaxError, ValueError):
-            tree = ast.parse(_text(results))
+            tree = ast.parse(source)
         text = (tree and ast.get_docstring(tree)) or ""
         listing = "".join(_TERMS.findall(text))
-        terms = {name: _one_line(meaning) for _, name, meaning in _ENTRY.findall(listing)}
-        paragraphs = list(filter(None, map(_one_line, _TERMS.sub("", text).split("\n\n"))))
-        if bundled := bundled_file(results.manifest):
+        terms = {name: one_line(meaning) for _, name, meaning in _ENTRY.findall(listing)}
+        paragraphs = list(filter(None, map(one_line, _TERMS.sub("", text).split("\n\n"))))
+        if bundled:
             known = Path(__file__).with_name("bundled.toml").read_text(encoding="utf-8")
             own = tomllib.loads(known).get(bundled.stem, {})
-            if results.manifest["data"]:  # a user's table may give the names other meanings
-                own = {name: own[name] for name in own if not name.startswith("x_")}
-            terms = own | terms
+            terms = {n: own[n] for n in own if not (has_data and n.startswith("x_"))} | terms
         return cls(paragraphs, terms, tree)
 
     def label(self, name: str) -> str:
@@ -57,7 +64,3 @@ def _text(results: RunTables) -> str:
         file = results.setup(int(results.runs["run"].iloc[0])).file
         return file.text if file else ""
     return ""
-
-
-def _one_line(text: str) -> str:
-    return " ".join(text.split()).replace("`", "")

@@ -14,8 +14,8 @@ from abm.results.manifest import Categories
 from abm.results.plots.choice import has
 from abm.results.records import sampled
 from abm.results.report import glossary
-from abm.results.report.rankings import DEPTHS, SHORTEST, Rankings
 from abm.results.report.subject import Subject
+from abm.results.report.top_agents import DEPTHS, SHORTEST, Rankings
 
 LISTED = ("manipulation", "honest_score", "score", "treatment", "outcome", "cost", "gain")
 REACH = 500
@@ -30,7 +30,7 @@ type Held = dict[int, Array]
 
 
 def explorer(page: Page, subject: Subject) -> None:
-    if not (subject.individuals and subject.values and subject.budget):
+    if not (subject.individuals and subject.explorer_budget and subject.census_budget):
         return
     page.section("Explorer")
     if not (data := subject.everybody.attempt(lambda: explorer_data(subject))):
@@ -108,7 +108,9 @@ def fewest_values(subject: Subject) -> float:
     chosen = subject.chosen
     learners, features = len(chosen.learners), len(chosen.results.manifest["features"])
     agents = 3 * SHORTEST * (2 + 2 * learners)
-    columns = 15 + 5 * features + chosen.runs["returning"].any() * 20 * HISTORY
+    columns = 15 + 5 * features  # a feature has a type, truth, report, offer and belief
+    if chosen.runs["returning"].any():
+        columns += 20 * HISTORY  # a stay of some twenty periods
     return agents * learners * columns
 
 
@@ -130,7 +132,7 @@ def _affordable(
             stay = min(2 * ages.mean(), run["periods"], 2 * REACH * len(periods))
             values += len(everyone) * stay * HISTORY
             held = dict.fromkeys(periods, everyone)
-        if values * len(ranked) <= subject.values:
+        if values * len(ranked) <= subject.explorer_budget:
             break
     return depth, held
 

@@ -5,6 +5,7 @@ import inspect
 from abm.learning import LEARNERS
 from abm.learning.learner import Learner
 from abm.results.moves import SMALL_MOVE
+from abm.results.wording import first_paragraph
 
 LEAST_MOVE = f"{SMALL_MOVE:.0%} of its standard deviation or more"
 
@@ -131,4 +132,4 @@ def summary(kind: type | None) -> str:
     text = inspect.cleandoc(vars(kind).get("__doc__") or "") if kind else ""
     if kind is None or text.startswith(f"{kind.__name__}("):
         return ""
-    return " ".join(text.partition("\n\n")[0].split()).replace("`", "")
+    return first_paragraph(text)

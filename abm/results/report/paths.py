@@ -40,17 +40,18 @@ def plot(
 ) -> None:
     """A panel for each column of `periods` in `titles`, with any `levels` marked. Some columns are
     `shares`."""
-    levels, key = levels or {}, subject.key
+    levels, key = levels or {}, subject.colours
     if not titles:
         return
     several = periods["replicate"].nunique() > 1
-    if subject.stretches:
+    if subject.chart_stretches:
         charts = [
             {"title": literal(title).replace(r"\$", "$"), "levels": levels.get(column, [])}
-            | {"lines": _lines(periods, column, key, subject.stretches)}
+            | {"lines": _lines(periods, column, key, subject.chart_stretches)}
             for column, title in titles.items()
         ]
-        page.charts(charts, caption + " Lines are means over replicates." * several, key)
+        caption += " Lines are means over replicates." if several else ""
+        page.charts(charts, caption, key)
         return
     first, last = periods["period"].agg(["min", "max"])
     shocks = [each.period for each in subject.scenario.shocks] if subject.scenario else []
@@ -66,10 +67,11 @@ def plot(
             axes.axvline(period, color=MUTED, linewidth=0.8, linestyle=":")
         if column in shares:
             axes.yaxis.set_major_formatter(PercentFormatter(1))
-    caption += " Lines are means over replicates, and bands hold their middle 80%." * several
-    page.figures(
-        *panels, key=key, caption=caption + " A grey dotted line is a shock." * bool(shocks)
-    )
+    if several:
+        caption += " Lines are means over replicates, and bands hold their middle 80%."
+    if shocks:
+        caption += " A grey dotted line is a shock."
+    page.figures(*panels, key=key, caption=caption)
 
 
 def paths(page: Page, subject: Subject) -> None:
@@ -97,13 +99,13 @@ def paths(page: Page, subject: Subject) -> None:
 def statistics(page: Page, subject: Subject) -> None:
     """The public numbers but the cutoff, and any bounds on them."""
     chosen, scenario = subject.chosen, subject.scenario
-    periods, late = chosen.periods, subject.late
+    periods, late = chosen.periods, subject.late_periods
     run = chosen.runs.iloc[0]
     # A scenario's own statistic may be a mean over very few people.
     names = statistics_of(run, declared=subject.individuals)
     bounded = [name for name in ("cutoff", *names) if has(periods, VIOLATION + name)]
     names = [name for name in dict.fromkeys([*bounded, *names]) if has(periods, name)]
-    more = f" These are the first {PANELS} of {len(names)}." * (len(names) > PANELS)
+    caption = f"Each statistic by period.{_only_the_first(names)}"
     if not (names := names[:PANELS]):
         return
     page.section(
@@ -118,7 +120,8 @@ def statistics(page: Page, subject: Subject) -> None:
     levels = {
         n: [float(end) for end in (b.low, b.high) if np.isfinite(end)] for n, b in bounds.items()
     }
-    caption = f"Each statistic by period.{more}" + " A red dotted line is a bound." * bool(levels)
+    if levels:
+        caption += " A red dotted line is a bound."
     plot(page, subject, periods, {n: f"Statistic: {n}" for n in names}, caption, levels)
 
     outside = {
@@ -126,8 +129,8 @@ def statistics(page: Page, subject: Subject) -> None:
     }
     means = late[names].assign(**outside).groupby([late["learner"], late["replicate"]], sort=False)
     table = over_replicates(means.mean(), set(outside))
-    table.insert(0, "Learner", list(map(subject.named, table.index)), allow_duplicates=True)
-    caption = f"Means over {subject.over}. {about_intervals(late['replicate'].nunique())}"
+    table.insert(0, "Learner", list(map(subject.learner_cell, table.index)), allow_duplicates=True)
+    caption = f"Means over {subject.whom}. {about_intervals(late['replicate'].nunique())}"
     if outside:
         caption += " A rule that sits right on a bound is outside it half of the time, by luck."
     page.table(table, caption)
@@ -155,9 +158,9 @@ def own_estimates(page: Page, subject: Subject) -> None:
         note = interval(end[low], end[high]) if pd.notna(end[low] - end[high]) else "no interval"
         sure = f"{(last[low] > 0).sum():,} of {len(last):,}" if has(last, low) else "n/a"
         rows.append(
-            (subject.named(learner), Cell(float(end[gain]), note), int(end["period"]), sure)
+            (subject.learner_cell(learner), Cell(float(end[gain]), note), int(end["period"]), sure)
         )
-        if not subject.stretches:
+        if not subject.brief:
             panels.append(_estimate_panel(first, learner, subject.chosen.palette[learner]))
     if panels:
         caption = "The estimate in the first replicate, inside the learner's own interval."
@@ -184,21 +187,25 @@ def collectors(page: Page, subject: Subject) -> None:
     page.section("Collectors", "These are measures that the modeller added to the scenario.")
     terms = subject.description.terms
     page.terms({name: terms[name] for name in columns[:PANELS] if name in terms})
-    caption = "Each by period."
-    if len(columns) > PANELS:
-        caption += f" These are the first {PANELS} of {len(columns)}."
+    caption = f"Each by period.{_only_the_first(columns)}"
     plot(page, subject, periods, {column: words(column) for column in columns[:PANELS]}, caption)
-    means = subject.late.groupby(["learner", "replicate"], sort=False)[columns].mean()
+    means = subject.late_periods.groupby(["learner", "replicate"], sort=False)[columns].mean()
     table = over_replicates(means).T.reset_index(names="Measure", allow_duplicates=True)
     caption = f"Means over {in_words(subject.scope[0])}."
-    page.table(*capped(table, f"{caption} {about_intervals(subject.late['replicate'].nunique())}"))
+    page.table(
+        *capped(table, f"{caption} {about_intervals(subject.late_periods['replicate'].nunique())}")
+    )
+
+
+def _only_the_first(names: list[str]) -> str:
+    return f" These are the first {PANELS} of {len(names)}." if len(names) > PANELS else ""
 
 
 def _meaning(subject: Subject, name: str) -> str:
     terms, scenario = subject.description.terms, subject.scenario
     common, _, group = name.partition(BY)
     if said := terms.get(name) or terms.get(common):
-        return said + f" This is for the group {group}." * (name not in terms)
+        return said if name in terms else f"{said} This is for the group {group}."
     if scenario and name in scenario.declared.named:
         said = sentences.statistic(scenario.declared.named[name])
         return f"{said[0].upper()}{said[1:]}."

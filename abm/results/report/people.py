@@ -26,7 +26,7 @@ SWING = 0.1
 
 
 def people(page: Page, subject: Subject) -> None:
-    if not subject.budget:
+    if not subject.census_budget:
         page.text("This page has no room to count this point's agents: abm report --at does.")
     elif not (census := subject.census):
         page.section("Who got what")
@@ -65,7 +65,7 @@ def _cells(subject: Subject, census: Census) -> pd.DataFrame:
 def _who_got_what(page: Page, subject: Subject, census: Census) -> None:
     page.section("Who got in" if census.tiers else "Who got what")
     merged = _merged(subject, census)
-    if census.tiers and not subject.stretches:
+    if census.tiers and not subject.brief:
         means = census.means(["learner", "group"], merged)
         axes = panel(bars_size(len(subject.chosen.learners)))
         page.figures(draw_admitted(axes, means, f"all agents of {in_words(census.periods)}"))
@@ -102,7 +102,7 @@ def _manipulation(page: Page, subject: Subject, census: Census) -> None:
     if not (features := census.most_gamed(best)):
         return
     page.section("Manipulation")
-    features = features[: FEATURES if subject.stretches else None]
+    features = features[: FEATURES if subject.brief else None]
     means = census.means(["learner", "replicate"])
     changed = over_replicates(means.filter(regex="^changed_"), set(means.columns))
     overall = census.means(["learner"]).loc[best]
@@ -117,7 +117,7 @@ def _manipulation(page: Page, subject: Subject, census: Census) -> None:
     ]
     caption = (
         f"The share who changed each feature by {glossary.LEAST_MOVE}, over"
-        f" {subject.over}. The most gamed come first."
+        f" {subject.whom}. The most gamed come first."
     )
     if census.categories:
         caption += (
@@ -125,7 +125,7 @@ def _manipulation(page: Page, subject: Subject, census: Census) -> None:
             " in the category that gains most by the changes."
         )
     page.table(*capped(table, caption))
-    if subject.stretches or not subject.individuals:  # a dot, or a curve's end, is one agent
+    if subject.brief or not subject.individuals:  # a dot, or a curve's end, is one agent
         return
     dots = census.dots[census.dots["learner"] == best]
     figures = [
@@ -179,7 +179,7 @@ def _distances(subject: Subject, census: Census) -> Axes:
 
 def _who_pays(page: Page, subject: Subject) -> None:
     """The columns of a `WhoPays` collector, but for those that the census has given already."""
-    if (paid := by_group(subject.late, ["learner", "replicate"])) is None:
+    if (paid := by_group(subject.late_periods, ["learner", "replicate"])) is None:
         return
     if subject.census:
         paid = paid.drop(columns=["manipulation", "moved", "cost", "accepted"], errors="ignore")
@@ -199,7 +199,7 @@ def _who_pays(page: Page, subject: Subject) -> None:
         if group == EVERYONE and measure in explained and periods[column].std() > 1e-12
     }
     shares = {c for c, (measure, _) in columns_of(periods).items() if measure in glossary.SHARES}
-    if not subject.stretches:
+    if not subject.brief:
         plot(page, subject, periods, titles, "The same measures by period.", None, shares)
 
 
@@ -212,11 +212,13 @@ def _table(
 ) -> None:
     """Cells by learner and group, above what each column means. A sole group goes unsaid."""
     several = len(table.index.unique("group")) > 1
-    names = [subject.named(learner, group if several else "") for learner, group in table.index]
+    names = [
+        subject.learner_cell(learner, group if several else "") for learner, group in table.index
+    ]
     shown = table.rename(columns={name: heading for name, (heading, _) in explained.items()})
     shown.insert(0, "Learner and group" if several else "Learner", names)
     replicates = len({run["replicate"] for run in subject.scope[1]})
-    page.table(*capped(shown, f"Means over {subject.over}. {about_intervals(replicates)}"))
+    page.table(*capped(shown, f"Means over {subject.whom}. {about_intervals(replicates)}"))
     page.terms(dict(explained.values()) | (more or {}), small=True)
 
 

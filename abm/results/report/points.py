@@ -12,7 +12,7 @@ from abm.results.report.cells import ROWS
 from abm.results.report.comparison import comparison, ranked
 from abm.results.report.explorer import explorer, fewest_values
 from abm.results.report.people import people
-from abm.results.report.subject import VALUES, Subject
+from abm.results.report.subject import EXPLORER_BUDGET, Subject
 from abm.results.report.sweep import overview
 from abm.results.standings import Verdict
 
@@ -48,8 +48,10 @@ def every_point(page: Page, subject: Subject, found: list[Verdict]) -> None:
     least = census.WHOLE_CYCLES[0] * learners * (runs["agents"].mean() + census.OVERHEAD)
     counted = _spread(drawn, min(WITH_PEOPLE, census.BUDGET / least))
     # A page of many points has less room for agents. The others share as much as the first has.
-    subject.values = VALUES if len(opened) <= WITH_PATHS else VALUES / 4
-    explored = _spread(counted, min(WITH_EXPLORER, subject.values / fewest_values(subject)))
+    subject.explorer_budget = EXPLORER_BUDGET if len(opened) <= WITH_PATHS else EXPLORER_BUDGET / 4
+    explored = _spread(
+        counted, min(WITH_EXPLORER, subject.explorer_budget / fewest_values(subject))
+    )
     # A stretch of a line is two points of two numbers, and a point has about six charts.
     stretches = int(np.clip(PATH_VALUES / (4 * 6 * learners * max(len(drawn), 1)), 10, 200))
 
@@ -63,9 +65,13 @@ def every_point(page: Page, subject: Subject, found: list[Verdict]) -> None:
             detail(part, subject)
         elif place in drawn:
             budget = census.BUDGET / len(counted) if place in counted else 0
-            values = subject.values / len(explored) if place in explored else 0
+            values = subject.explorer_budget / len(explored) if place in explored else 0
             other = replace(
-                subject, chosen=point, budget=budget, values=values, stretches=stretches
+                subject,
+                chosen=point,
+                census_budget=budget,
+                explorer_budget=values,
+                chart_stretches=stretches,
             )
             if other.scenario:
                 part.terms(

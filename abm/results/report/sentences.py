@@ -1,11 +1,8 @@
 """A scenario in sentences: who comes, how they are scored and treated, and what is wanted."""
 
 import ast
-import linecache
 import math
-import re
-from collections.abc import Callable, Collection
-from contextlib import suppress
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from abm._io.page import show
@@ -14,25 +11,29 @@ from abm.core.allocation import Allocation
 from abm.core.fitted import PassMark
 from abm.core.policy import Linear
 from abm.core.statistics import Arithmetic, Bound, Mean, Measure
+from abm.results.report import formulas
 from abm.results.report.description import Description
 from abm.results.report.glossary import summary
-from abm.results.wording import listed
+from abm.results.wording import counted, first_paragraph, listed
 from abm.scenario.scenario import Scenario, Shock
+from abm.scenario.statistics import BY
 
-LONGEST_FORMULA = 100
-"""A longer one tells a reader nothing, and might hold data."""
 NAMES = 8
 """The most that a sentence lists."""
 SIGNS = {"add": "+", "sub": "−", "mul": "×", "truediv": "/", "pow": "^"}
 
 
 def sentences(
-    scenario: Scenario, description: Description, periods: int, groups: Collection[str] | None
+    scenario: Scenario, description: Description, periods: float, groups: Collection[str] | None
 ) -> dict[str, str]:
-    """Each under its heading. `groups` are those that may be named, or None for all."""
+    """Each under its heading, for a run of so many `periods`. `groups` are those that may be named,
+    or None for all."""
     shocks = sorted((s for s in scenario.shocks if s.period <= periods), key=lambda s: s.period)
-    bounds = [f"{name} {limits(bound)}" for name, bound in scenario.bounds.items()]
-    named = [text for text in bounds if groups is None or "__" not in text]
+    named = [
+        f"{name} {limits(bound)}"
+        for name, bound in scenario.bounds.items()
+        if groups is None or BY not in name
+    ]
     found = {
         "Agents": _agents(scenario, groups),
         "Rule": _rule(scenario, description),
@@ -49,10 +50,14 @@ def objective(description: Description, scenario: Scenario | None) -> str:
     """In the modeller's words if there are any, and otherwise as the formula."""
     if said := description.terms.get("objective"):
         return f"{said} The planner wants it high."
-    node = _definition(scenario.objective) if scenario else _given_as_objective(description.tree)
+    node = (
+        formulas.definition(scenario.objective)
+        if scenario
+        else formulas.given_as_objective(description.tree)
+    )
     if isinstance(node, ast.FunctionDef) and (said := ast.get_docstring(node)):
-        return f"{' '.join(said.partition('\n\n')[0].split())} The planner wants its mean high."
-    if not (node and (formula := _formula(node)) and len(node.args.args) >= 2):
+        return f"{first_paragraph(said)} The planner wants its mean high."
+    if not (node and (formula := formulas.written(node)) and len(node.args.args) >= 2):
         return "The planner wants a function of each agent's treatment and outcome to be high."
     treatment, outcome = (argument.arg for argument in node.args.args[:2])
     roles = {"treatment": treatment, "outcome": outcome}
@@ -74,7 +79,7 @@ def statistic(given: Any) -> str:
         said = f"the mean of {_measure(given.of)}"
         said += f" where {_measure(given.among)} holds" if given.among else ""
         said += f" in the group {given.group}" if given.group is not None else ""
-        return said + " among each agent's neighbours" * bool(given.network)
+        return f"{said} among each agent's neighbours" if given.network else said
     if not isinstance(given, Arithmetic):
         return show(given)
     parts = [statistic(each) for each in given.operands]
@@ -101,7 +106,8 @@ def _agents(scenario: Scenario, named: Collection[str] | None) -> str:
         said += f" {listed(shown, NAMES)}."
     if scenario.policy.features:
         said += " An agent may report other features than its true ones, to get a better score."
-    said += " An agent may stay away." * scenario.has_opt_outs
+    if scenario.has_opt_outs:
+        said += " An agent may stay away."
     ways = dict.fromkeys(type(group.belief) for group in groups)
     if list(ways) == [Myopic]:
         return f"{said} Each knows the rule that it is offered."
@@ -119,7 +125,7 @@ def _rule(scenario: Scenario, description: Description) -> str:
         said += f"It is the same for everybody, and the planner chooses {parameters}."
     elif isinstance(policy, Linear):
         said += f"It scores each agent by a weighted sum of the reported {features}, and the"
-        said += f" planner chooses the weight{'s' * (len(policy.features) > 1)}"
+        said += f" planner chooses the {'weights' if len(policy.features) > 1 else 'weight'}"
         said += " and an intercept." if policy.has_intercept else "."
     elif isinstance(policy, PassMark):
         test = f"the reported {features}"
@@ -130,7 +136,7 @@ def _rule(scenario: Scenario, description: Description) -> str:
     else:
         said += f"It scores each agent by a function of the reported {features}, and the planner"
         said += f" chooses its parameters: {parameters}."
-    return said + " Random noise is added to each score." * (policy.noise is not None)
+    return said if policy.noise is None else f"{said} Random noise is added to each score."
 
 
 def _treatment(allocation: Allocation) -> str:
@@ -141,7 +147,8 @@ def _treatment(allocation: Allocation) -> str:
         )
     if allocation.identity_range:
         low, high = allocation.identity_range
-        kept = f", kept {limits(Bound(low=low, high=high))}" * (low > -math.inf or high < math.inf)
+        is_limited = low > -math.inf or high < math.inf
+        kept = f", kept {limits(Bound(low=low, high=high))}" if is_limited else ""
         return f"Each agent gets its score as its treatment{kept}."
     levels = allocation.levels
     if levels == (0, 1) and not allocation.competitive:
@@ -155,9 +162,9 @@ def _treatment(allocation: Allocation) -> str:
 
 
 def _timing(scenario: Scenario) -> str:
-    delays = scenario.delay if isinstance(scenario.delay, dict) else {"": scenario.delay}
+    delays = scenario.delay if isinstance(scenario.delay, Mapping) else {"": scenario.delay}
     said = [
-        f"The planner sees the outcome {name} {late} period{'s' * (late != 1)} late."
+        f"The planner sees the outcome {name} {counted(late, 'period')} late."
         for name, late in delays.items()
         if late
     ]
@@ -188,43 +195,5 @@ def _percent(share: float) -> str:
 def _measure(measure: Measure) -> str:
     if measure.function is None:
         return measure.needs[0].replace("_", " ")
-    node = _definition(measure.function)
-    return (node and _formula(node)) or f"a function of {listed(measure.needs)}"
-
-
-type Function = ast.Lambda | ast.FunctionDef
-
-
-def _definition(function: Callable[..., Any]) -> Function | None:
-    """Where Python has the text of a function, and no other like it begins on the same line."""
-    found = []
-    with suppress(AttributeError, SyntaxError):
-        code = function.__code__
-        tree = ast.parse("".join(linecache.getlines(code.co_filename)))
-        found = [
-            node
-            for node in ast.walk(tree)
-            if isinstance(node, ast.Lambda | ast.FunctionDef)
-            and node.lineno == code.co_firstlineno
-            and tuple(each.arg for each in node.args.args) == code.co_varnames[: code.co_argcount]
-        ]
-    return found[0] if len(found) == 1 else None
-
-
-def _given_as_objective(tree: ast.Module | None) -> Function | None:
-    keywords = (node for node in ast.walk(tree) if isinstance(node, ast.keyword)) if tree else ()
-    given = [node.value for node in keywords if node.arg == "objective"]
-    return given[0] if len(given) == 1 and isinstance(given[0], ast.Lambda) else None
-
-
-def _formula(node: Function) -> str:
-    """What a function of one expression returns, as it would be written by hand."""
-    match node:
-        case ast.Lambda(body=body) | ast.FunctionDef(body=[ast.Return(value=ast.expr() as body)]):
-            text = re.sub(r"\b(np|numpy)\.", "", ast.unparse(body))
-        case _:
-            return ""
-    text = re.sub(r" \*\* 2(?![\d.])", "²", text)
-    for code, written in {" ** ": "^", " * ": " × ", "-": "−", "==": "=", ">=": "≥"}.items():
-        text = text.replace(code, written)
-    return text if len(text) <= LONGEST_FORMULA else ""
+    node = formulas.definition(measure.function)
+    return (node and formulas.written(node)) or f"a function of {listed(measure.needs)}"

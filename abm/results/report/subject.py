@@ -16,7 +16,7 @@ from abm.results.report.description import Description
 from abm.scenario.loading import ScenarioLike
 from abm.scenario.scenario import Scenario
 
-VALUES = 200_000
+EXPLORER_BUDGET = 200_000
 """About how many numbers an explorer may hold, at some seven bytes each."""
 
 
@@ -28,12 +28,17 @@ class Subject:
     description: Description
     individuals: bool
     source: ScenarioLike | None = None
-    budget: float = census.BUDGET
-    """For its census. With none, the scenario is not even built."""
-    values: float = VALUES
-    """For its explorer."""
-    stretches: int | None = None
-    """If given, the browser draws its paths, from so many stretches each, and it has no figures."""
+    census_budget: float = census.BUDGET
+    """How many agents' periods may be counted. With none, the scenario is not even built."""
+    explorer_budget: float = EXPLORER_BUDGET
+    """How many numbers its explorer may hold."""
+    chart_stretches: int | None = None
+    """If given, the point is shown briefly: it has no figures, and the browser draws its paths from
+    the extremes of so many stretches each."""
+
+    @property
+    def brief(self) -> bool:
+        return self.chart_stretches is not None
 
     @cached_property
     def everybody(self) -> Everybody:
@@ -41,20 +46,20 @@ class Subject:
 
     @property
     def scenario(self) -> Scenario | None:
-        return self.everybody.scenario if self.budget else None
+        return self.everybody.scenario if self.census_budget else None
 
     @cached_property
     def scope(self) -> tuple[range, list[Run]]:
         """The periods and the runs that every figure about people is taken over."""
         runs = self.chosen.runs.to_dict("records")
-        return census.scope(runs, self.budget or census.BUDGET)
+        return census.scope(runs, self.census_budget or census.BUDGET)
 
     @cached_property
     def census(self) -> Census | None:
-        return census.take(self.everybody, *self.scope) if self.budget else None
+        return census.take(self.everybody, *self.scope) if self.census_budget else None
 
     @property
-    def over(self) -> str:
+    def whom(self) -> str:
         """Whom those figures are about, as in "all agents of periods 19 to 30, in 3 replicates"."""
         periods, runs = self.scope
         used, run = len({run["replicate"] for run in runs}), self.chosen.runs["replicate"].nunique()
@@ -63,7 +68,7 @@ class Subject:
         return f"all agents of {census.in_words(periods)}, in {replicates}"
 
     @cached_property
-    def late(self) -> pd.DataFrame:
+    def late_periods(self) -> pd.DataFrame:
         """The rows of the period table that are within the `scope`."""
         periods, runs = self.scope
         numbers = [run["run"] for run in runs]
@@ -77,7 +82,7 @@ class Subject:
         return self.everybody.obstacle
 
     @property
-    def key(self) -> dict[str, str]:
+    def colours(self) -> dict[str, str]:
         return {name: self.chosen.palette[name] for name in self.chosen.learners}
 
     def may_describe(self, agents: pd.DataFrame) -> bool:
@@ -100,5 +105,5 @@ class Subject:
         feature = re.sub(r"^weight_(\d+)$", r"x_\1", name)
         return f"weight on {label(feature)}" if feature in features else label(name)
 
-    def named(self, learner: str, note: str = "") -> Cell:
+    def learner_cell(self, learner: str, note: str = "") -> Cell:
         return Cell(learner, note, self.chosen.palette[learner])

@@ -11,8 +11,9 @@ from matplotlib.axes import Axes
 from abm._io.page import Cell, Page, literal, panel, styled
 from abm.errors import InputError
 from abm.results import plots
+from abm.results.grid_values import short
 from abm.results.metrics import is_loss
-from abm.results.plots.choice import GridPoint, short
+from abm.results.plots.choice import GridPoint
 from abm.results.plots.drawing import words
 from abm.results.plots.summaries import draw_effects, ranked_settings, varied
 from abm.results.plots.ticks import coordinates, key_axis
@@ -75,7 +76,7 @@ def _learners(subject: Subject, found: list[Verdict]) -> pd.DataFrame:
     groups = every.assign(breaks=every["broken"].map(bool)).groupby("learner", sort=False)
     table = groups["mean"].agg(["count", "mean", "min", "max"]).join(groups["breaks"].sum())
     table = table.sort_values(["breaks", "mean"], ascending=[True, is_loss(measure)], kind="stable")
-    columns: dict[str, Any] = {"Learner": list(map(subject.named, table.index))}
+    columns: dict[str, Any] = {"Learner": list(map(subject.learner_cell, table.index))}
     columns["Points"] = table["count"].tolist()
     if table["breaks"].any():
         columns["Points with a bound broken"] = table["breaks"].tolist()
@@ -127,7 +128,7 @@ def _point(subject: Subject, verdict: Verdict, part: int) -> dict[str, Any]:
     best, blank = verdict.best, Cell("")
     row = {
         "Point": Cell(", ".join(f"{key} = {short(value)}" for key, value in values), opens=part),
-        "Leader": subject.named(best.learner),
+        "Leader": subject.learner_cell(best.learner),
         words(verdict.measure): estimate(best.mean, best.half),
     }
     if best.broken:
@@ -146,7 +147,7 @@ def _point(subject: Subject, verdict: Verdict, part: int) -> dict[str, Any]:
         said = Cell("no", f"level with {listed([each.learner for each in verdict.tied])}")
     second = verdict.contenders[1]
     lead = estimate(second.gap if is_loss(verdict.measure) else -second.gap, second.gap_half)
-    return row | {"Next": subject.named(second.learner), "Lead": lead, "Beyond chance": said}
+    return row | {"Next": subject.learner_cell(second.learner), "Lead": lead, "Beyond chance": said}
 
 
 @styled()
