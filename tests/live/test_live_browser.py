@@ -94,7 +94,7 @@ def it_listens_to_this_machine_alone(process, address):
 
 def a_bound_and_a_rule_by_hand(live):
     # With the mark at 0, all the qualified pass, and so the gap is 0.
-    live.shows(".bound", "It is to be at most 0.1, and is now within that.")
+    live.shows(".bound", "It is to stay at 0.1 or less, and is now within that.")
     live.press("Step")
     live.shows(".period", "Period 2")
     live.type("mark", "1")
@@ -128,7 +128,7 @@ def a_capacity_and_its_settings(live):
     live.press("Step")
     live.shows(".period", "Period 3")
     live.nudge("seats")
-    live.shows(".abm-main", "The 31% who score highest are accepted.")
+    live.shows(".abm-main", "There are seats for 31% of the agents")
     live.shows("tr >> nth=1", "31.0%")
     assert (live.period(), live.page.locator(".v-alert").count()) == (1, 0)
     live.choose("Up, and in the histogram", "score")
