@@ -74,13 +74,13 @@ def _lead(verdict: Verdict, show: Show) -> str:
     if verdict.clear:
         low, high = (show(abs(second.gap) + sign * second.gap_half) for sign in (-1, 1))
         gap = low if low == high else f"{low} to {high} (95% interval)"
-        return f"{said} On the same people, the gap is {gap}, which is beyond chance."
+        return f"{said} On the same people, the lead is {gap}, which is beyond chance."
     if not verdict.testable:
         return f"{said} One replicate cannot tell whether that is chance."
     tied = listed([each.learner for each in verdict.tied])
     unclear = f"lead over {tied} is within chance, so these runs show no clear winner."
     if second.behind:
-        return f"{said} That gap is beyond chance, but its {unclear}"
+        return f"{said} That lead is beyond chance, but its {unclear}"
     if behind := [each.learner for each in verdict.contenders if each.behind]:
         return f"{said} Its {unclear} It is ahead of {listed(behind)} beyond chance."
     return f"{said} Its {unclear}"

@@ -112,8 +112,9 @@ def _blocks_of(period: Period, ids: list[int]) -> list[slice]:
 
 def _require_same(period: Period, stored: pa.Table) -> None:
     again = stack(list(agent_rows(period, len(stored))))
+    stored_names = set(stored.column_names)
     for name in again.column_names:
-        then = stored[name].to_numpy() if name in stored.column_names else np.empty(0)
+        then = stored[name].to_numpy() if name in stored_names else np.empty(0)
         if not _same(again[name].to_numpy(), then):
             raise RunError(
                 f"Rebuilt agents differ from the stored ones, in '{name}' of period"

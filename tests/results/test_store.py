@@ -129,14 +129,9 @@ def test_without_the_oracle_learners_are_compared_on_what_happened(cli):
 
 
 def test_a_cutoff_that_never_settles_is_reported(cli):
-    Path("model.py").write_text(
-        "import abm, dataclasses\n"
-        "def scenario(noise=8.0):\n"
-        "    world = abm.load_scenario('admissions', noise=noise, gamers=0.9)\n"
-        "    return dataclasses.replace(world, turnover=0.9)  # which spares the oracle\n"
-    )
-    command = ("run", "model.py", "-l", "naive", "--agents", 3000, "--periods", 40, "--json")
-    calm, wild = cli(*command), cli(*command, "--set", "noise=1")
+    command = ("run", "admissions", "-l", "naive", "--agents", 3000, "--periods", 40)
+    command += ("--set", "gamers=0.9", "--no-oracle", "--json", "--set")
+    calm, wild = cli(*command, "noise=8"), cli(*command, "noise=1")
     assert calm.json()[0]["unsettled"] == "" and "Warning" not in calm.err
     assert "did not settle" in wild.json()[0]["unsettled"] and "did not settle" in wild.err
 

@@ -177,15 +177,20 @@ def statistic_columns(periods: pd.DataFrame, statistics: list[str]) -> list[str]
     return columns
 
 
+def parameter_names(periods: pd.DataFrame) -> list[str]:
+    """Settings can change the rule, so a point of a grid may have others than the manifest."""
+    columns = [column for column in periods if column.startswith("param_")]
+    known = periods[columns].notna().any()
+    return [column.removeprefix("param_") for column in known.index[known]]
+
+
 def most_varied(periods: pd.DataFrame, names: list[str], most: int | None) -> list[str]:
-    """The `most` parameters that vary most over periods and learners, in the rule's order."""
-    columns = periods.columns[periods.columns.str.startswith("param_")]
-    # Settings can change the rule, so a point of a grid may have other parameters than `names`.
-    rules = periods[columns].astype(float)
-    spans = (rules.max() - rules.min()).set_axis(columns.str.removeprefix("param_")).dropna()
-    names = [name for name in dict.fromkeys([*names, *spans.index]) if name in spans]
-    chosen = sorted(names, key=lambda name: -spans[name])[:most]
-    return [name for name in names if name in chosen]
+    """The `most` parameters that vary most over periods and learners, in the order of `names`."""
+    present = parameter_names(periods)
+    names = [name for name in dict.fromkeys([*names, *present]) if name in present]
+    rules = periods[[f"param_{name}" for name in names]].to_numpy(float)
+    spans = np.nanmax(rules, axis=0) - np.nanmin(rules, axis=0)
+    return [names[place] for place in sorted(np.argsort(-spans, kind="stable")[:most])]
 
 
 def draw(

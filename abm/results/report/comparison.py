@@ -10,7 +10,7 @@ from abm.results import conclusions, metrics
 from abm.results.metrics import FINAL
 from abm.results.plots.choice import has
 from abm.results.plots.drawing import words
-from abm.results.plots.paths import swings
+from abm.results.plots.paths import parameter_names, swings
 from abm.results.report import glossary
 from abm.results.report.cells import about_intervals, capped, estimate, over_replicates
 from abm.results.report.subject import Subject
@@ -146,15 +146,9 @@ def _about_the_oracle(subject: Subject) -> str:
     return " ".join(filter(None, said))
 
 
-def _names(subject: Subject) -> list[str]:
-    """Settings can change the rule, so a point may have other parameters than the manifest."""
-    periods = subject.late_periods
-    return [c.removeprefix("param_") for c in periods if c.startswith("param_") and has(periods, c)]
-
-
 def _last_rules(page: Page, subject: Subject, learners: list[str]) -> None:
     chosen = subject.chosen
-    names = subject.scenario.policy.names if subject.scenario else _names(subject)
+    names = subject.scenario.policy.names if subject.scenario else parameter_names(chosen.periods)
     swinging, rows = swings(chosen.periods), []
     for learner in learners:
         rules = np.array(chosen.runs.loc[chosen.runs["learner"] == learner, "params"].tolist())

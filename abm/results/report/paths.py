@@ -13,7 +13,7 @@ from abm.results.allocations import statistics_of
 from abm.results.census import in_words
 from abm.results.plots.choice import PATHS, has
 from abm.results.plots.drawing import words
-from abm.results.plots.paths import draw, extremes, most_varied, statistic_columns
+from abm.results.plots.paths import draw, extremes, most_varied, parameter_names, statistic_columns
 from abm.results.records import KEYS
 from abm.results.report import sentences
 from abm.results.report.cells import about_intervals, capped, interval, over_replicates
@@ -176,9 +176,8 @@ def collectors(page: Page, subject: Subject) -> None:
     periods = chosen.periods
     ours = {*RESERVED, *KEYS, *chosen.statistics, *(f"score_q{share}" for share in QUANTILES)}
     ours |= {VIOLATION + name for name in ("cutoff", *chosen.statistics)}
-    ours |= {
-        f"{kind}_{n}" for kind in ("param", *ESTIMATES) for n in most_varied(periods, [], None)
-    }
+    parameters = parameter_names(periods)
+    ours |= {f"{kind}_{name}" for kind in ("param", *ESTIMATES) for name in parameters}
     ours |= set(columns_of(periods))
     numbers = periods.select_dtypes(["number", "bool"])
     columns = [column for column in numbers if column not in ours and has(periods, column)]

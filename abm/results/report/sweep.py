@@ -119,7 +119,8 @@ def _effects(page: Page, subject: Subject) -> list[str]:
 
 
 def _effect(row: Any) -> Cell:
-    return Cell(row.effect, interval(row.low, row.high) if row.low < row.high else "")
+    varies = row.high - row.low > 1e-9 * row.high  # by more than rounding
+    return Cell(row.effect, interval(row.low, row.high) if varies else "")
 
 
 def _point(subject: Subject, verdict: Verdict, part: int) -> dict[str, Any]:
