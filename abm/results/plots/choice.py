@@ -11,15 +11,14 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import dataset
 
-from abm._numerics.arrays import plain
 from abm.errors import InputError, unknown
 from abm.results.allocations import statistics_of, tiers_of
-from abm.results.cells import matches
 from abm.results.effects import effects
-from abm.results.metrics import chosen_measure, margin
-from abm.results.plots.drawing import colours
+from abm.results.grid_values import label, matches, numeric, short
+from abm.results.metrics import chosen_measure, half_width
+from abm.results.plots.palette import learner_colours
 from abm.results.records import sampled
-from abm.results.standings import Verdict, verdicts
+from abm.results.standings import Verdict, verdicts, with_final_violations
 from abm.results.table_files import table_file
 from abm.results.tables import RunTables
 
@@ -36,6 +35,7 @@ class GridPoint:
     def __init__(self, results: RunTables, at: GridValues = None) -> None:
         if results.runs.empty:
             raise InputError("No run finished, so there is nothing to show.")
+        results = with_final_violations(results)
         self.results, self.grid = results, list(results.manifest["grid"])
         self.labels = results.runs[self.grid].map(label)
         """Each run's grid values, as text."""
@@ -49,7 +49,7 @@ class GridPoint:
             self.runs = self.runs[found if found.any() else values.map(short) == label(value)]
             if self.runs.empty:
                 raise unknown(f"value of {key}", label(value), values.unique())
-        self.palette = colours(results.runs["learner"])
+        self.palette = learner_colours(results.runs["learner"].unique())
         self._measure = chosen_measure(results.runs)
         self.point: dict[str, str] = self.labels.loc[self.runs.index[0]].to_dict()
         self.runs = self.across()
@@ -181,22 +181,6 @@ def choose(results: Source, at: GridValues) -> GridPoint:
     return results if isinstance(results, GridPoint) else GridPoint(results, at)
 
 
-def label(value: Any) -> str:
-    """A grid value as text, the same for 2 and 2.0, and for 0.3 and 0.1 + 0.2."""
-    value = plain(value)
-    return f"{value:.12g}" if isinstance(value, float) else str(value)
-
-
-def short(text: str) -> str:
-    """A `label`, with no more digits than a reader can take in."""
-    long_number = len(text) > 8 and "." in text and numeric([text])
-    return f"{float(text):.6g}" if long_number else text
-
-
-def numeric(labels: list[str]) -> bool:
-    return bool(np.isfinite(pd.to_numeric(pd.Series(labels), errors="coerce")).all())
-
-
 def has(table: pd.DataFrame, column: str) -> bool:
     return column in table and bool(table[column].notna().any())
 
@@ -204,4 +188,4 @@ def has(table: pd.DataFrame, column: str) -> bool:
 def intervals(runs: pd.DataFrame, by: list[str], measure: str) -> pd.DataFrame:
     """The `mean` over replicates, and `half` the width of its 95% interval (NaN if only one)."""
     groups = runs.groupby(by, sort=False)[measure]
-    return pd.DataFrame({"mean": groups.mean(), "half": margin(groups.sem(), groups.count())})
+    return pd.DataFrame({"mean": groups.mean(), "half": half_width(groups)})

@@ -10,11 +10,12 @@ from abm._io.page import Page, without_folders
 from abm._numerics.arrays import Array
 from abm.results.allocations import tiers_of
 from abm.results.everybody import Everybody, Run
+from abm.results.manifest import Categories
 from abm.results.plots.choice import has
 from abm.results.records import sampled
 from abm.results.report import glossary
-from abm.results.report.rankings import DEPTHS, SHORTEST, Rankings
 from abm.results.report.subject import Subject
+from abm.results.report.top_agents import DEPTHS, SHORTEST, Rankings
 
 LISTED = ("manipulation", "honest_score", "score", "treatment", "outcome", "cost", "gain")
 REACH = 500
@@ -29,7 +30,7 @@ type Held = dict[int, Array]
 
 
 def explorer(page: Page, subject: Subject) -> None:
-    if not (subject.individuals and subject.values and subject.budget):
+    if not (subject.individuals and subject.explorer_budget and subject.census_budget):
         return
     page.section("Explorer")
     if not (data := subject.everybody.attempt(lambda: explorer_data(subject))):
@@ -67,7 +68,7 @@ def explorer_data(subject: Subject) -> dict[str, Any] | None:
     for run, rankings, (agents, stay) in zip(runs, ranked, found, strict=True):
         table = chosen.results.read("periods", run=run["run"], period=periods).to_pandas()
         for period, row in table.set_index("period").iterrows():
-            own = agents[period]
+            own = _with_category_names(agents[period], everybody.categories)
             views.append({
                 "learner": run["learner"],
                 "period": period,
@@ -94,7 +95,7 @@ def explorer_data(subject: Subject) -> dict[str, Any] | None:
         "periods": periods[-1],
         "gaps": [p for p in followed if p + 1 not in followed and p < periods[-1]],
         "sort": sort if sort in listed else "agent",
-        "listed": ["agent", *["group"] * several, *listed],
+        "listed": ["agent", "group", *listed] if several else ["agent", *listed],
         "labels": labels,
         "views": views,
         "stays": stays,
@@ -107,7 +108,9 @@ def fewest_values(subject: Subject) -> float:
     chosen = subject.chosen
     learners, features = len(chosen.learners), len(chosen.results.manifest["features"])
     agents = 3 * SHORTEST * (2 + 2 * learners)
-    columns = 15 + 5 * features + chosen.runs["returning"].any() * 20 * HISTORY
+    columns = 15 + 5 * features  # a feature has a type, truth, report, offer and belief
+    if chosen.runs["returning"].any():
+        columns += 20 * HISTORY  # a stay of some twenty periods
     return agents * learners * columns
 
 
@@ -129,7 +132,7 @@ def _affordable(
             stay = min(2 * ages.mean(), run["periods"], 2 * REACH * len(periods))
             values += len(everyone) * stay * HISTORY
             held = dict.fromkeys(periods, everyone)
-        if values * len(ranked) <= subject.values:
+        if values * len(ranked) <= subject.explorer_budget:
             break
     return depth, held
 
@@ -164,6 +167,16 @@ def _rows(
         stays.append({"period": np.full(len(rows), part.period)} | {n: kept[n][rows] for n in kept})
     agents = {period: pd.concat(pieces) for period, pieces in frames.items()}
     return agents, _stacked(stays)
+
+
+def _with_category_names(agents: pd.DataFrame, categories: Categories) -> pd.DataFrame:
+    named = {
+        column: agents[column].map(dict(enumerate(names)))
+        for feature, names in categories.items()
+        for column in (f"true_{feature}", f"report_{feature}")
+        if column in agents
+    }
+    return agents.assign(**named)
 
 
 def _stacked(pieces: list[dict[str, Array]]) -> pd.DataFrame:
