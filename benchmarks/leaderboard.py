@@ -71,7 +71,7 @@ class Contest:
         """One run's measures; none if the learner diverged, or its regret cannot be told."""
         self.runner.choose({name: dataclasses.replace(self.entrants[name], **settings)})
         try:
-            row, *_ = self.runner.execute(Job(name, self.agents, self.periods, seed, replicate))
+            row = self.runner.execute([Job(name, self.agents, self.periods, seed, replicate)])[0][0]
         except abm.RunError as error:
             if seed == SEED:
                 typer.echo(error, err=True)

@@ -50,10 +50,10 @@ def overhead():
     """One more run in a sweep, all told, less the same run simulated and scored in a bare loop."""
     few, many = (sweep(*TINY, "--replicates", k, "--workers", 1)[0] for k in (100, 1100))
     runner = Runner(Setup("classification"))
-    runner.execute(Job("naive", 200, 5, 0, 0))
+    runner.execute([Job("naive", 200, 5, 0, 0)])
     began = time.perf_counter()
     for replicate in range(300):
-        runner.execute(Job("naive", 200, 5, 0, replicate))
+        runner.execute([Job("naive", 200, 5, 0, replicate)])
     bare, each = (time.perf_counter() - began) / 0.3, many - few
     print(
         f"a tiny run: {each:.1f} ms in a sweep, {bare:.1f} ms bare, overhead {each - bare:.1f} ms"
@@ -85,7 +85,7 @@ def sample():
         job, best = Job("iterative", agents, periods, 0, 0), {0: float("inf"), 200: float("inf")}
         for size in (0, 200) * 5:
             began = time.perf_counter()
-            runner.record(0, job, size, threads=2)
+            runner.records({0: job}, size, threads=2)
             best[size] = min(best[size], time.perf_counter() - began)
         print(f"{agents:,} agents: {best[0]:.3f} s with no sample, {best[200]:.3f} s with")
 

@@ -36,7 +36,7 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
 def _in_one_process(request, monkeypatch):
     """The tests already keep every core busy, so only those of sharing runs share them."""
     if request.path.stem != "test_sharing_runs":
-        monkeypatch.setattr("abm.experiments.run.WORTH_FORKING", float("inf"))
+        monkeypatch.setattr("abm.experiments.replicates.WORTH_FORKING", float("inf"))
 
 
 @pytest.fixture

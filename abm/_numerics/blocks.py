@@ -5,6 +5,7 @@ of threads never changes an answer.
 """
 
 import functools
+import gc
 import math
 import os
 from collections import deque
@@ -19,6 +20,8 @@ from threadpoolctl import ThreadpoolController
 from abm.errors import column_advice
 
 BLOCK = 65_536
+NEW_OBJECTS = 50_000
+"""After so many, Python's garbage collector searches for cycles. By default it is 700."""
 
 _pool: ContextVar[tuple[ThreadPoolExecutor | None, int]] = ContextVar("pool", default=(None, 1))
 _native_pools = functools.cache(ThreadpoolController)
@@ -76,6 +79,10 @@ def computing(threads: int = 1) -> Iterator[None]:
             # faults, until it has seen one large block freed (M_MMAP_THRESHOLD in mallopt(3)).
             np.empty(30 << 20, dtype=np.uint8)
             stack.enter_context(_native_pools().limit(limits=1))
+            # Each search for cycles that reaches the libraries' objects takes as long as a run.
+            first, *others = gc.get_threshold()
+            gc.set_threshold(first and max(first, NEW_OBJECTS))
+            stack.callback(gc.set_threshold, first, *others)
         pool = ThreadPoolExecutor(threads, initializer=np.seterr, initargs=("ignore",))
         for context in (np.errstate(all="ignore"), column_advice(), pool):
             stack.enter_context(context)

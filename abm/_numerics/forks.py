@@ -5,42 +5,59 @@ seconds to load the libraries. A fork takes milliseconds, but a library that the
 may hang or fail in one. So nothing depends on a copy: what it has not done in time is done here.
 """
 
+import gc
 import multiprocessing
 import os
+import pickle
 import sys
-import threading
+import time
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
-from multiprocessing.connection import Connection
+from multiprocessing.connection import Connection, wait
 
 PATIENCE = 1.0
 """The seconds for which to wait for a copy that is still getting ready."""
 
 
-@contextmanager
-def done_elsewhere[T](
-    work: Callable[[int], T], jobs: Sequence[int], copies: int
-) -> Iterator[dict[int, T]]:
-    """A dict that fills up with the `work` of the `jobs`, from the last one backwards, for as long
-    as the block lasts. This process is to do them from the first on."""
-    done: dict[int, T] = {}
+def shared_out[J, T](work: Callable[[J], T], jobs: Sequence[J], copies: int) -> Generator[T]:
+    """The `work` of all the `jobs`, in the order in which it gets done. This process takes them
+    from the first on, and so many `copies` from the last."""
+    done, longest = set[int](), 0.0
 
-    def serve(own: Sequence[int], original: Connection) -> None:
-        for job in own:
-            original.send((job, work(job)))
+    def serve(share: Sequence[int], original: Connection) -> None:
+        with ThreadPoolExecutor(1) as sender:  # since the original reads only between its own jobs
+            for index in share:
+                sender.submit(original.send_bytes, pickle.dumps((index, work(jobs[index]))))
 
-    def receive(copy: Connection) -> None:
-        with copy, suppress(EOFError, OSError):
-            while True:
-                job, result = copy.recv()
-                done[job] = result
+    shares = [range(len(jobs))[::-1][place::copies] for place in range(copies)]
+    with _copies([partial(serve, share) for share in shares]) as started:
+        for index, job in enumerate(jobs):
+            while index not in done:
+                # A job that a copy has begun is worth waiting for, as long as doing it would take.
+                begun = index + copies in done or index + copies >= len(jobs)
+                if message := _next_message(started, longest if begun else 0):
+                    finished, found = pickle.loads(message)
+                else:
+                    began = time.monotonic()
+                    finished, found = index, work(job)
+                    longest = max(longest, time.monotonic() - began)
+                if finished not in done:
+                    done.add(finished)
+                    yield found
 
-    with _copies([partial(serve, jobs[::-1][place::copies]) for place in range(copies)]) as started:
-        for copy in started:
-            threading.Thread(target=receive, args=(copy,), daemon=True).start()
-        yield done
+
+def _next_message(copies: list[Connection], patience: float) -> bytes | None:
+    """From any of the `copies`, within so many seconds. One that has ended leaves the list."""
+    while copies and (ready := wait(copies, patience)):
+        copy = next(each for each in copies if each in ready)
+        try:
+            return copy.recv_bytes()
+        except (EOFError, OSError):
+            copies.remove(copy)
+    return None
 
 
 @contextmanager
@@ -85,7 +102,7 @@ def _copies(tasks: Sequence[Callable[[Connection], None]]) -> Iterator[list[Conn
                         copy.start()
                     stack.callback(copy.join)
                     stack.callback(copy.kill)
-                    started.append(ours)
+                    started.append(stack.enter_context(ours))
         yield started
 
 
@@ -94,6 +111,7 @@ def _in_a_copy(
 ) -> None:
     """A copy ends at its first error, which the original then meets and reports for itself."""
     try:
+        gc.freeze()  # a search for cycles would touch, and so copy, all of the original's memory
         for connection in inherited:  # so that its own breaks once the original is gone
             connection.close()
         task(original)

@@ -51,6 +51,13 @@ class Source(Protocol):
         """The source for the same agents on their way into the next period."""
 
 
+class Places(Source, Protocol):
+    """A source that can be cut up."""
+
+    def among(self, rows: Array) -> "Places":
+        """For some of these agents, who draw just what they would among the rest."""
+
+
 class Keyed(NamedTuple):
     """The source for `agents` places from `start`: the first so many, or those at `offsets`."""
 
@@ -75,7 +82,6 @@ class Keyed(NamedTuple):
         return Keyed(self.key, self.start + _PERIOD, self.agents, self.offsets)
 
     def among(self, rows: Array) -> "Keyed":
-        """For some of these agents, who draw just what they would among the rest."""
         offsets = rows if self.offsets is None else self.offsets[rows]
         return Keyed(self.key, self.start, len(rows), offsets)
 
@@ -89,6 +95,50 @@ class Keyed(NamedTuple):
         _fill_picks(out, self.key, key(name), self.start, self.offsets, _bytes(levels))
         out.setflags(write=False)
         return out
+
+
+class SeveralKeyed(NamedTuple):
+    """The same places, `each` so many from `start`, under one of the `keys` after another: all of
+    those agents, or the ones at `rows`."""
+
+    keys: Array
+    start: int
+    each: int
+    rows: Array | None = None
+
+    @property
+    def searches_tails(self) -> bool:
+        return False
+
+    @property
+    def agents(self) -> int:
+        return len(self.keys) * self.each if self.rows is None else len(self.rows)
+
+    @classmethod
+    def of(cls, keys: Array, period: int, agents: int) -> "SeveralKeyed":
+        return cls(keys, period * _PERIOD, agents)
+
+    def following(self) -> "SeveralKeyed":
+        return self._replace(start=self.start + _PERIOD)
+
+    def among(self, rows: Array) -> "SeveralKeyed":
+        return self._replace(rows=rows if self.rows is None else self.rows[rows])
+
+    def apart(self) -> list[Keyed]:
+        """For all the agents of each key."""
+        return [Keyed(key, self.start, self.each) for key in self.keys.tolist()]
+
+    def chosen(self, everybody: Array) -> Array:
+        """These agents' columns, out of those of `everybody`."""
+        return everybody if self.rows is None else everybody.take(self.rows, axis=1)
+
+    def uniforms(self, name: str, rows: int, low: float = 0.0, span: float = 1.0) -> Array:
+        out = np.empty((len(self.keys), rows, self.each))
+        _fill_uniform_of_each(out, self.keys, key(name), self.start, low, span)
+        return self.chosen(out.swapaxes(0, 1).reshape(rows, -1))
+
+    def picks(self, name: str, rows: int, levels: tuple[int, ...]) -> Array:
+        return self.chosen(np.hstack([each.picks(name, rows, levels) for each in self.apart()]))
 
 
 @functools.lru_cache(maxsize=2)
@@ -129,6 +179,14 @@ def _fill_uniform(
         origin = _origin(key, name, row, start)
         for i in range(out.shape[1]):
             out[row, i] = low + span * ((_bits(origin, offsets, i) + 0.5) * 2.0**-52)
+
+
+@compiled(nogil=True)
+def _fill_uniform_of_each(
+    out: Array, keys: Array, name: int, start: int, low: float, span: float
+) -> None:
+    for k in range(len(keys)):
+        _fill_uniform(out[k], keys[k], name, start, None, low, span)
 
 
 @compiled(nogil=True)

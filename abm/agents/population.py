@@ -11,7 +11,7 @@ import numpy as np
 
 from abm._numerics.arrays import Array, column, constant, positions, stacked
 from abm._numerics.compiling import compiled
-from abm._numerics.streams import Keyed, Source, key
+from abm._numerics.streams import Keyed, Places, Source, key
 from abm.agents.agent import Agent
 from abm.agents.beliefs import Information, Myopic
 from abm.agents.fields import fields_of, follow_annotations
@@ -37,7 +37,7 @@ class Population:
     groups: tuple["Group", ...]
     shares: tuple[float, ...]
 
-    def arrive(self, everyone: Keyed, first: int = 0) -> list[Part]:
+    def arrive(self, everyone: Places, first: int = 0) -> list[Part]:
         """The agents of a source, who stand at the positions from `first`. Groups are interleaved
         at random, so that a position tells a learner nothing."""
         if len(self.groups) == 1:

@@ -1,18 +1,16 @@
 """Running learners side by side on the same people."""
 
 import warnings
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
+from contextlib import closing
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from abm._numerics.blocks import BLOCK, available_cores, computing
-from abm._numerics.forks import done_elsewhere
+from abm._numerics.blocks import available_cores, computing
 from abm.errors import InputError, require_count
+from abm.experiments.replicates import Progress, Replicates
 from abm.experiments.runner import Job, Learners, Runner, split_learners
-from abm.oracle.gains import GAINS, Gains
 from abm.results.figure import Draw, drawing
 from abm.results.locks import claim_folder
 from abm.results.manifest import manifest_for
@@ -22,14 +20,8 @@ from abm.results.store import Results
 from abm.scenario.loading import ScenarioLike, Setup
 from abm.scenario.scenario import Scenario
 from abm.scenario.validation import check_size
-from abm.simulation.period import Period
-
-type Progress = Callable[[str, int, int], None]
-"""Is told a label, the work done, and the work in all."""
 
 MAX_RUNS = 1_000_000
-WORTH_FORKING, AROUND_A_RUN = 0.15, 0.01
-"""In seconds: the work from which other processes pay, and what scoring and storing a run add."""
 
 
 @dataclass(frozen=True)
@@ -161,46 +153,25 @@ def _run_and_save(
         manifest["calibration_notes"] = runner.setup.calibration.notes
     if options.trace == "all":
         require_room(folder, planned * size.agents * size.periods)
+    work = Replicates(runner, size, names, int(options.replicates), options.sample)
+    in_order = bool(own) or _has_callers_objects(runner.setup)
     records: list[Record] = []
-    elsewhere: dict[int, Record] = {}
     results = None
-    gains = _gains(runner, size.periods)
-
-    def record(number: int, *watchers: Callable[[Period], None]) -> Record:
-        replicate, place = divmod(number, len(names))
-        job = replace(size, learner=names[place], replicate=replicate)
-        with computing():
-            made = runner.record(number, job, options.sample, options.threads, watchers)
-            made.row.update(gains(made.row))
-        return made
-
-    def report_progress(period: Period) -> None:
-        assert progress
-        done = min(len(records) + len(elsewhere), planned - 1) * size.periods + period.number
-        progress(names[len(records) % len(names)], done, planned * size.periods)
 
     def so_far() -> Results:
         state = "complete" if len(records) == planned else "partial"
-        return Results.from_records(manifest | {"state": state}, records, lambda _: runner.setup)
+        by_number = sorted(records, key=lambda record: record.row["run"])
+        return Results.from_records(manifest | {"state": state}, by_number, lambda _: runner.setup)
 
     try:
-        watchers = [report_progress] if progress else []
-        records.append(record(0, *watchers))
-        left, copies = range(1, planned), 0
-        worth_it = (records[0].row["seconds"] + AROUND_A_RUN) * len(left) > WORTH_FORKING
-        if worth_it and size.agents <= BLOCK and not own and _self_contained(runner.setup):
-            copies = min(options.threads, len(left)) - 1
-        with done_elsewhere(record, left, copies) as elsewhere:
-            for number in left:
-                ready = number in elsewhere
-                records.append(elsewhere.pop(number) if ready else record(number, *watchers))
+        with computing(), closing(work.records(options.threads, progress, in_order)) as made:
+            for record in made:
+                records.append(record)
         results = so_far()
         return results, try_to_write(
             results, folder, options.trace == "all", draw
         ) if folder else ""
     except BaseException as error:  # Ctrl-C too, even if it was the writing that it cut short
-        if isinstance(error, KeyboardInterrupt):
-            records += [it for number, it in sorted(elsewhere.items()) if number >= len(records)]
         if folder and records:
             results = results or so_far()
             unsaved = "" if results.folder else try_to_write(results, folder)
@@ -209,25 +180,7 @@ def _run_and_save(
         raise
 
 
-def _gains(runner: Runner, periods: int) -> Callable[[Mapping[str, Any]], dict[str, float]]:
-    """Gives the further columns of a run's row, which it has if the scenario is calibrated."""
-    if not (runner.setup.calibration and runner.oracle):
-        return lambda row: {}
-    gains = Gains(runner.setup, runner.evaluator.at(periods), periods)
-
-    def of(row: Mapping[str, Any]) -> dict[str, float]:
-        if np.isnan(row["objective"]):  # the oracle has withheld it
-            return dict.fromkeys(GAINS, np.nan)
-        best = row["learner"] == "oracle"
-        return gains.of_the_best() if best else gains.of(np.array(row["params"]))
-
-    return of
-
-
-def _self_contained(setup: Setup) -> bool:
-    """Whether the runs use no object of the caller's, whose changes another process would keep to
-    itself."""
-    values = setup.settings.values()
-    return bool(setup.file) and all(
-        isinstance(it, str | int | float | list | None) for it in values
-    )
+def _has_callers_objects(setup: Setup) -> bool:
+    """Such an object may count its calls, and another process would keep its changes to itself."""
+    plain = all(isinstance(it, str | int | float | list | None) for it in setup.settings.values())
+    return not (setup.file and plain)

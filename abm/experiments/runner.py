@@ -2,7 +2,8 @@
 
 import math
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -27,10 +28,12 @@ from abm.scenario.statistics import VIOLATION
 from abm.simulation.collectors import require_free_names
 from abm.simulation.model import Simulation
 from abm.simulation.period import Period
+from abm.simulation.side_by_side import side_by_side
 from abm.simulation.timeline import PublicRecord
 from abm.simulation.trial import public_problem
 
 type Learners = str | Iterable[str] | Mapping[str, Learner] | None
+type Watchers = Iterable[Callable[[Period], None]]
 type Columns = Mapping[str, Any]
 """A table, as a list or an array for each name."""
 
@@ -51,7 +54,7 @@ class Job:
 
 
 class Runner:
-    """Simulates a scenario's learners, one `Job` at a time. Its `evaluator` scores each run against
+    """Simulates a scenario's learners, as `Job`s say. Its `evaluator` scores each run against
     the oracle's optimum, which is found once for all of them, unless `oracle` is False."""
 
     def __init__(self, setup: Setup, oracle: bool = True) -> None:
@@ -109,30 +112,40 @@ class Runner:
             threads=threads,
         )
 
+    def prepare(self, job: Job) -> None:
+        """Find the optimum for runs like this `job`, so that a failure comes early."""
+        if self.oracle:
+            with _naming(job), computing():
+                self.evaluator.objection(job.periods)
+
     def execute(
-        self, job: Job, threads: int = 1, watchers: Iterable[Callable[[Period], None]] = ()
-    ) -> tuple[dict[str, Any], Columns, list[PublicRecord]]:
-        """Simulate and score one run: its row of the run table, its period table, and what was
-        public in each period."""
-        try:
-            if self.oracle:
-                with computing():
-                    # Before the clock starts, and so that a failure comes early.
-                    self.evaluator.objection(job.periods)
+        self, jobs: Sequence[Job], threads: int = 1, watchers: Watchers = ()
+    ) -> list[tuple[dict[str, Any], Columns, list[PublicRecord]]]:
+        """Simulate and score some runs. Gives each one's row of the run table, its period table,
+        and what was public in each period.
+
+        Several `jobs` are played side by side, so they may differ only in their replicates, and be
+        no more than there is `room_for`. The `watchers` then see their agents as one batch.
+        """
+        first, found = jobs[0], []
+        self.prepare(first)  # before the clock starts
+        with _naming(first):
             clock = _Clock(watchers)
             with event.install_listener("numba:compiler_lock", clock):
-                model = self.simulation(job, threads)
-                model.watchers.append(clock.watch)
-                model.run(job.periods)
-            seconds = clock.read()
-            params, history = model.planner.state["params"], model.history
-            table: Columns = model.datacollector.columns()
-            # A model is full of cycles, so its batches would outlive it into the next run.
-            model.__dict__.clear()
-            row, table = self.score(job, params, history, table)
-        except RunError as error:
-            raise RunError(f"'{job.learner}', replicate {job.replicate}: {error}") from error
-        return row | {"seconds": seconds}, table, history
+                models = [self.simulation(job, threads) for job in jobs]
+                whole = side_by_side(models) if len(jobs) > 1 else models[0]
+                whole.watchers.append(clock.watch)
+                whole.run(first.periods)
+            seconds = clock.read() / len(jobs)
+            ends = [
+                (m.planner.state["params"], m.history, m.datacollector.columns()) for m in models
+            ]
+            for model in (whole, *models):
+                model.__dict__.clear()  # it is full of cycles, so its batches would outlive it
+            for job, (params, history, columns) in zip(jobs, ends, strict=True):
+                row, table = self.score(job, params, history, columns)
+                found.append((row | {"seconds": seconds}, table, history))
+        return found
 
     def score(
         self, job: Job, params: Array, history: list[PublicRecord], table: Columns
@@ -168,19 +181,23 @@ class Runner:
         }
         return row, table
 
-    def record(
+    def records(
         self,
-        number: int,
-        job: Job,
+        jobs: Mapping[int, Job],
         sample: int = SAMPLE,
         threads: int = 1,
-        watchers: Iterable[Callable[[Period], None]] = (),
-    ) -> Record:
-        """Execute `job` as the run `number`, and keep what the tables and traces need."""
-        sampler = AgentSampler(job.periods, sample)
-        row, periods, history = self.execute(job, threads, [sampler, *watchers])
-        tables = {"periods": arrow(periods), "agents": sampler.table(), "replay": replay(history)}
-        return Record({"run": number} | row, tables)
+        watchers: Watchers = (),
+    ) -> list[Record]:
+        """`execute` the `jobs`, which go by their runs' numbers, and keep what the tables and
+        traces need."""
+        listed = list(jobs.values())
+        sampler = AgentSampler(listed[0].periods, sample, len(jobs))
+        runs = self.execute(listed, threads, [sampler, *watchers])
+        samples, found = sampler.tables(), []
+        for number, (row, periods, history), agents in zip(jobs, runs, samples, strict=True):
+            tables = {"periods": arrow(periods), "agents": agents, "replay": replay(history)}
+            found.append(Record({"run": number} | row, tables))
+        return found
 
 
 def split_learners(learners: Learners) -> tuple[Mapping[str, Learner], list[str] | None]:
@@ -194,6 +211,14 @@ def split_learners(learners: Learners) -> tuple[Mapping[str, Learner], list[str]
     return own, [learners] if isinstance(learners, str) else list(dict.fromkeys(names))
 
 
+@contextmanager
+def _naming(job: Job) -> Iterator[None]:
+    try:
+        yield
+    except RunError as error:
+        raise RunError(f"'{job.learner}', replicate {job.replicate}: {error}") from error
+
+
 def _mean(column: Any) -> float:
     """Of the periods that have a value."""
     values = np.asarray(column, dtype=float)
@@ -204,7 +229,7 @@ def _mean(column: Any) -> float:
 class _Clock(event.TimingListener):
     """A simulation's own time, without its watchers' or that of loading and compiling kernels."""
 
-    def __init__(self, watchers: Iterable[Callable[[Period], None]]) -> None:
+    def __init__(self, watchers: Watchers) -> None:
         super().__init__()
         self._watchers, self._origin = list(watchers), time.perf_counter()
 

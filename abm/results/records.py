@@ -124,22 +124,35 @@ def sampled(periods: int) -> set[int]:
 
 
 class AgentSampler:
-    """Watches a run, and keeps so many agents of its first, middle and last periods."""
+    """Watches so many `runs` side by side, and keeps a `sample` of each one's agents in the first,
+    middle and last periods."""
 
-    def __init__(self, periods: int, sample: int = SAMPLE) -> None:
+    def __init__(self, periods: int, sample: int = SAMPLE, runs: int = 1) -> None:
         self._sampled, self._sample = sampled(periods), sample
-        self._agents: list[pa.Table] = []
+        self._agents: list[list[pa.Table]] = [[] for _ in range(runs)]
 
     def __call__(self, period: Period) -> None:
-        if period.number in self._sampled:
+        if period.number in self._sampled and self._sample:
             try:
-                self._agents.extend(agent_rows(period, self._sample))
+                self._keep(period)
             except Exception as error:
                 error.add_note("Describing agents for the trace failed; --trace 0 stores none.")
                 raise
 
-    def table(self) -> pa.Table:
-        return stack(self._agents) if self._agents else _NOBODY.empty_table()
+    def tables(self) -> list[pa.Table]:
+        """One for each run."""
+        return [stack(own) if own else _NOBODY.empty_table() for own in self._agents]
+
+    def _keep(self, period: Period) -> None:
+        if len(self._agents) == 1:
+            self._agents[0].extend(agent_rows(period, self._sample))
+            return
+        (everybody,), size = agent_rows(period), period.agents // len(self._agents)
+        positions = np.arange(min(self._sample, size))
+        column = everybody.column_names.index("agent")
+        for run, own in enumerate(self._agents):
+            rows = everybody.take(run * size + positions)
+            own.append(rows.set_column(column, "agent", [positions]))
 
 
 def replay(history: Sequence[PublicRecord]) -> pa.Table:

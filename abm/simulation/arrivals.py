@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from abm._numerics.arrays import Array, for_kernel
-from abm._numerics.streams import Keyed
+from abm._numerics.streams import Keyed, Source
 from abm.agents.agent import Agent
 from abm.agents.beliefs import Myopic
 from abm.agents.fields import assembled, fields_of
@@ -92,7 +92,7 @@ def _sliced(values: Array, cuts: list[slice]) -> list[Array]:
     return [values[cut] for cut in cuts]
 
 
-def joined(parts: list[Part], everyone: Keyed, block: slice) -> list[Part]:
+def joined(parts: list[Part], everyone: Source, block: slice) -> list[Part]:
     """A block's parts as one, if they differ only in their numbers. Everybody behaves as before,
     and the Python between array operations runs once instead of once for each group."""
     first, kind = parts[0], type(parts[0].agents)

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from abm._numerics.arrays import Array
+from abm.core.batch import Batch
 from abm.errors import InputError
 from abm.learning.learner import ESTIMATES, GAIN, State
 from abm.scenario.scenario import Scenario
@@ -81,23 +82,27 @@ class PeriodCollector(mesa.DataCollector):
 
     def observe(self, period: Period) -> None:
         """Begin the period's row, before the learner is told."""
-        seen = period.seen
-        self._row = {
-            "period": period.number,
-            "agents": period.agents,
-            "param": seen.offer.params,
-            "realised_objective": period.mean,
-            "cutoff": seen.cutoff,
-            "expected_cutoff": seen.expected_cutoff,
-            "score": _score_quantiles(period),
-            "missed_moves": missed_in(period),
-        }
-        self._row.update(seen.statistics)
+        self.begin_row(period.seen, period.mean, period.scores)
+        self._row["missed_moves"] = missed_in(period)
         for name, collect in self._extra.items():
             # A slice would keep its whole batch alive, and a dict might be changed later.
             found = collect(period)
             flat = type(found) is dict and all(isinstance(it, float) for it in found.values())
             self._row[name] = dict(found) if flat else copy.deepcopy(found)
+
+    def begin_row(self, seen: Batch, mean: float, scores: Array) -> None:
+        """With what is public: the batch, its `mean` objective and a sample of its `scores`."""
+        agents = len(seen.value)
+        self._row = {
+            "period": seen.period,
+            "agents": agents,
+            "param": seen.offer.params,
+            "realised_objective": mean,
+            "cutoff": seen.cutoff,
+            "expected_cutoff": seen.expected_cutoff,
+            "score": _score_quantiles(scores, agents),
+            **seen.statistics,
+        }
 
     def record(self, model: mesa.Model, state: State) -> None:
         """Finish the row with what the learner made of the period, and run Mesa's reporters."""
@@ -144,10 +149,10 @@ class PeriodCollector(mesa.DataCollector):
         return columns | self.model_vars
 
 
-def _score_quantiles(period: Period) -> Array:
+def _score_quantiles(scores: Array, agents: int) -> Array:
     """Sorting is dear, so it is done in single precision and on a sample of a large batch."""
-    step = 4 if period.agents >= 4096 else 1
-    ranked = period.scores[::step].astype(np.float32)
+    step = 4 if agents >= 4096 else 1
+    ranked = scores[::step].astype(np.float32)
     ranked.sort()
     return ranked.take(_ranks(len(ranked))) if len(ranked) else np.full(len(QUANTILES), np.nan)
 

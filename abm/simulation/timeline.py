@@ -42,7 +42,7 @@ class Timeline:
         opening: Offer | None = None,
     ) -> None:
         self.scenario, self.agents, self._only = scenario, agents, only
-        self._arrivals = Arrivals(stream, agents, len(scenario.policy.features))
+        self.arrivals = Arrivals(stream, agents, len(scenario.policy.features))
         self._number = 0
         self.problem = Problem(scenario.policy, scenario.allocation, scenario.objective)
         """Will do for a period that no learner is told of."""
@@ -69,7 +69,7 @@ class Timeline:
         if self.scenario.declared.networks:
             agents = self.agents
         trial = replace(self._past, randomised=True)
-        return Period(0, agents, trial, self._arrivals).play(problem)
+        return Period(0, agents, trial, self.arrivals).play(problem)
 
     def open_period(self, offer: Offer) -> Period:
         """The next period under `offer`, with its agents there and nothing reported yet."""
@@ -83,7 +83,7 @@ class Timeline:
         )
         context.local = self.local
         renew = partial(self._renew, number + 1) if self._residents else None
-        return Period(number, self._size(number), context, self._arrivals, self._residents, renew)
+        return Period(number, self._size(number), context, self.arrivals, self._residents, renew)
 
     def close_period(self, period: Period) -> None:
         """The statistics of `period` become common knowledge, and those who return carry on."""
@@ -102,7 +102,7 @@ class Timeline:
         # One block will do, if it puts a hundred agents on each side of a cutoff.
         share = scenario.allocation.capacity or 0.5
         sample = min(self.agents, max(BLOCK, int(100 / min(share, 1 - share))))
-        period = Period(0, self.agents if declared.networks else sample, self._past, self._arrivals)
+        period = Period(0, self.agents if declared.networks else sample, self._past, self.arrivals)
         honest = period.play(self.problem, keep=()).statistics
         first = declared.first([honest[name] for name in declared.names])
         self.expected = (*period.clearing.public, *first)
@@ -118,7 +118,7 @@ class Timeline:
             carried,
             scenario.at(number).population,
             block,
-            Keyed.of(self._arrivals.stream, number, block),
+            Keyed.of(self.arrivals.stream, number, block),
             scenario.turnover,
             (number - 1) * self.agents,
             [shock.change for shock in scenario.shocks if shock.period == number and shock.change],
@@ -127,7 +127,7 @@ class Timeline:
     def _size(self, period: int) -> int:
         if self.scenario.arrivals is None:
             return self.agents
-        random = np.random.default_rng([self._arrivals.stream, period])
+        random = np.random.default_rng([self.arrivals.stream, period])
         size = int(self.scenario.arrivals(random, self.agents))
         if not fewest_agents(self.scenario) <= size <= 100 * self.agents:
             raise RunError(

@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 import abm
-from abm._numerics.forks import done_elsewhere
+from abm._numerics.forks import prepared_elsewhere, shared_out
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="other systems do not fork")
 
@@ -69,8 +69,22 @@ def test_the_callers_own_objects_see_every_run():
 
 @linux_only
 def test_copies_work_from_the_last_job():
-    with done_elsewhere(lambda job: (job**2, os.getpid()), range(5), 2) as done:
-        while len(done) < 5:
-            time.sleep(0.01)
-    assert [done[job][0] for job in range(5)] == [0, 1, 4, 9, 16]
-    assert done[4][1] == done[2][1] != done[3][1]
+    def work(job):
+        time.sleep(0.3 if job == 0 else 0)
+        return job, os.getpid()
+
+    done = list(shared_out(work, range(5), 2))
+    assert sorted(job for job, _ in done) == [0, 1, 2, 3, 4]
+    process = dict(done)
+    assert process[0] == os.getpid() != process[4] == process[2] != process[3]
+
+
+@linux_only
+@pytest.mark.parametrize(
+    ("prepare", "in_a_copy"),
+    [(lambda: None, True), (lambda: time.sleep(600), False), (lambda: 1 / 0, False)],
+)
+def test_prepared_work_is_done_here_unless_the_copy_is_ready(prepare, in_a_copy):
+    with prepared_elsewhere(prepare, lambda x: (x + 1, os.getpid())) as work:
+        (first, where), second = work(1), work(2)
+    assert (first, where != os.getpid(), second) == (2, in_a_copy, (3, os.getpid()))

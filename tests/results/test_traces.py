@@ -91,7 +91,7 @@ def test_lags_shocks_lotteries_and_random_arrivals_are_rebuilt():
     )
     runner = Runner(Setup(scenario), oracle=False)  # only the agents matter here
     results = abm.Results.from_records(
-        {"grid": {}, "trace": 0}, [runner.record(0, Job("wander", 300, 6, 0, 0), sample=0)]
+        {"grid": {}, "trace": 0}, runner.records({0: Job("wander", 300, 6, 0, 0)}, sample=0)
     )
     assert any(record.clearing.ties for record in history(results.read("replay"), False))
     traced = abm.trace(results, period=[2, 5], everyone=True, scenario=scenario)

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from abm.experiments.run import Options, Progress
+from abm.experiments.replicates import Progress
+from abm.experiments.run import Options
 from abm.experiments.runner import Learners
 from abm.experiments.sweeps.earlier import Earlier
 from abm.experiments.sweeps.plan import Plan

@@ -10,7 +10,7 @@ from typing import Any
 import loky
 
 from abm.errors import InputError, RunError, require_count
-from abm.experiments.run import Progress
+from abm.experiments.replicates import Progress
 from abm.experiments.sweeps.cluster import Cluster
 from abm.experiments.sweeps.dispatch import outcomes
 from abm.experiments.sweeps.folder import Notify, open_folder

@@ -74,7 +74,7 @@ class Worker:
                 runner = self._runner(run)
                 job = plan.job(run, runner.setup)
                 runner.choose(job.learner, job.agents)
-                record = runner.record(run, job, plan.options.sample, plan.options.threads)
+                (record,) = runner.records({run: job}, plan.options.sample, plan.options.threads)
             packed = Record(plan.keys(run) | record.row, record.tables).pack()
         except (Exception, SystemExit) as error:
             # Nothing that it read is used again, so its files may be mended before a resumption.
