@@ -10,6 +10,8 @@ from abm.oracle.importance import Densities, Draw
 
 WIDTH = 24
 """The dimensions in the first band. Each further band doubles their number."""
+LEAST_POWER = 12
+"""Fewer than 2¹² points are taken from the start of so many, as it is scrambling that is dear."""
 
 
 class Sobol:
@@ -46,7 +48,7 @@ class Sobol:
         if draw not in self.draws:
             dimension = len(self.draws)
             band = (dimension // WIDTH).bit_length()
-            points = _band(band, (self.agents - 1).bit_length(), self.scramble)
+            points = _band(band, max((self.agents - 1).bit_length(), LEAST_POWER), self.scramble)
             even = points[dimension - (WIDTH << band), : self.agents]  # counted from the band's end
             density = self.densities.get(draw)
             self.draws[draw] = density.place(even) if density else (even, 1.0)
