@@ -31,6 +31,24 @@ def within(values: Array, low: float, high: float) -> bool:
     return inside == len(values)
 
 
+def total_among(values: Array, mask: Array) -> tuple[float, int]:
+    """The sum and the number of the `values` that a `mask` picks, leaving out any NaN."""
+    if values.dtype == bool:
+        return int(np.count_nonzero(values & mask)), int(np.count_nonzero(mask))
+    return _total_among(for_kernel(values), for_kernel(mask, bool))
+
+
+@compiled(nogil=True, fastmath={"reassoc"})
+def _total_among(values: Array, mask: Array) -> tuple[float, int]:
+    found, count = 0.0, 0
+    for i in range(len(values)):
+        value = values[i]
+        counts = mask[i] & (value == value)
+        found += value if counts else 0.0
+        count += counts
+    return found, count
+
+
 def total(rows: Array | list[Array]) -> Array:
     return sum(rows[1:], rows[0])
 

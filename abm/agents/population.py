@@ -54,6 +54,12 @@ class Population:
                 parts.append(Part(group, group.draw(source), rows + first, source))
         return parts
 
+    def members(self, everyone: Source) -> dict[str, Array]:
+        """By each group's name, which of the agents of a source would `arrive` in it."""
+        lots, ends = everyone.uniforms("group", 1)[0], [*np.cumsum(self.shares)[:-1], np.inf]
+        ranges = zip(self.groups, pairwise([0.0, *ends]), strict=True)
+        return {group.name: (low <= lots) & (lots < high) for group, (low, high) in ranges}
+
     def arrive_at(self, everyone: Keyed, rows: Array, first: int = 0) -> list[Part]:
         """Those of `arrive(everyone, first)` who stand at `rows`, counted from `first`."""
         if not len(rows):

@@ -206,8 +206,9 @@ class Scenario:
 
     @cached_property
     def tells_groups_apart(self) -> bool:
-        """Whether anything in a period needs to know who is in which group."""
-        return bool(self.collectors) or self.declared.tell_groups_apart
+        """Whether anything in a period needs each group's members as a block of their own."""
+        apart = (not getattr(it, "takes_groups_joined", False) for it in self.collectors.values())
+        return any(apart) or self.declared.tell_groups_apart
 
     @cached_property
     def means_read_today(self) -> list[tuple[Mean, ...]]:

@@ -3,13 +3,15 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from functools import reduce
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from abm._numerics.arrays import Array, same_for_all
 from abm._numerics.blocks import each_block
+from abm._numerics.sums import total_among
 from abm.agents.agent import Agent
 from abm.core.clearing import BatchScores, Clearing
 from abm.scenario.statistics import BY
@@ -17,7 +19,11 @@ from abm.simulation.buffer import gathered
 from abm.simulation.people import People
 from abm.simulation.period import Period
 
-type Sums = dict[str, tuple[Any, Any]]
+type Measures = dict[str, tuple[Array, Array | None]]
+"""For each measure, every agent's value, and a mask of those to whom it applies unless all."""
+type Members = dict[str, Array]
+"""A mask for each group's name."""
+type Sums = dict[str, tuple[float, int]]
 """For each measure, its total and the number of agents to whom it applies."""
 
 MEASURES = {"manipulation", "moved", "cost", "utility", "gaming", "improvement", "accepted"}
@@ -47,29 +53,29 @@ class WhoPays:
     """
 
     qualified: Callable[[Agent], Array] | None = None
+    takes_groups_joined: ClassVar[bool] = True
 
     def __call__(self, period: Period) -> dict[str, float]:
-        def measure(block: slice) -> list[tuple[str, Sums, _Standing | None]]:
+        def measure(block: slice) -> list[tuple[Members, dict[str, Sums], _Standing | None]]:
             return [
-                (each.group, _sums(each), self._standing(each)) for each in period.people(block)
+                (members, _totals(_of_reports(people), members), self._standing(people))
+                for people, members in period.joined(block)
             ]
 
         parts = [part for block in each_block(measure, period.agents) for part in block]
         benchmarks = self._benchmarks(period, [standing for _, _, standing in parts if standing])
-        groups = [""] + [
-            BY + group for group, _, _ in parts if len(period.context.belief_states) > 1
-        ]
-        totals: dict[str, Sums] = {suffix: {} for suffix in groups}
-        for group, sums, standing in parts:
-            sums |= standing.sums(*benchmarks) if standing else {}
-            for name, (total, count) in sums.items():
-                for found in (totals[""], totals.get(BY + group, {})):
-                    before = found.get(name, (0.0, 0))
-                    found[name] = before[0] + total, before[1] + count
+        pieces: dict[str, list[Sums]] = {"": []}
+        for members, totals, standing in parts:
+            more = _totals(standing.measures(*benchmarks), members) if standing else {}
+            for group, own in totals.items():
+                own |= more.get(group, {})
+                pieces[""].append(own)
+                if len(period.context.belief_states) > 1:
+                    pieces.setdefault(BY + group, []).append(own)
         return {
             name + suffix: total / count if count else math.nan
-            for suffix, sums in totals.items()
-            for name, (total, count) in sums.items()
+            for suffix, own in pieces.items()
+            for name, (total, count) in reduce(_added, own).items()
         }
 
     def _standing(self, people: People) -> "_Standing | None":
@@ -112,25 +118,22 @@ class _Standing(NamedTuple):
     accepted: Array
     burden: Array
 
-    def sums(self, least_worth: float, honest_cutoff: float, honest: Clearing) -> Sums:
+    def measures(self, least_worth: float, honest_cutoff: float, honest: Clearing) -> Measures:
         deserved = honest.break_ties(self.honest, self.who) >= honest_cutoff
         qualified = (self.worth > 0) & (self.worth >= least_worth)
-        everyone, accepted, burden = np.ones(len(qualified), bool), self.accepted, self.burden
-        shares = {
+        accepted, burden = self.accepted, self.burden
+        return {
+            "accepted": (accepted, None),
+            "burden": (burden, qualified & (burden < np.inf)),
             "shut_out": (burden == np.inf, qualified & (burden >= 0)),
-            "error": (accepted != qualified, everyone),
+            "error": (accepted != qualified, None),
             "false_acceptance": (accepted, ~qualified),
             "false_rejection": (~accepted, qualified),
             "displaced": (deserved & ~accepted, qualified),
         }
-        count = np.count_nonzero
-        return {
-            "accepted": (count(accepted), len(accepted)),
-            "burden": _sum(burden.compress(qualified & (burden < np.inf))),
-        } | {name: (count(these & among), count(among)) for name, (these, among) in shares.items()}
 
 
-def _sums(people: People) -> Sums:
+def _of_reports(people: People) -> Measures:
     responses = people.responses
     honest = real = people.true_score
     if responses.after is not people.agents:
@@ -143,14 +146,22 @@ def _sums(people: People) -> Sums:
         "gaming": responses.score - real,
         "improvement": real - honest,
     }
-    return {name: _sum(values) for name, values in found.items()}
+    return {name: (values, None) for name, values in found.items()}
 
 
-def _sum(values: Array) -> tuple[float, int]:
-    if math.isnan(total := float(values.sum())):
-        values = values[~np.isnan(values)]
-        total = float(values.sum())
-    return total, len(values)
+def _totals(measures: Measures, members: Members) -> dict[str, Sums]:
+    """The sums of each group."""
+    return {
+        group: {
+            name: total_among(values, mask if among is None else mask & among)
+            for name, (values, among) in measures.items()
+        }
+        for group, mask in members.items()
+    }
+
+
+def _added(one: Sums, other: Sums) -> Sums:
+    return {name: (total + other[name][0], n + other[name][1]) for name, (total, n) in one.items()}
 
 
 def columns_of(periods: pd.DataFrame) -> dict[str, tuple[str, str]]:

@@ -17,7 +17,8 @@ from abm._numerics.streams import Source
 from abm._numerics.sums import dot, select
 from abm.agents.agent import Agent, true_features
 from abm.agents.beliefs import Belief
-from abm.agents.best_response.solve import cost_of_acceptance
+from abm.agents.best_response.decision import Decision
+from abm.agents.best_response.solve import least_cost
 from abm.agents.fields import fields_of
 from abm.agents.population import Part, as_block
 from abm.core.batch import Outcome
@@ -179,6 +180,8 @@ class People(Treated):
 
     @cached_property
     def manipulation(self) -> Array:
+        if len(self.move) == 1:
+            return np.abs(self.move[0])
         return np.sqrt(dot(self.move, self.move)) if len(self.move) else np.zeros(self.size)
 
     @cached_property
@@ -190,6 +193,8 @@ class People(Treated):
     @cached_property
     def honest_score(self) -> Array:
         """The score without manipulating, with the same noise."""
+        if self.score is self.responses.score:
+            return self.true_score
         return self.true_score + (self.score - self.responses.score)
 
     @cached_property
@@ -200,15 +205,16 @@ class People(Treated):
     @cached_property
     def cutoff(self) -> Array:
         """The lowest cutoff that applied to each agent."""
-        cutoff = self.context.world.allocation.lowest_cutoff(self.today.clearing.public)
-        return np.full(self.size, np.nan if cutoff is None else cutoff) + self.responses.shift
+        return np.full(self.size, self.applied.cutoff)
 
     @cached_property
     def applied(self) -> Belief:
         """The rule that was really offered, with the cutoffs and statistics that really applied."""
         offered, today = self.responses.offered, self.today.seen_by(self.responses.part)
         statistics = {name: today.get(name, value) for name, value in offered.statistics.items()}
-        return replace(offered, cutoff=self.cutoff, statistics=statistics)
+        cutoff = offered.allocation.lowest_cutoff(self.today.clearing.public)
+        cutoff = (np.nan if cutoff is None else cutoff) + self.responses.shift
+        return Belief(offered.policy, offered.allocation, offered.params, cutoff, True, statistics)
 
     @cached_property
     def cost(self) -> Array:
@@ -227,7 +233,7 @@ class People(Treated):
     @cached_property
     def burden(self) -> Array:
         """The least cost of reaching the lowest cutoff, whether or not it is paid."""
-        return cost_of_acceptance(self.agents, self.applied)
+        return least_cost(self._decision)
 
     @cached_property
     def utility(self) -> Array:
@@ -283,8 +289,13 @@ class People(Treated):
         return self.outcome_at(self._treatment_if_in)
 
     @cached_property
+    def _decision(self) -> Decision:
+        return Decision.of(self.agents, self.applied, self._truth)
+
+    @cached_property
     def _effort(self) -> Array:
-        return self.agents.effort()(self.responses.offered.policy.move(self._shown, self._truth))
+        move = self.move[0] if self.responses.flat else self.move
+        return self._decision.cost(move)
 
     @cached_property
     def _truth(self) -> Array:

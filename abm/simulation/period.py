@@ -61,7 +61,7 @@ class Period:
         """Each block's agents, by its first position, where they are not drawn afresh."""
         self._renew = renew
         self._next_residents: dict[int, list[Part]] = {}
-        self._kept: dict[int, list[People]] = {}
+        self._kept: dict[tuple[int, bool], list[People]] = {}
         self._waiting: dict[int, Sequence[Treated]] = {}
 
     # The steps, in the order in which `Simulation._one_period` takes them. Each takes a pass over
@@ -164,6 +164,17 @@ class Period:
         for each in [block] if block else blocks(self.agents):
             yield from self._people(each)
 
+    def joined(self, block: slice) -> Iterator[tuple[People, dict[str, Array]]]:
+        """As `people`, but quicker, since groups that differ only in their numbers may come as one.
+        With them comes a mask of each group's members, by its name."""
+        population = self.context.world.population
+        for people in self._people(block, by_group=False):
+            if len(population.groups) > 1 and isinstance(people.who, slice) and not self.residents:
+                members = population.members(people.source)
+                yield people, {name: mask for name, mask in members.items() if mask.any()}
+            else:
+                yield people, {people.group: np.ones(people.size, bool)}
+
     def frame(self, block: slice | None = None) -> pd.DataFrame:
         """A row for each agent of one `block` or of all, private type included, by position."""
         who = block or slice(0, self.agents)
@@ -189,17 +200,19 @@ class Period:
 
     def _people(self, block: slice, by_group: bool = True) -> list[People]:
         """It is quicker if groups need not be told apart."""
-        if block.start in self._kept:
-            return self._kept[block.start]
+        if kept := self._kept.get((block.start, True)) or self._kept.get((block.start, by_group)):
+            return kept
         context, world = self.context, self.context.world
         if self.residents:
             parts = self.residents[block.start]
         else:
             parts = self._arrivals.parts(world.population, self.number, block, by_group)
         found = [People(context.respond(part), context, self.today) for part in parts]
-        room = 16 * BLOCK if world.collectors else BLOCK  # collectors will ask again
-        if (by_group or self.residents) and self.agents <= room:
-            self._kept[block.start] = found
+        apart = by_group or bool(self.residents) or len(world.population.groups) == 1
+        if world.collectors and self.agents <= 16 * BLOCK:  # they will ask again
+            self._kept[block.start, apart] = found
+        elif (by_group or self.residents) and self.agents <= BLOCK:
+            self._kept[block.start, True] = found
         return found
 
     def _reported(self, block: slice) -> Sequence[Treated]:

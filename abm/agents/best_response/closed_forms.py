@@ -10,7 +10,7 @@ from numba import njit
 
 from abm._numerics.arrays import Array, column
 from abm._numerics.compiling import compiled
-from abm._numerics.sums import dot, total
+from abm._numerics.sums import dot, select, total
 from abm.agents.best_response.decision import Decision
 from abm.agents.best_response.noisy_cutoff import best_gain
 from abm.agents.best_response.noisy_cutoffs import best_gain_of_several
@@ -48,7 +48,7 @@ class Rates(NamedTuple):
         if not decision.agents.defines("effort"):
             return None
         found: dict[str, Array] = {}
-        for term in terms(decision.agents.effort()):
+        for term in terms(decision.cost):
             name = _TERMS.get(type(term))
             if name is None:
                 return None
@@ -64,8 +64,9 @@ class Rates(NamedTuple):
     def straight(self, decision: Decision) -> bool:
         """Whether the cheapest moves lie along `direction`: at a quadratic cost, with nothing free
         or in the way."""
-        plain = self.linear is None and self.square is not None and decision.bounds is None
-        return self.matrix is not None or (plain and bool(np.all(self.square)))
+        if self.square is None or self.linear is not None or decision.bounds is not None:
+            return self.matrix is not None
+        return bool(self.square.min(initial=1) > 0)
 
     def direction(self, weights: Array, decision: Decision) -> Array:
         """At a quadratic cost the cheapest way to gain score is along this, and a gain g costs
@@ -190,7 +191,7 @@ def cost_of_reaching(decision: Decision) -> Array | None:
         report = cheapest(decision, rates, weights, gain)
         reaches = cutoff - decision.score(report) <= rounding(weights, report, score, cutoff)
         cost = np.where(reaches, decision.effort(report), np.inf)
-    return np.where(gain > 0, cost, 0.0)
+    return select(~(gain > 0), 0.0, cost)
 
 
 def cheapest(decision: Decision, rates: Rates, weights: Array, gain: Array) -> Array:

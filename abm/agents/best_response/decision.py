@@ -55,20 +55,23 @@ class Decision:
     """Each feature's price, then the budget."""
 
     @classmethod
-    def of(cls, agents: Responder, belief: Belief) -> Self:
+    def of(cls, agents: Responder, belief: Belief, features: Array | None = None) -> Self:
+        """`features` are what the agents' `truth` gives, if that is at hand."""
         names = belief.policy.features
         sides = (*fields_of(agents).values(), belief.params, belief.cutoff)
         shape = len(names), max([side.shape[-1] for side in sides if getattr(side, "ndim", 0)])
         known = agents.defines("truth")
-        given = np.asarray(stacked(agents.truth()), dtype=float) if known else np.zeros(shape)
+        if known and features is None:
+            features = stacked(agents.truth())
+        given = np.asarray(features, dtype=float) if known else np.zeros(shape)
         if given.shape == (len(names),) and len(names) > 1 and shape[1] not in (1, len(names)):
             raise InputError(
                 f"{type(agents).__name__}'s truth needs a value for each agent. Make constants into"
                 " fields, or return a list with a column for at least one feature."
             )
-        if (features := len(given) if given.ndim > 1 else 1) != len(names):
+        if (count := len(given) if given.ndim > 1 else 1) != len(names):
             raise InputError(
-                f"{type(agents).__name__}'s truth has {features} feature(s), but"
+                f"{type(agents).__name__}'s truth has {count} feature(s), but"
                 f" the policy scores {len(names)}."
             )
         truth = given if given.shape == shape else np.broadcast_to(given, shape)
@@ -114,6 +117,11 @@ class Decision:
         if isinstance(policy, PassMark):
             return policy.given_weights[:, None]
         return self.belief.weights if isinstance(policy, Linear) else None
+
+    @cached_property
+    def cost(self) -> Cost:
+        """For agents who have an `effort`."""
+        return self.agents.effort()
 
     @cached_property
     def box(self) -> Array:
@@ -168,7 +176,7 @@ class Decision:
         """For agents with only a utility: what they would lose by it, were they accepted anyway."""
         if self.agents.defines("effort"):
             move = self.belief.policy.move(report, self.truth)
-            return self._column(self.agents.effort()(self.shown(move)), "effort")
+            return self._column(self.cost(self.shown(move)), "effort")
         sure, staying = self._accepted
         return staying - sure.utility(report)
 

@@ -39,7 +39,12 @@ def cost_of_acceptance(agents: Responder, belief: Belief) -> Array:
     """
     if belief.params.ndim == 1:
         return cost_of_acceptance(*block_of_one(agents, belief))[0]
-    decision = Decision.of(agents, belief)
+    return least_cost(Decision.of(agents, belief))
+
+
+def least_cost(decision: Decision) -> Array:
+    """The `cost_of_acceptance` of a block."""
+    agents, belief = decision.agents, decision.belief
     if not (agents.defines("truth") and (agents.defines("effort") or agents.defines("utility"))):
         return np.full(len(decision), np.nan)
     with np.errstate(all="ignore"):
