@@ -43,7 +43,7 @@ def scenario(max_ability: float = 3.0) -> abm.Scenario:
         policy=abm.Linear(intercept=5.0, weights=[0.4], features=["searches"]),
         allocation=abm.Direct(low=0),
         objective=lambda price, demand: price * demand,
-        outcome_model=lambda price, charged, demand: np.maximum(demand + charged - price, 0),
+        outcome_model=lambda price, charged, demand: (demand + charged - price).clip(0, np.inf),
         learners={"iterative": abm.Iterative(perturbation=0.2, step=[0.08, 5e-4], schedule="log")},
         agents=5_000,
         periods=500,

@@ -14,6 +14,7 @@ from numba import njit
 
 from abm._numerics.arrays import TILE, Array, for_kernel
 from abm._numerics.compiling import compiled
+from abm._numerics.sums import over_agents
 
 
 class ByArm(NamedTuple):
@@ -37,9 +38,9 @@ class ByArm(NamedTuple):
     def of(cls, draws: Array, measures: Sequence[Array] | Array) -> "ByArm":
         """Tabulate `measures`, a row for each, of agents whose perturbations were `draws`."""
         rows, z = for_kernel(np.asarray(measures)), for_kernel(draws, np.int8)
-        totals, counts = rows.sum(axis=1), np.zeros(2 * len(z) + 1)
+        totals, counts = np.zeros(len(rows)), np.zeros(2 * len(z) + 1)
         products, deviations = np.zeros((len(rows), len(rows))), np.zeros((len(counts), len(rows)))
-        _add_up(products, counts, deviations, z, rows, totals / rows.shape[1])
+        _add_up(totals, products, counts, deviations, z, rows)
         return cls(float(rows.shape[1]), totals, products, counts, deviations)
 
     @staticmethod
@@ -95,17 +96,19 @@ class ByArm(NamedTuple):
 
 @compiled(nogil=True, fastmath={"reassoc", "contract"})
 def _add_up(
-    products: Array, counts: Array, sums: Array, z: Array, rows: Array, means: Array
+    totals: Array, products: Array, counts: Array, sums: Array, z: Array, rows: Array
 ) -> None:
     """A branch on a random arm is dear, so the moved are listed without one. The unmoved, who are
     often most, are added up in vector registers."""
     (directions, agents), measures = z.shape, len(rows)
     members, unmoved = np.empty(TILE + 1, np.uintp), np.empty(TILE)
     centred = np.empty((measures, TILE))
+    for k in range(measures):
+        totals[k] = over_agents(rows[k])
     for first in range(0, agents, TILE):
         size = min(TILE, agents - first)
         for k in range(measures):
-            row, mean = rows[k, first : first + size], means[k]
+            row, mean = rows[k, first : first + size], totals[k] / agents
             for i in range(size):
                 centred[k, i] = row[i] - mean
         unmoved[:] = 1

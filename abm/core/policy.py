@@ -176,8 +176,11 @@ class Linear(Policy):
         return params[1:] if self.has_intercept else params
 
     def jacobian(self, report: Array, params: Array) -> Array:
-        ones = np.ones((1, report.shape[1]))
-        return np.concatenate([ones, report]) if self.has_intercept else report
+        if not self.has_intercept:
+            return report
+        rows = np.empty((self.size, report.shape[1]))
+        rows[0], rows[1:] = 1, report
+        return rows
 
     def _score(self, report: Array, params: Array) -> Array:
         total = dot(self.weights(params), report)

@@ -23,9 +23,11 @@ def model():
 @pytest.fixture
 def executed(monkeypatch):
     """The numbers of the runs that this process does."""
-    numbers, record = [], Runner.record
+    numbers, records = [], Runner.records
     monkeypatch.setattr(
-        Runner, "record", lambda self, n, *rest: numbers.append(n) or record(self, n, *rest)
+        Runner,
+        "records",
+        lambda self, jobs, *rest: numbers.extend(jobs) or records(self, jobs, *rest),
     )
     return numbers
 

@@ -147,7 +147,7 @@ def _least_unit(batch: Batch, score: Array) -> float | None:
         cutoffs = [batch.cutoff] if allocation.competitive else allocation.cutoffs()
         return float(np.abs(score - np.array(cutoffs)[:, None]).min(axis=0).mean() / 3)
     some = sample(batch)
-    unmoved = np.arange(len(batch))[some][~batch.draws[:, some].any(axis=0)]
+    unmoved = np.arange(0, len(batch), some.step)[~batch.draws[:, some].any(axis=0)]
     if objective is None or not len(unmoved) or not np.ptp(batch.value[unmoved]) > 0:
         return None
     spread = batch.value[unmoved].std()

@@ -8,9 +8,9 @@ from functools import reduce
 
 import numpy as np
 
-from abm._numerics.arrays import Array, same_for_all
+from abm._numerics.arrays import Array, for_kernel, same_for_all
 from abm._numerics.blocks import each_block
-from abm._numerics.sums import finite
+from abm._numerics.sums import finite, over_agents
 from abm.core.arms import ByArm
 from abm.core.batch import Batch, Problem
 from abm.learning.auto.geometry import root, sample, whitened
@@ -42,7 +42,7 @@ def choose_yardsticks(batch: Batch, scales: Scales) -> Yardsticks:
 
 def tabulate(batch: Batch, yardsticks: Yardsticks, unit: float) -> ByArm:
     """The measures of a `batch`, by arm."""
-    mean = batch.value.sum() / len(batch)
+    mean = over_agents(for_kernel(batch.value)) / len(batch)
 
     def of_block(who: slice) -> ByArm:
         return ByArm.of(batch.draws[:, who], _measures(batch, who, mean, yardsticks, unit))
