@@ -62,10 +62,10 @@ def treat(weighted: Weighted, context: PeriodContext, today: Today) -> Treatment
     for responses, weights in weighted:
         people, shift = People(responses, context, today), responses.shift
         if allocation.levels is None:
+            standing = people.score - shift if allocation.competitive else people.score
             for ticket, share in tickets:
-                standing = clearing.lift(responses.noisy_score() - shift, ticket)
-                treatment = allocation.assign(standing, clearing.statistics)
-                found.append((people.given(treatment), weights * share))
+                treatment = allocation.assign(clearing.lift(standing, ticket), clearing.statistics)
+                found.append((people.given(treatment), weights * share if share < 1 else weights))
             continue
         score = responses.score
         lifted = [(clearing.lift(score - shift, t), 0.0, share) for t, share in tickets]

@@ -10,13 +10,13 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import batched
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from abm._numerics.arrays import Array
 from abm._numerics.streams import Source
-from abm._numerics.sums import finite
+from abm._numerics.sums import finite, total
 from abm.agents.beliefs import Myopic
 from abm.agents.fields import assembled, fields_of
 from abm.agents.population import Part
@@ -35,7 +35,7 @@ error that this leaves is about the field's own, or less."""
 PARTS = 8
 """The field's error is judged from so many consecutive parts of it. Its points are spread more
 evenly than those of independent parts would be, so this errs on the safe side."""
-AT_ONCE = 1 << 14
+AT_ONCE = 1 << 15
 """Agents in one pass. More would not stay in the processor's cache."""
 
 
@@ -129,7 +129,8 @@ def _worths(field: MeanField, offers: Sequence[Offer], one_in: int) -> tuple[Arr
                 means[-1][some] = mean.reshape(-1, count)
                 within[some] += variance.reshape(-1, count) @ weights[-1] if variance.ndim else 0
     worths, shares = np.hstack(means), np.concatenate(weights)
-    between = np.square(worths - (worths @ shares)[:, None]) @ shares
+    deviations = worths - (worths @ shares)[:, None]
+    between = np.square(deviations, out=deviations) @ shares
     return worths, within + between, shares
 
 
@@ -137,11 +138,12 @@ def _play(field: MeanField, part: Part, offer: Offer) -> tuple[Array, Array]:
     """The mean and variance of each agent's objective, over its perturbations and choices."""
     context = PeriodContext.of(field.world, offer)
     treated = treat(in_pairs(context, part, 1.0), context, context.as_expected())
-    mean: Any = sum(people.value * chance for people, chance in treated)
+    mean = total([people.value * chance for people, chance in treated])
     if not finite(mean):
         mean_objective([(people, np.ones(people.size)) for people, _ in treated])  # says why
-    squares = (chance * (people.value - mean) ** 2 for people, chance in treated)
-    return mean, np.asarray(sum(squares) if len(treated) > 1 else 0.0)
+    if len(treated) == 1:
+        return mean, np.array(0.0)
+    return mean, total([chance * (people.value - mean) ** 2 for people, chance in treated])
 
 
 def _design(offer: Offer) -> tuple[object, ...]:
@@ -165,7 +167,10 @@ class _SideBySide(Offer):
         if self.spread is None:
             return np.repeat(params, size, axis=1)
         spreads = np.array([each.spread for each in self.offers]).transpose(1, 0, 2)
-        moved = spreads @ draws[:, :size].astype(float) + params[..., None]
+        # One product of large matrices, in which the published rule goes with a row of ones.
+        terms = np.concatenate([params[..., None], spreads], axis=2)
+        factors = np.vstack([np.ones(size), draws[:, :size]])
+        moved = terms.reshape(-1, len(factors)) @ factors
         return policy.project(moved.reshape(len(params), -1))
 
 
@@ -182,16 +187,21 @@ class _Repeated(NamedTuple):
         return self.first * self.times
 
     def uniforms(self, name: str, rows: int, low: float = 0.0, span: float = 1.0) -> Array:
-        return np.tile(self.source.uniforms(name, rows, low, span)[:, : self.first], self.times)
+        return _tiled(self.source.uniforms(name, rows, low, span), self.first, self.times)
 
     def picks(self, name: str, rows: int, levels: tuple[int, ...]) -> Array:
-        return np.tile(self.source.picks(name, rows, levels)[:, : self.first], self.times)
+        return _tiled(self.source.picks(name, rows, levels), self.first, self.times)
 
     def following(self) -> "_Repeated":
         return self
 
 
 def _repeated(part: Part, first: int, times: int) -> Part:
-    fields = {name: np.tile(it[..., :first], times) for name, it in fields_of(part.agents).items()}
+    fields = {name: _tiled(it, first, times) for name, it in fields_of(part.agents).items()}
     source = _Repeated(part.source, first, times)
     return Part(part.group, assembled(type(part.agents), fields), slice(0, source.agents), source)
+
+
+def _tiled(values: Array, first: int, times: int) -> Array:
+    """The `first` agents' `values`, so many `times` over. It is quicker than `np.tile`."""
+    return values[..., None, :first].repeat(times, axis=-2).reshape(*values.shape[:-1], -1)

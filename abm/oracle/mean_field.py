@@ -111,14 +111,16 @@ class MeanField:
     def afresh(self, like: "MeanField | None" = None) -> "MeanField":
         """The same agents, whose next steady state is sought from nothing, or from `like`'s
         last."""
+        if not self.feeds_back and not self.world.declared.networks:  # there is nothing to seek
+            return self
         field = copy.copy(self)
         field._solver = replace(like._solver) if like else replace(self._solver, last=None)
         return field
 
     def starting_at(self, statistics: Sequence[float]) -> "MeanField":
         """The same agents, whose next steady state is sought from these `statistics`."""
-        field = self.afresh()
-        field._solver.last = tuple(statistics)
+        field = copy.copy(self)
+        field._solver = replace(self._solver, last=tuple(statistics))
         return field
 
     def steady_state(self, offer: Offer) -> Tally:

@@ -35,6 +35,9 @@ STRETCH = 0.5
 """In normal scores. What a tail's last two stretches add to a mean says what lies past them."""
 FEW = 4
 """So few of a sample's most extreme agents are no guide to how common such agents are."""
+FLOOR = 1e-6
+"""Errors are judged against at least this share of what is at stake for a usual agent whom a rule
+reaches. Otherwise a rule that reaches one agent in a trillion would count as unresolved."""
 PRECISE, RESOLVED = 1e-3, 0.03
 """Standard errors as shares of an agent's mean absolute worth: the one that the oracle works for,
 and the largest with which it gives a figure."""
@@ -128,11 +131,11 @@ class Sample:
         tally, met = large.steady_worths(params)
         pilot, (worths,) = self._pilot([(params, tally.statistics)])
         deviations = np.abs(worths - _median(worths, pilot.weights))
-        # Without a floor, a rule that reaches one agent in a trillion would count as unresolved.
-        stakes = deviations > 0
-        least = 1e-6 * _median(deviations[stakes], pilot.weights[stakes]) if stakes.any() else 0.0
-        magnitude = max(float(pilot.weights @ np.abs(worths)), least)
-        dispersion = max(float(pilot.weights @ deviations), least)
+        magnitude, dispersion = (float(pilot.weights @ it) for it in (np.abs(worths), deviations))
+        if min(magnitude, dispersion) < FLOOR * deviations.max():
+            stakes = deviations > 0
+            least = FLOOR * _median(deviations[stakes], pilot.weights[stakes])
+            magnitude, dispersion = max(magnitude, least), max(dispersion, least)
         statistics = large.named(tally)
         if self.exact:
             same, errors = np.full(REPLICATES, tally.objective), dict.fromkeys(statistics, 0.0)

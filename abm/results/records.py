@@ -118,8 +118,12 @@ def agent_rows(
         columns = period.columns(block)
         if most is not None and block.stop > most:  # a view would pin the whole block
             columns = {name: it[: most - block.start].copy() for name, it in columns.items()}
-        table = arrow(columns)
-        yield table.add_column(0, "period", pa.repeat(period.number, len(table)))
+        yield _of_period(period, columns)
+
+
+def _of_period(period: Period, columns: Mapping[str, Any]) -> pa.Table:
+    table = arrow(columns)
+    return table.add_column(0, "period", pa.repeat(period.number, len(table)))
 
 
 def sampled(periods: int) -> set[int]:
@@ -151,12 +155,13 @@ class AgentSampler:
         if len(self._agents) == 1:
             self._agents[0].extend(agent_rows(period, self._sample))
             return
-        (everybody,), size = agent_rows(period), period.agents // len(self._agents)
+        size, runs = period.agents // len(self._agents), len(self._agents)
         positions = np.arange(min(self._sample, size))
-        column = everybody.column_names.index("agent")
+        rows = np.add.outer(size * np.arange(runs), positions).ravel()
+        columns = {name: it[rows] for name, it in period.columns().items()}
+        table = _of_period(period, columns | {"agent": np.tile(positions, runs)})
         for run, own in enumerate(self._agents):
-            rows = everybody.take(run * size + positions)
-            own.append(rows.set_column(column, "agent", [positions]))
+            own.append(table.slice(run * len(positions), len(positions)))
 
 
 def replay(history: Sequence[PublicRecord]) -> pa.Table:

@@ -82,7 +82,7 @@ class PeriodCollector(mesa.DataCollector):
 
     def observe(self, period: Period) -> None:
         """Begin the period's row, before the learner is told."""
-        self.begin_row(period.seen, period.mean, period.scores)
+        self.begin_row(period.seen, period.mean, score_quantiles(period.scores, period.agents))
         self._row["missed_moves"] = missed_in(period)
         for name, collect in self._extra.items():
             # A slice would keep its whole batch alive, and a dict might be changed later.
@@ -90,17 +90,16 @@ class PeriodCollector(mesa.DataCollector):
             flat = type(found) is dict and all(isinstance(it, float) for it in found.values())
             self._row[name] = dict(found) if flat else copy.deepcopy(found)
 
-    def begin_row(self, seen: Batch, mean: float, scores: Array) -> None:
-        """With what is public: the batch, its `mean` objective and a sample of its `scores`."""
-        agents = len(seen.value)
+    def begin_row(self, seen: Batch, mean: float, quantiles: Array) -> None:
+        """With what is public: the batch, its `mean` objective and its scores' `quantiles`."""
         self._row = {
             "period": seen.period,
-            "agents": agents,
+            "agents": len(seen.value),
             "param": seen.offer.params,
             "realised_objective": mean,
             "cutoff": seen.cutoff,
             "expected_cutoff": seen.expected_cutoff,
-            "score": _score_quantiles(scores, agents),
+            "score": quantiles,
             **seen.statistics,
         }
 
@@ -149,12 +148,14 @@ class PeriodCollector(mesa.DataCollector):
         return columns | self.model_vars
 
 
-def _score_quantiles(scores: Array, agents: int) -> Array:
-    """Sorting is dear, so it is done in single precision and on a sample of a large batch."""
-    step = 4 if agents >= 4096 else 1
-    ranked = scores[::step].astype(np.float32)
+def score_quantiles(scores: Array, agents: int) -> Array:
+    """Of the `scores` of a batch of so many `agents`, or of each row of them. Sorting is dear, so
+    it is done in single precision and on a sample of a large batch."""
+    ranked = scores[..., :: 4 if agents >= 4096 else 1].astype(np.float32)
     ranked.sort()
-    return ranked.take(_ranks(len(ranked))) if len(ranked) else np.full(len(QUANTILES), np.nan)
+    if not ranked.size:
+        return np.full(len(QUANTILES), np.nan)
+    return ranked.take(_ranks(ranked.shape[-1]), axis=-1)
 
 
 @functools.lru_cache(maxsize=64)

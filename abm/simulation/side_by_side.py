@@ -24,10 +24,11 @@ from abm.learning.learner import Learner
 from abm.learning.planner import Planner
 from abm.scenario.scenario import Scenario
 from abm.simulation.arrivals import Arrivals, joined
+from abm.simulation.collectors import score_quantiles
 from abm.simulation.model import Simulation
 from abm.simulation.timeline import PublicRecord
 
-MOST_AGENTS, MOST_RUNS = 16_384, 32
+MOST_AGENTS, MOST_RUNS = 32_768, 32
 """In one block. More agents would leave the processor's cache, and more runs would save little."""
 
 
@@ -113,12 +114,13 @@ class _Planners(Planner):
     def learn(self, batch: Batch) -> None:
         assert isinstance(batch.offer, _Offers)
         whole = [getattr(batch, name) if name in self._reads else None for name in COLUMNS]
+        quantiles = score_quantiles(batch.score.reshape(len(self._runs), -1), self._runs[0].size)
         for place, (run, offer) in enumerate(zip(self._runs, batch.offer.offers, strict=True)):
             own = slice(place * run.size, (place + 1) * run.size)
             draws, *others = (it if it is None else it[..., own].copy("K") for it in whole)
             draws = draws if draws is None else draws[: offer.directions]
             seen = Batch(run.planner.problem, offer, draws, *others, period=batch.period)  # type: ignore[arg-type,misc]
             run.history.append(PublicRecord(offer))
-            run.datacollector.begin_row(seen, over_agents(seen.value) / run.size, batch.score[own])
+            run.datacollector.begin_row(seen, over_agents(seen.value) / run.size, quantiles[place])
             run.planner.learn(seen)
             run.datacollector.record(run, run.planner.state)
