@@ -52,6 +52,15 @@ def require_new(path: Path) -> None:
         raise InputError(f"'{path}' exists already, and was left as it is.")
 
 
+def require_new_image(path: Path) -> None:
+    """Refuse, before any work is done, a plot's file that should not or cannot be written."""
+    if path.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise InputError(f"A plot is a .png, .svg or .pdf file; got {path}.")
+    require_new(path)
+    if not path.parent.is_dir():
+        raise InputError(f"There is no folder {path.parent} for the plot.")
+
+
 def digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

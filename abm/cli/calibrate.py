@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from abm.cli import options, output
-from abm.cli.solve import interval
 from abm.errors import InputError
 
 if TYPE_CHECKING:
@@ -56,10 +55,10 @@ def calibrate(
     as_json: options.Json = False,
 ) -> None:
     """Estimate a scenario's settings from what people did under two or more rules."""
+    from abm._io.files import require_new_image
     from abm.experiments.calibrate import calibrate as estimate
     from abm.experiments.calibrate.calibration import require_storable
     from abm.results.locks import claim_folder, new_folder
-    from abm.results.plots.frontiers import require_new_image
 
     # An option takes one value, so the rest of a list after --data or --fit arrives as arguments.
     ranges = [item for item in further or () if _RANGE.match(item) and not Path(item).exists()]
@@ -102,7 +101,12 @@ def calibrate(
 
 def _print(found: "Calibration", scenario: str) -> None:
     rows = [
-        (row.Index, output.show(row.estimate, digits=4), interval(row.low, row.high), row.status)
+        (
+            row.Index,
+            output.show(row.estimate, digits=4),
+            output.interval(row.low, row.high),
+            row.status,
+        )
         for row in found.settings.itertuples()
     ]
     title = f"{scenario}, calibrated on {found.sample['rows']:,} rows"

@@ -58,6 +58,12 @@ def show(value: Any, error: float = math.nan, digits: int = 6) -> str:
     return str(value)
 
 
+def interval(low: float, high: float) -> str:
+    """With enough digits to tell its ends apart."""
+    ends = [(show(low, digits=digits), show(high, digits=digits)) for digits in range(4, 10)]
+    return " to ".join(next((pair for pair in ends if pair[0] != pair[1]), ends[0]))
+
+
 def _rounded(value: float, digits: int) -> str:
     """To so many significant digits, but with every digit before the point."""
     text = f"{value:.{digits}g}"

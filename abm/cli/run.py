@@ -3,7 +3,6 @@
 from pathlib import Path
 
 from abm.cli import options, output
-from abm.cli.solve import interval
 from abm.errors import RunError
 
 
@@ -41,7 +40,7 @@ def run(
             ["gain", "gain_low", "gain_high"]
         ].mean()
         rows = [
-            (learner, output.show(gain, digits=4), interval(low, high))
+            (learner, output.show(gain, digits=4), output.interval(low, high))
             for learner, gain, low, high in means.itertuples()
         ]
         title = "the final rule's gain over the starting rule, with the calibration's uncertainty"

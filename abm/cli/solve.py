@@ -69,7 +69,7 @@ def _rows(found: dict[str, Any]) -> list[tuple[str, Any]]:
     for key, words in (("prices", "price of the bound on"), ("violations", "violation of")):
         rows |= {f"{words} {name}": value for name, value in rest.pop(key, {}).items()}
     if "gain" in rest:
-        gain, ends = rest.pop("gain"), interval(rest.pop("gain_low"), rest.pop("gain_high"))
+        gain, ends = rest.pop("gain"), output.interval(rest.pop("gain_low"), rest.pop("gain_high"))
         said = f"{output.show(gain, digits=4)} (95% interval: {ends})"
         rest["gain over the starting rule"] = said
     others = (key for key in rest if key not in statistics and _is_known(rest[key]))
@@ -80,7 +80,3 @@ def _is_known(value: Any) -> bool:
     import numpy as np
 
     return isinstance(value, str) or not np.isnan(np.array(value, float)).all()
-
-
-def interval(low: float, high: float) -> str:
-    return " to ".join(output.show(end, digits=4) for end in (low, high))

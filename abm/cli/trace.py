@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from abm._io.files import require_new
 from abm.cli import options, output
-from abm.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -52,8 +52,8 @@ def trace(
     from abm.results import store, traces
     from abm.tables import write_csv
 
-    if csv and csv.exists():
-        raise InputError(f"{csv} exists already, and was left as it is.")
+    if csv:
+        require_new(csv)
     with output.working():
         results = store.load(folder)
         table = traces.trace(

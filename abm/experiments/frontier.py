@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from abm._io.files import require_new_image
 from abm._numerics.arrays import Array
 from abm._numerics.blocks import computing
 from abm.core.statistics import Bound
 from abm.errors import InputError
 from abm.oracle.oracle import Oracle
 from abm.oracle.solution import oracle_of
-from abm.results.plots.frontiers import require_new_image, save_frontier
+from abm.results.plots.frontiers import save_frontier
 from abm.scenario.loading import ScenarioLike
 
 MAX_POINTS = 1_000

@@ -11,7 +11,7 @@ from abm._numerics.blocks import available_cores, computing
 from abm.errors import InputError, require_count
 from abm.experiments.replicates import Progress, Replicates
 from abm.experiments.runner import Job, Learners, Runner, split_learners
-from abm.results.figure import Draw, drawing
+from abm.results.figure import drawing
 from abm.results.locks import claim_folder
 from abm.results.manifest import manifest_for
 from abm.results.records import SAMPLE, Keep, Record
@@ -127,19 +127,6 @@ def run_and_save(
 ) -> tuple[Results, str]:
     """Do the runs, and write them to the claimed `folder`. Returns the results, and a message
     if some of them could not be written."""
-    with drawing(on_another_core=bool(folder) and options.threads > 1) as draw:
-        return _run_and_save(scenario, learners, settings, options, folder, progress, draw)
-
-
-def _run_and_save(
-    scenario: ScenarioLike,
-    learners: Learners,
-    settings: Mapping[str, Any],
-    options: Options,
-    folder: Path | None,
-    progress: Progress | None,
-    draw: Draw,
-) -> tuple[Results, str]:
     own, names = split_learners(learners)
     runner = Runner(Setup(scenario, settings, own), options.oracle)
     size = options.job(runner.scenario)
@@ -164,13 +151,12 @@ def _run_and_save(
         return Results.from_records(manifest | {"state": state}, by_number, lambda _: runner.setup)
 
     try:
-        with computing(), closing(work.records(options.threads, progress, in_order)) as made:
-            for record in made:
-                records.append(record)
-        results = so_far()
-        return results, try_to_write(
-            results, folder, options.trace == "all", draw
-        ) if folder else ""
+        with drawing(on_another_core=bool(folder) and options.threads > 1) as draw:
+            with computing(), closing(work.records(options.threads, progress, in_order)) as made:
+                for record in made:
+                    records.append(record)
+            results, everyone = so_far(), options.trace == "all"
+            return results, try_to_write(results, folder, everyone, draw) if folder else ""
     except BaseException as error:  # Ctrl-C too, even if it was the writing that it cut short
         if folder and records:
             results = results or so_far()

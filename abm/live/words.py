@@ -10,7 +10,8 @@ from abm.live.session import HAND, State
 from abm.results.data_files import data_files
 from abm.results.report import glossary, sentences
 from abm.results.report.description import Description
-from abm.scenario.loading import BUNDLED, Setup
+from abm.scenario.file import BUNDLED
+from abm.scenario.loading import Setup
 
 RECENT = 20
 """So many periods are averaged, since one alone is much affected by chance."""

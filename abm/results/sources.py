@@ -9,8 +9,8 @@ from abm.errors import InputError
 from abm.results.data_files import relocated, unchanged_data
 from abm.results.manifest import differences
 from abm.results.tables import RunTables
-from abm.scenario.file import ScenarioFile
-from abm.scenario.loading import BUNDLED, ScenarioLike, Setup
+from abm.scenario.file import BUNDLED, ScenarioFile
+from abm.scenario.loading import ScenarioLike, Setup
 from abm.scenario.scenario import Scenario
 
 _RELEASED = {

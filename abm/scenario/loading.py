@@ -7,7 +7,7 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
-from abm._io.files import atomically
+from abm._io.files import atomically, require_new
 from abm._io.signatures import check_methods
 from abm.errors import InputError, unknown
 from abm.learning import LEARNERS
@@ -136,8 +136,7 @@ def new(name: str) -> Path:
             raise InputError(f"'{name}' cannot name a scenario: use letters, digits and _.")
         if (BUNDLED / path.name).exists():
             raise InputError(f"'{name}' is a bundled scenario: choose another name.")
-    if path.exists():
-        raise InputError(f"{path} exists already, and was left as it is.")
+    require_new(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     with atomically(path) as draft:
         draft.write_bytes(Path(__file__).with_name("template.txt").read_bytes())

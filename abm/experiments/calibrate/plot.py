@@ -11,10 +11,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from abm._io.files import atomically
+from abm._io.files import atomically, require_new_image
 from abm._io.page import COLOURS, FAINT, INK, PANEL, legend, literal, styled
 from abm.results.plots.drawing import colours
-from abm.results.plots.frontiers import require_new_image
 
 ACROSS, LARGEST = 3, 12
 """The panels in a row, and how many of the largest gaps are drawn."""

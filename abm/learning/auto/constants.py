@@ -36,6 +36,10 @@ ROUGHNESS = 0.35
 """The least share by which the curvature is taken to change over a length of one. It sets how
 fast the results of distant rules lose their weight, and is raised where they fit badly."""
 
+BENDING = 1.5
+"""A rule that is not linear in its parameters is taken to be nearly so for as far as its slope
+changes by less than one over this. Arms stay within that length."""
+
 RESPONSE = 0.4
 """The part of the gradient that the formula does not give is expected to be this share of how much
 the other measures respond, since most of a response does not bear on the objective."""

@@ -13,7 +13,16 @@ import numpy as np
 
 from abm._numerics.arrays import Array
 from abm.core.offer import Offer
-from abm.learning.auto.constants import BOLDNESS, CURVATURE, DEAREST, DOUBT, FEWEST, FULL, WIDEST
+from abm.learning.auto.constants import (
+    BENDING,
+    BOLDNESS,
+    CURVATURE,
+    DEAREST,
+    DOUBT,
+    FEWEST,
+    FULL,
+    WIDEST,
+)
 from abm.learning.auto.estimate import Estimate
 from abm.learning.auto.geometry import Basis, score_changes
 from abm.learning.auto.state import AutoState, plan_of
@@ -21,6 +30,11 @@ from abm.learning.auto.step import Bends
 
 SHARES = 12
 """The share of agents who are moved is a number of twelfths."""
+KEPT_FOR, BLIND_RUN = 10, 24
+"""A rule that is to be kept is taken to serve for so many times the horizon. A run with no formula
+to lead it is taken to last for at least so many periods."""
+AXES_TRIED = 4
+"""The switchback tries one axis at a time, and there will be time for only about so many."""
 
 
 class Limits(NamedTuple):
@@ -33,10 +47,12 @@ class Limits(NamedTuple):
     horizon: int | None
 
     def boldness(self, periods: int, blind: bool) -> float:
-        """An endless run weighs an experiment against twice the `periods` that have passed. A rule
-        that is to be kept is taken to serve for ten times the horizon. A run that is `blind`, with
-        no formula to lead it, is taken to last for at least two dozen periods."""
-        return max(1.0, (10 * self.horizon if self.horizon else 24 * blind) / (2 * periods + 2))
+        """How much longer than twice the `periods` so far the lessons will serve. That is what an
+        endless run expects. A run is `blind` if it has no formula to lead it."""
+        return max(
+            1.0,
+            (KEPT_FOR * self.horizon if self.horizon else BLIND_RUN * blind) / (2 * periods + 2),
+        )
 
 
 class Sizes(NamedTuple):
@@ -67,10 +83,9 @@ def sizes(found: Estimate, agents: float, boldness: float) -> Sizes:
     private = _cost(bends / own, rate, boldness) * max(1 - spillover, 2 * DOUBT)
     private[: size - found.free.shape[1]] /= 4  # the cutoff's own effect is needed only roughly
     private *= min(1, DEAREST * math.sqrt(boldness * found.noise) / private.sum())
-    # Only one axis is tried at a time, and there will be time for only a few.
     public = _cost(bends / cautious[terms.spillover], rate, boldness * max(spillover, DOUBT**2))
     public = np.minimum(public, max(spillover, DOUBT) * _cost(0 * bends, rate, boldness))
-    public *= min(found.free.shape[1], 4)
+    public *= min(found.free.shape[1], AXES_TRIED)
     return Sizes(np.sqrt(2 * private / bends), np.minimum(np.sqrt(2 * public / bends), WIDEST / 2))
 
 
@@ -108,7 +123,7 @@ def publish(state: AutoState, basis: Basis, private: Array, agents: int, limits:
         reach += np.outer(np.abs(params), np.linalg.norm(reach, axis=0)) * WIDEST
     widest = np.minimum(WIDEST * state["search"], (limits.cap[:, None] / reach).min(axis=0))
     if "bending" in state:  # an arm stays where the rule is nearly linear in its parameters
-        widest /= np.maximum(1, 1.5 * widest * state["bending"][chosen])
+        widest /= np.maximum(1, BENDING * widest * state["bending"][chosen])
     max_offer = limits.max_offer * (state["search"] if limits.max_offer == WIDEST else 1)
     widest = np.minimum(widest, max_offer / score_changes(state["scales"], axes)) * (1 - 1e-9)
 

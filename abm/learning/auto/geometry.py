@@ -23,6 +23,9 @@ from abm.learning.auto.stretch import Stretch, stretch_at
 
 FEW = 100
 """A batch of so many agents counts as much as all earlier ones."""
+MOST_GROWTH = 30
+"""A move of length one changes a linear rule's weight by at most so many times its size. Any other
+parameter may bend the rule, and gets twice its size."""
 
 
 class Basis(NamedTuple):
@@ -206,10 +209,10 @@ def _stiffness(policy: Policy, params: Array) -> Array:
     """One over the square of the longest move in each parameter, whatever the scores do."""
     if policy.feasible.is_curved:
         return np.full(policy.size, 3.0)  # a third of a right angle
-    stiffness = np.where(policy.feasible.free, 4 / policy.feasible.width**2, 0.0)
+    stiffness = np.where(policy.feasible.free, 4 / policy.feasible.width**2, 0.0)  # half its range
     # Scores do not show that a far larger weight would be gamed far more. An intercept never is.
     size = np.maximum(np.abs(params), np.abs(policy.start)) * (
-        30 if isinstance(policy, Linear) else 2
+        MOST_GROWTH if isinstance(policy, Linear) else 2
     )
     known = policy.start != 0
     known[0] &= not (isinstance(policy, Linear) and policy.has_intercept)

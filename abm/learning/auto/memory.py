@@ -31,6 +31,9 @@ _RATES = np.array([0.0] * (1 + len(DELAYS)) + [*RATES])
 """The kinds of memory. The first is none."""
 MEDIAN_SQUARE = 0.455
 """Of a standard normal number."""
+PRECISION = 4
+"""Of the prior on b: a move of length one in ū is expected to change a measure by about half its
+standard deviation."""
 
 
 def first_memory(point: Array, axes: int, measures: int, shared: bool) -> Memory:
@@ -67,7 +70,7 @@ def slower_effect(memory: Memory, weights: Array) -> Array:
     times = _DELAYS / (1 - _RATES)
     slower = times > 3 * max(settling_time(memory), 1)
     squares = memory["squares"][slower]
-    covariances = np.linalg.inv(squares + 4 * np.eye(squares.shape[1]))
+    covariances = np.linalg.inv(squares + PRECISION * np.eye(squares.shape[1]))
     means = (covariances @ (memory["products"][slower] @ weights)[..., None])[..., 0]
     return (memory["chances"][slower] @ (means**2 + covariances.diagonal(axis1=1, axis2=2)))[:-1]
 
@@ -143,10 +146,9 @@ def learn(
 
 
 def _chances(squares: Array, products: Array, chance: float) -> Array:
-    """Memory may show in any one measure, and it is likelier to fade than to come all at once. A
-    move of length one in ū is expected to change a measure by about half its standard deviation."""
-    lower = np.linalg.cholesky(squares / 4 + np.eye(squares.shape[1]))
-    explained = (np.linalg.solve(lower, products / 2) ** 2).sum(axis=1) / 2
+    """Memory may show in any one measure, and it is likelier to fade than to come all at once."""
+    lower = np.linalg.cholesky(squares / PRECISION + np.eye(squares.shape[1]))
+    explained = (np.linalg.solve(lower, products / math.sqrt(PRECISION)) ** 2).sum(axis=1) / 2
     evidence = np.logaddexp.reduce(explained, axis=1) - math.log(explained.shape[1])
     evidence -= np.log(lower.diagonal(axis1=1, axis2=2)).sum(axis=1)
     prior = np.where(_RATES > 0, np.sqrt(1 - _RATES), DOUBT)

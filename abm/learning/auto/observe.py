@@ -158,6 +158,7 @@ def _accept(state: AutoState, epoch: OpenEpoch, basis: Basis, decision: Decision
         error = math.sqrt(min(variance, 4 * old["variance"]) + old["variance"])
         fell = level + cost < old["level"] - (ALARM - 2) * error
         if fell and moved > 2 * max(SHORT, decision["offset"]):
+            # The next step may go only a third as far as the one that lost.
             state["trust"], state["scales"] = moved / 3, old["scales"]
             return False
     if old and state["stepped"]:

@@ -9,6 +9,7 @@ from abm._numerics.arrays import Array
 from abm.core.batch import Batch, Problem
 from abm.learning.auto import design, epochs, intervals, memory
 from abm.learning.auto.constants import (
+    BENDING,
     KEPT,
     LONGEST,
     PATIENCE,
@@ -23,6 +24,13 @@ from abm.learning.auto.estimate import Estimate, estimate
 from abm.learning.auto.geometry import Basis, basis_at, point_of, score_changes, survey
 from abm.learning.auto.state import AutoState, Decision, bending_of
 from abm.learning.auto.step import best_step, keeps_constraints, prices_of
+
+FORGIVEN = 1.1
+"""Levels that scatter up to so many times their errors are taken to fit, so that the allowance for
+misfit shrinks again once they do."""
+FEWEST_EPOCHS, FALSE_DRIFT = 6, 1e-3
+"""The test for drift needs two epochs in each third of the time, and has this chance of a false
+alarm, which would cost half of the data."""
 
 
 def first_experiment(state: AutoState, batch: Batch, limits: Limits) -> None:
@@ -58,7 +66,7 @@ def next_epoch(state: AutoState, problem: Problem, centre: Array, limits: Limits
     blind = state["yardsticks"]["axes"] is None
     boldness = limits.boldness(state["periods"], blind)
     # A rule that bends makes ridges, along which far more is at stake than a quadratic shows.
-    boldness *= 1 + (1.5 * bending_of(state)) ** 2
+    boldness *= 1 + (BENDING * bending_of(state)) ** 2
     sizes = design.sizes(found, periods * problem.agents, boldness)
     offset = design.switchback(sizes.public, basis.first_free, state["turn"])
     stepping = np.linalg.norm(offset) < length / 2  # and a step is the better experiment
@@ -91,7 +99,7 @@ def next_epoch(state: AutoState, problem: Problem, centre: Array, limits: Limits
     unsettled = state["memory"]["unsettled"] + float(np.linalg.norm(change))
     state["memory"] = state["memory"] | {
         "unsettled": unsettled,
-        "misfit": max(1.0, state["memory"]["misfit"] * found.cautious.level_misfit**0.5 / 1.1),
+        "misfit": max(1.0, state["memory"]["misfit"] * found.cautious.level_misfit**0.5 / FORGIVEN),
     }
     basis = basis_at(problem, published, scales, found.response)
     # The formula cannot tell how far people's response will magnify a move, so first arms probe.
@@ -100,7 +108,8 @@ def next_epoch(state: AutoState, problem: Problem, centre: Array, limits: Limits
 
 
 def _periods_at_start(state: AutoState, basis: Basis, limits: Limits) -> int:
-    """Where there is a cutoff or another state to settle, the start is kept until that shows."""
+    """Where there is a cutoff or another state to settle, the start is kept until that shows, but
+    for no more than a quarter of the horizon."""
     periods = SETTLING if state["shared"] else 1 + basis.first_free
     return periods if limits.horizon is None else min(periods, limits.horizon // 4)
 
@@ -125,12 +134,12 @@ def _has_drifted(state: AutoState, found: Estimate) -> bool:
     """Whether the slopes in the latest third of the time disagree with the fit, by a score test."""
     surface, ends = found.surface, state["levels"]["end"]
     recent = state["contrasts"]["end"] > ends[-1] - (ends[-1] - ends[0]) / 3
-    if len(ends) < 6 or not recent.any():
+    if len(ends) < FEWEST_EPOCHS or not recent.any():
         return False
     directions = (surface.half_steps / np.maximum(surface.widths, 1e-300)[:, None])[recent]
     scores = found.cautious.residuals[: len(recent)][recent] @ directions
     counts = np.maximum((directions**2).sum(axis=0), 1)
-    return bool((scores**2 / counts).sum() > chdtri(len(counts), 1e-3))
+    return bool((scores**2 / counts).sum() > chdtri(len(counts), FALSE_DRIFT))
 
 
 def _roughness(old: float, found: Estimate) -> float:
@@ -143,6 +152,7 @@ def _roughness(old: float, found: Estimate) -> float:
     misfit = (fit.misfit_shares @ fit.residuals**2 + 1) / (fit.misfit_shares.sum() + 1)
     least = ROUGHNESS * max(1, found.curvature / math.sqrt(found.noise)) ** 0.5
     most = 1 / widths[-found.surface.terms.size :].max(initial=WIDEST / 100)
+    # One epoch may double it, or lower it by three tenths: too smooth is the dearer mistake.
     return max(least, min(old * float(np.clip(misfit, 1 / 4, 16)) ** 0.25, most))
 
 

@@ -16,6 +16,11 @@ from abm.learning.auto.geometry import Basis
 from abm.learning.auto.measures import VALUE
 from abm.learning.auto.surface import Fit, Surface
 
+BY_CHANCE = 0.005
+"""How often noise alone may earn a long step. A run plans about forty times."""
+LEEWAY = 1.1
+"""A step may be so many times the trust region's radius, which spares solving for it exactly."""
+
 
 class Bends(NamedTuple):
     """The eigenvalues of minus the Hessian, their standard errors, and the eigenvectors."""
@@ -75,7 +80,7 @@ class Step(NamedTuple):
     held_back: bool
     """Whether the trust region shortened it."""
     evidence: float
-    """The gradient's χ², as a multiple of what chance exceeds once in 200 times."""
+    """The gradient's χ², as a multiple of what chance exceeds with the probability `BY_CHANCE`."""
     bounds: Bounds
     multipliers: Array
     bends: Bends
@@ -123,8 +128,8 @@ def best_step(problem: Problem, basis: Basis, found: Estimate, prices: Array, tr
     if found.signs.spillover >= 1 / 2:  # then what has not been measured is no safer than noise
         noise = slopes @ fit.covariance @ slopes.T
     noise += 1e-12 * np.trace(slopes @ fit.covariance @ slopes.T) * np.eye(len(noise))
-    evidence = float(gradient @ np.linalg.solve(noise, gradient)) / chdtri(len(gradient), 0.005)
-    radius = min(trust, max(SHORT, evidence**3))
+    evidence = float(gradient @ np.linalg.solve(noise, gradient)) / chdtri(len(gradient), BY_CHANCE)
+    radius = min(trust, max(SHORT, evidence**3))  # the cube makes it nearly all or nothing
     for price, statistic in zip(prices, found.bounded, strict=True):
         gradient = gradient + price * slopes @ statistic.mean[:, 0]
 
@@ -137,18 +142,18 @@ def best_step(problem: Problem, basis: Basis, found: Estimate, prices: Array, tr
         bounds, damping = bounds_at(problem, basis, found, move), 0.0
         if needed is None:  # to get within a bound, which takes no further evidence
             needed = float(np.linalg.norm(bounds.nearest(move, values, vectors)[0]))
-            longest = 1.1 * max(radius, min(needed, trust))
+            longest = LEEWAY * max(radius, min(needed, trust))
         if not needed:  # then standing still is safe, whatever a line from afar says
             bounds = bounds._replace(room=np.maximum(bounds.room, 0))
         for _ in range(50):
             target = vectors @ (gradient @ vectors / (values + damping))
             new, multipliers = bounds.nearest(target, values + damping, vectors)
             length = float(np.linalg.norm(new))
-            if length <= 1.1 * max(radius, needed) or damping > 1e3 * values.max():
+            if length <= LEEWAY * max(radius, needed) or damping > 1e3 * values.max():
                 break
             damping += (length / radius - 1) * (values.min() + damping)
         new *= min(1, longest / (length or 1))
-        move = (move + 3 * new) / 4 if move.any() else new
+        move = (move + 3 * new) / 4 if move.any() else new  # damped, lest it swing about a bound
     return Step(move, damping > 0 and radius == trust, evidence, bounds, multipliers, bends)
 
 

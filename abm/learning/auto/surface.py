@@ -23,6 +23,12 @@ from abm.learning.auto.constants import DRIFT, FULL
 from abm.learning.auto.geometry import Basis
 from abm.learning.auto.state import AutoState
 
+PRIOR_SHARE = 0.8
+"""The prior standard deviation of a curvature, as a share of its expected size. It leaves a chance
+of about a tenth that the hill is a valley."""
+GOOD_LEVELS = 4
+"""The levels' misfit is judged as if so many more had fitted just as their errors say."""
+
 
 class Terms:
     """The places of the unknowns, for so many axes."""
@@ -62,12 +68,12 @@ class Priors(NamedTuple):
 
     def sd(self, terms: Terms) -> Array:
         """A standard deviation for each unknown."""
-        sd, share = np.empty(terms.count), 0.8 * self.doubt
+        sd, share = np.empty(terms.count), PRIOR_SHARE * self.doubt
         sd[0] = 1e3 * np.max(self.own)  # nothing is known of the level
         sd[terms.own], sd[terms.spillover], sd[terms.scale] = self.own, self.spillover, share
         crossed = terms.rows != terms.columns
         sd[terms.entries] = (
-            share * self.curvature * np.where(crossed, (2 * terms.size) ** -0.5, 0.8)
+            share * self.curvature * np.where(crossed, (2 * terms.size) ** -0.5, PRIOR_SHARE)
         )
         sd[terms.spillover_curvature] = (self.chance + 1e-3) ** 0.5 * self.curvature
         sd[terms.transient] = self.transient * np.append(np.full(terms.size, 0.5), 1.0)
@@ -134,6 +140,7 @@ class Surface:
         self.unsettled = np.hypot(_norm(remembered - self.published), self.inherited)
         self.level_values, self.level_agents = levels["mean"][:, span], levels["agents"][:, span]
 
+        # Epochs within a third of a length count alike, and further ones for very little.
         weights = levels["agents"][:, 0] / (0.1 + self.distances**2) ** 3
         self.covariance = np.tensordot(weights / weights.sum(), levels["covariance"], 1)
         """Of one agent's measures, near the centre."""
@@ -210,7 +217,7 @@ class Surface:
             covariance * units,
             (covariance - covariance @ covariance) * units,
             residuals,
-            (unexplained @ unexplained + 4) / ((1 - leverage).sum() + 4),
+            (unexplained @ unexplained + GOOD_LEVELS) / ((1 - leverage).sum() + GOOD_LEVELS),
             misfit * scaling**2,
             noises,
             prior,

@@ -7,7 +7,6 @@ from matplotlib.axes import Axes
 
 from abm._io.files import atomically
 from abm._io.page import COLOURS, literal, panel, styled
-from abm.errors import InputError
 from abm.results.plots.drawing import axes_for, note
 
 
@@ -33,16 +32,6 @@ def frontier(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     if lacking := table["objective"].isna().sum():
         note(axes, f"no rule meets {lacking} of the bounds")
     return axes
-
-
-def require_new_image(path: Path) -> None:
-    """Refuse, before any work is done, a file that `save_frontier` should not or cannot write."""
-    if path.suffix.lower() not in (".png", ".svg", ".pdf"):
-        raise InputError(f"A plot is a .png, .svg or .pdf file; got {path}.")
-    if path.exists():
-        raise InputError(f"{path} exists already. Choose another name for the plot.")
-    if not path.parent.is_dir():
-        raise InputError(f"There is no folder {path.parent} for the plot.")
 
 
 @styled()
