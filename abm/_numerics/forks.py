@@ -30,6 +30,8 @@ def shared_out[J, T](work: Callable[[J], T], jobs: Sequence[J], copies: int) -> 
     def serve(share: Sequence[int], original: Connection) -> None:
         with ThreadPoolExecutor(1) as sender:  # since the original reads only between its own jobs
             for index in share:
+                if original.poll():  # it sends nothing, so it has gone, as when it is killed
+                    return
                 sender.submit(original.send_bytes, pickle.dumps((index, work(jobs[index]))))
 
     shares = [range(len(jobs))[::-1][place::copies] for place in range(copies)]

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -38,33 +38,50 @@ class Replicates:
     ) -> None:
         self._runner, self._size, self._learners = runner, size, learners
         self._count, self._sample = count, sample
-        self._planned, self._finished, self._process = count * len(learners), 0, os.getpid()
+        self._planned, self._finished = count * len(learners), set[int]()
+        self._process, self._told = os.getpid(), 0
+        self._from_progress: Exception | None = None
+        """What the caller's `progress` has raised to stop the work. It is no run's failure."""
 
     def records(self, threads: int, progress: Progress | None, in_order: bool) -> Generator[Record]:
         """Each run's, as soon as it is made. `in_order` has them played one by one, in this
         process."""
         size, runner = self._size, self._runner
-        together = 1 if in_order else room_for(runner.scenario, size.agents)
-        groups, copies = self._groups(together), 0
+        groups = self._groups(1 if in_order else room_for(runner.scenario, size.agents))
         seconds = self._planned * (RUN + size.periods * (PERIOD + size.agents * AGENT))
-        if seconds > WORTH_FORKING and size.agents <= BLOCK and not in_order:
-            copies = min(threads, len(groups)) - 1
+        forks = seconds > WORTH_FORKING and size.agents <= BLOCK and not in_order
         runner.prepare(size)  # once, and not in each copy
 
-        def attempt(group: list[int]) -> tuple[list[int], list[Record] | None]:
-            try:
-                return group, self._play(group, threads, progress)
-            except Exception:
-                if len(group) == 1:
-                    raise
-                return group, None
+        def played(groups: list[list[int]]) -> Generator[Record]:
+            copies = min(threads, len(groups)) - 1 if forks and groups else 0
+            play = partial(self._play, threads=threads, progress=progress)
+            with closing(shared_out(play, groups, copies)) as made:
+                for records in made:
+                    for record in records:
+                        self._finished.add(record.row["run"])
+                        yield record
+                    self._tell(progress, records[0].row["learner"], 0)  # a copy tells nobody
 
-        with closing(shared_out(attempt, groups, copies)) as attempts:
-            for group, made in attempts:
-                # One by one, a failure names its own run, and those before it are kept.
-                for record in made or (self._play([run], threads, progress)[0] for run in group):
-                    self._finished += 1
-                    yield record
+        try:
+            yield from played(groups)
+        except Exception as error:
+            if len(groups) == self._planned or error is self._from_progress:
+                raise
+        # After a failure the rest go one by one, so that the first run to fail is the one that is
+        # named, and all before it are kept.
+        yield from played([[run] for run in range(self._planned) if run not in self._finished])
+
+    def _tell(self, progress: Progress | None, learner: str, under_way: int) -> None:
+        """Of the finished runs' periods and so many more, if that is further than before."""
+        periods = self._size.periods
+        done = len(self._finished) * periods + under_way
+        if progress and done > self._told and os.getpid() == self._process:
+            self._told = done
+            try:
+                progress(learner, done, self._planned * periods)
+            except Exception as error:
+                self._from_progress = error
+                raise
 
     def _groups(self, most: int) -> list[list[int]]:
         """The numbers of the runs that are played together, at `most` so many. They do not depend
@@ -77,16 +94,14 @@ class Replicates:
         return [group for part in np.array_split(numbers, parts) for group in part.T.tolist()]
 
     def _play(self, group: list[int], threads: int, progress: Progress | None) -> list[Record]:
-        periods, learner = self._size.periods, self._learners[group[0] % len(self._learners)]
+        learner = self._learners[group[0] % len(self._learners)]
         jobs = {
             number: replace(self._size, learner=learner, replicate=number // len(self._learners))
             for number in group
         }
 
         def report_progress(period: Period) -> None:
-            if progress and os.getpid() == self._process:
-                done = self._finished * periods + len(group) * period.number
-                progress(learner, done, self._planned * periods)
+            self._tell(progress, learner, len(group) * period.number)
 
         records = self._runner.records(jobs, self._sample, threads, [report_progress])
         if self._runner.setup.calibration and self._runner.oracle:

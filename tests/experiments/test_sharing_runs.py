@@ -1,6 +1,7 @@
 """Small runs are shared among copies of the process, which changes nothing but the time."""
 
 import os
+import subprocess
 import sys
 import time
 
@@ -88,3 +89,77 @@ def test_prepared_work_is_done_here_unless_the_copy_is_ready(prepare, in_a_copy)
     with prepared_elsewhere(prepare, lambda x: (x + 1, os.getpid())) as work:
         (first, where), second = work(1), work(2)
     assert (first, where != os.getpid(), second) == (2, in_a_copy, (3, os.getpid()))
+
+
+@linux_only
+def test_a_copy_ends_when_the_original_is_killed():
+    program = """
+import os, time
+from abm._numerics.forks import shared_out
+
+def work(job):
+    if job == 9999:
+        print(os.getpid(), flush=True)
+    time.sleep(0.05)
+
+list(shared_out(work, range(10_000), 1))
+"""
+    with subprocess.Popen([sys.executable, "-c", program], stdout=subprocess.PIPE) as original:
+        copy = psutil.Process(int(original.stdout.readline()))
+        original.kill()
+        try:
+            original.communicate(timeout=5)  # the output ends when the copy does
+        except subprocess.TimeoutExpired:
+            copy.kill()
+            raise
+
+
+FRAGILE = """
+import time
+from dataclasses import replace
+import abm
+
+class Fragile(abm.Learner):
+    risk: float
+
+    def tell(self, state, batch):
+        time.sleep(0.002)
+        if batch.problem.seed % 1000 >= 1000 * (1 - self.risk):
+            raise abm.RunError("bad luck.")
+        return state
+
+def scenario(first=0.0, second=0.0):
+    learners = {"first": Fragile(risk=first), "second": Fragile(risk=second)}
+    return replace(abm.load_scenario("classification"), learners=learners)
+"""
+
+
+def run_fragile(folder, settings=None, **options):
+    (folder / "fragile.py").write_text(FRAGILE)
+    size = {"agents": 50, "periods": 3, "replicates": 70, "oracle": False}
+    return abm.run(folder / "fragile.py", ["first", "second"], settings=settings, **size, **options)
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_the_first_run_to_fail_is_named_and_all_before_it_are_kept(tmp_path, threads):
+    with pytest.raises(abm.RunError, match="'second', replicate 0:"):
+        run_fragile(tmp_path, {"first": 0.2, "second": 1.0}, threads=threads, out=tmp_path / "out")
+    assert 0 in abm.load(tmp_path / "out").runs.run.tolist()
+
+
+def test_progress_rises_to_its_total(tmp_path):
+    told = []
+    run_fragile(tmp_path, threads=2, progress=lambda _, done, total: told.append((done, total)))
+    assert told == sorted(set(told))
+    assert told[-1] == (420, 420)
+
+
+def test_an_error_from_progress_stops_the_work(tmp_path):
+    errors = [ValueError("enough")]
+
+    def progress(*_):
+        if errors:
+            raise errors.pop()
+
+    with pytest.raises(ValueError, match="enough"):
+        run_fragile(tmp_path, threads=1, progress=progress)
