@@ -46,7 +46,7 @@ class RunError(Error, RuntimeError):
 def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
     """The error for a misspelt name, with the nearest right one."""
     names = list(known)
-    close = difflib.get_close_matches(name.lower(), names, n=1)
+    close = difflib.get_close_matches(str(name).lower(), names, n=1)
     guess = f" Did you mean '{close[0]}'?" if close else ""
     return InputError(f"Unknown {kind} '{name}'.{guess} Choose from: {', '.join(names) or 'none'}.")
 

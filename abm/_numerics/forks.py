@@ -18,6 +18,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from multiprocessing.connection import Connection, wait
 
+import numpy as np
+
 PATIENCE = 1.0
 """The seconds for which to wait for a copy that is still getting ready."""
 
@@ -114,6 +116,7 @@ def _in_a_copy(
     """A copy ends at its first error, which the original then meets and reports for itself."""
     try:
         gc.freeze()  # a search for cycles would touch, and so copy, all of the original's memory
+        np.random.seed()  # or a user's code that draws from it would repeat the original's numbers
         for connection in inherited:  # so that its own breaks once the original is gone
             connection.close()
         task(original)

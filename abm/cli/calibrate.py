@@ -100,13 +100,9 @@ def calibrate(
 
 
 def _print(found: "Calibration", scenario: str) -> None:
+    show, interval = output.show, output.interval
     rows = [
-        (
-            row.Index,
-            output.show(row.estimate, digits=4),
-            output.interval(row.low, row.high),
-            row.status,
-        )
+        (row.Index, show(row.estimate, digits=4), interval(row.low, row.high), row.status)
         for row in found.settings.itertuples()
     ]
     title = f"{scenario}, calibrated on {found.sample['rows']:,} rows"

@@ -1,4 +1,4 @@
-"""All the runs of one `abm.run`: side by side where they can be, and on several cores."""
+"""All the runs of one `abm.run`: in lockstep where they can be, and on several cores."""
 
 import math
 import os
@@ -15,8 +15,8 @@ from abm._numerics.forks import shared_out
 from abm.experiments.runner import Job, Runner
 from abm.oracle.gains import GAINS, Gains
 from abm.results.records import Record
+from abm.simulation.lockstep import room_for
 from abm.simulation.period import Period
-from abm.simulation.side_by_side import room_for
 
 type Progress = Callable[[str, int, int], None]
 """Is told a label, the work done, and the work in all."""
@@ -47,15 +47,15 @@ class Replicates:
         """Each run's, as soon as it is made. `in_order` has them played one by one, in this
         process."""
         size, runner = self._size, self._runner
-        groups = self._groups(1 if in_order else room_for(runner.scenario, size.agents))
+        teams = self._teams(1 if in_order else room_for(runner.scenario, size.agents))
         seconds = self._planned * (RUN + size.periods * (PERIOD + size.agents * AGENT))
         forks = seconds > WORTH_FORKING and size.agents <= BLOCK and not in_order
         runner.prepare(size)  # once, and not in each copy
 
-        def played(groups: list[list[int]]) -> Generator[Record]:
-            copies = min(threads, len(groups)) - 1 if forks and groups else 0
+        def played(teams: list[list[int]]) -> Generator[Record]:
+            copies = min(threads, len(teams)) - 1 if forks and teams else 0
             play = partial(self._play, threads=threads, progress=progress)
-            with closing(shared_out(play, groups, copies)) as made:
+            with closing(shared_out(play, teams, copies)) as made:
                 for records in made:
                     for record in records:
                         self._finished.add(record.row["run"])
@@ -63,9 +63,9 @@ class Replicates:
                     self._tell(progress, records[0].row["learner"], 0)  # a copy tells nobody
 
         try:
-            yield from played(groups)
+            yield from played(teams)
         except Exception as error:
-            if len(groups) == self._planned or error is self._from_progress:
+            if len(teams) == self._planned or error is self._from_progress:
                 raise
         # After a failure the rest go one by one, so that the first run to fail is the one that is
         # named, and all before it are kept.
@@ -83,25 +83,25 @@ class Replicates:
                 self._from_progress = error
                 raise
 
-    def _groups(self, most: int) -> list[list[int]]:
-        """The numbers of the runs that are played together, at `most` so many. They do not depend
-        on the number of cores, but two cores can share them evenly."""
+    def _teams(self, most: int) -> list[list[int]]:
+        """A *team* is the numbers of some runs, at `most` so many, that are played in lockstep.
+        Teams do not depend on the number of cores, but two cores can share them evenly."""
         numbers = np.arange(self._planned).reshape(self._count, -1)
         if min(most, self._count) < FEWEST_TOGETHER:
             return numbers.reshape(-1, 1).tolist()
-        parts = 2 * math.ceil(self._count / (2 * most))
-        parts = 1 if self._count <= most and self._count < 2 * FEWEST_TOGETHER else parts
-        return [group for part in np.array_split(numbers, parts) for group in part.T.tolist()]
+        too_few_to_halve = self._count < 2 * FEWEST_TOGETHER and self._count <= most
+        parts = 1 if too_few_to_halve else 2 * math.ceil(self._count / (2 * most))
+        return [team for part in np.array_split(numbers, parts) for team in part.T.tolist()]
 
-    def _play(self, group: list[int], threads: int, progress: Progress | None) -> list[Record]:
-        learner = self._learners[group[0] % len(self._learners)]
+    def _play(self, team: list[int], threads: int, progress: Progress | None) -> list[Record]:
+        learner = self._learners[team[0] % len(self._learners)]
         jobs = {
             number: replace(self._size, learner=learner, replicate=number // len(self._learners))
-            for number in group
+            for number in team
         }
 
         def report_progress(period: Period) -> None:
-            self._tell(progress, learner, len(group) * period.number)
+            self._tell(progress, learner, len(team) * period.number)
 
         records = self._runner.records(jobs, self._sample, threads, [report_progress])
         if self._runner.setup.calibration and self._runner.oracle:

@@ -26,9 +26,9 @@ from abm.results.records import KEYS, SAMPLE, AgentSampler, Record, arrow, repla
 from abm.scenario.loading import Setup
 from abm.scenario.statistics import VIOLATION
 from abm.simulation.collectors import require_free_names
+from abm.simulation.lockstep import in_lockstep
 from abm.simulation.model import Simulation
 from abm.simulation.period import Period
-from abm.simulation.side_by_side import side_by_side
 from abm.simulation.timeline import PublicRecord
 from abm.simulation.trial import public_problem
 
@@ -124,7 +124,7 @@ class Runner:
         """Simulate and score some runs. Gives each one's row of the run table, its period table,
         and what was public in each period.
 
-        Several `jobs` are played side by side, so they may differ only in their replicates, and be
+        Several `jobs` are played in lockstep, so they may differ only in their replicates, and be
         no more than there is `room_for`. The `watchers` then see their agents as one batch.
         """
         first, found = jobs[0], []
@@ -133,7 +133,7 @@ class Runner:
             clock = _Clock(watchers)
             with event.install_listener("numba:compiler_lock", clock):
                 models = [self.simulation(job, threads) for job in jobs]
-                whole = side_by_side(models) if len(jobs) > 1 else models[0]
+                whole = in_lockstep(models) if len(jobs) > 1 else models[0]
                 whole.watchers.append(clock.watch)
                 whole.run(first.periods)
             seconds = clock.read() / len(jobs)

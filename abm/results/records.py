@@ -132,7 +132,7 @@ def sampled(periods: int) -> set[int]:
 
 
 class AgentSampler:
-    """Watches so many `runs` side by side, and keeps a `sample` of each one's agents in the first,
+    """Watches so many `runs` in lockstep, and keeps a `sample` of each one's agents in the first,
     middle and last periods."""
 
     def __init__(self, periods: int, sample: int = SAMPLE, runs: int = 1) -> None:

@@ -14,6 +14,7 @@ from abm.results.manifest import COPY, write_manifest
 from abm.results.parquet import row_groups, write_parquet
 from abm.results.records import TABLES, Record
 from abm.results.replay import rebuild
+from abm.results.sources import scenario_text
 from abm.results.table_files import table_file, write_tables
 from abm.results.tables import RunTables
 from abm.scenario.loading import Setup
@@ -29,7 +30,7 @@ def write_results(results: RunTables, folder: Path, draw: Draw = convergence_png
     try:
         write_tables(folder, results.runs, lambda name: _pieces(results, name))
         state = results.manifest["state"].replace("running", "partial")
-        write_manifest(folder, results.manifest | {"state": state}, _scenario_text(results))
+        write_manifest(folder, results.manifest | {"state": state}, scenario_text(results))
     except BaseException:  # half of the files would only block another attempt
         for name in ("manifest.json", COPY, *(f"{t}.parquet" for t in ("runs", *TABLES))):
             (folder / name).unlink(missing_ok=True)
@@ -92,11 +93,3 @@ def _pieces(results: RunTables, name: str) -> Iterable[pa.Table]:
         return (record.table(name) for record in results.records)
     assert results.folder is not None
     return row_groups(table_file(results.folder, name))
-
-
-def _scenario_text(results: RunTables) -> str | None:
-    if results.setup:
-        file = results.setup(int(results.runs["run"].iloc[0])).file
-        return file.text if file else None
-    kept = results.folder and results.folder / COPY
-    return kept.read_text(encoding="utf-8") if kept and kept.is_file() else None

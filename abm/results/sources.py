@@ -7,7 +7,7 @@ from typing import Any
 from abm.agents.table import rebuilding_a_stored_run
 from abm.errors import InputError
 from abm.results.data_files import relocated, unchanged_data
-from abm.results.manifest import differences
+from abm.results.manifest import COPY, differences
 from abm.results.tables import RunTables
 from abm.scenario.file import BUNDLED, ScenarioFile
 from abm.scenario.loading import ScenarioLike, Setup
@@ -35,6 +35,14 @@ def bundled_file(manifest: Mapping[str, Any]) -> Path | None:
     path = BUNDLED / f"{_RELEASED.get(stored[:16], manifest['scenario'])}.py"
     same = stored[:16] in _RELEASED or (path.is_file() and ScenarioFile.find(path).digest == stored)
     return path if same else None
+
+
+def scenario_text(results: RunTables) -> str | None:
+    """That of the scenario's file as it was run, if there was one."""
+    if results.folder and (results.folder / COPY).is_file():
+        return (results.folder / COPY).read_text(encoding="utf-8", errors="replace")
+    file = results.setup and results.setup(int(results.runs["run"].iloc[0])).file
+    return file.text if file else None
 
 
 def scenario_of(

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 
+import numpy as np
 import pandas as pd
 import psutil
 import pytest
@@ -163,3 +164,13 @@ def test_an_error_from_progress_stops_the_work(tmp_path):
 
     with pytest.raises(ValueError, match="enough"):
         run_fragile(tmp_path, threads=1, progress=progress)
+
+
+@linux_only
+def test_a_copy_does_not_repeat_numpys_global_numbers():
+    def work(job):
+        time.sleep(0.2 if job == 0 else 0)
+        return os.getpid(), np.random.random()  # noqa: NPY002
+
+    processes, numbers = zip(*shared_out(work, range(2), 1), strict=True)
+    assert len(set(processes)) == len(set(numbers)) == 2

@@ -49,10 +49,8 @@ class Limits(NamedTuple):
     def boldness(self, periods: int, blind: bool) -> float:
         """How much longer than twice the `periods` so far the lessons will serve. That is what an
         endless run expects. A run is `blind` if it has no formula to lead it."""
-        return max(
-            1.0,
-            (KEPT_FOR * self.horizon if self.horizon else BLIND_RUN * blind) / (2 * periods + 2),
-        )
+        future = KEPT_FOR * self.horizon if self.horizon else BLIND_RUN * blind
+        return max(1.0, future / (2 * periods + 2))
 
 
 class Sizes(NamedTuple):

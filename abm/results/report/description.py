@@ -7,8 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from abm.results.manifest import COPY
-from abm.results.sources import bundled_file
+from abm.results.sources import bundled_file, scenario_text
 from abm.results.tables import RunTables
 from abm.results.wording import one_line
 
@@ -29,7 +28,8 @@ class Description:
     def of(cls, results: RunTables) -> "Description":
         """That of the scenario's file as it was run."""
         manifest = results.manifest
-        return cls.from_text(_text(results), bundled_file(manifest), bool(manifest["data"]))
+        source = scenario_text(results) or ""
+        return cls.from_text(source, bundled_file(manifest), bool(manifest["data"]))
 
     @classmethod
     def from_text(cls, source: str, bundled: Path | None, has_data: bool) -> "Description":
@@ -54,13 +54,3 @@ class Description:
         telling = start and len(start) <= LONGEST_LABEL and name.lower() not in start.lower()
         start = (start[:1].lower() + start[1:]).removeprefix("the ")
         return f"{start} ({name})" if telling else name
-
-
-def _text(results: RunTables) -> str:
-    """That of the scenario's file as it was run, or nothing."""
-    if results.folder and (results.folder / COPY).is_file():
-        return (results.folder / COPY).read_text(encoding="utf-8", errors="replace")
-    if results.setup and results.manifest["file"]:
-        file = results.setup(int(results.runs["run"].iloc[0])).file
-        return file.text if file else ""
-    return ""

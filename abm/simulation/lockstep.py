@@ -1,4 +1,4 @@
-"""Many small replicates as one simulation.
+"""Many small replicates in lockstep, as one simulation.
 
 A small batch costs little more than an empty one, since its time goes to the calls between array
 operations. Where nothing links one agent to another, the batches of several replicates can stand
@@ -45,7 +45,7 @@ def room_for(scenario: Scenario, agents: int) -> int:
     return max(min(MOST_AGENTS // agents, MOST_RUNS), 1)
 
 
-def side_by_side(runs: Sequence[Simulation]) -> Simulation:
+def in_lockstep(runs: Sequence[Simulation]) -> Simulation:
     """One simulation that plays the `runs`, which have not begun. Each of them gets its own period
     table, history and learner's state. Its agents stand in the order of the runs."""
     first = runs[0]
@@ -57,6 +57,8 @@ def side_by_side(runs: Sequence[Simulation]) -> Simulation:
 
 
 class _Reader(Learner):
+    """Has the `columns` kept that the runs' own learners need."""
+
     columns: tuple[str, ...]
 
     @property
@@ -68,6 +70,7 @@ class _Arrivals(Arrivals):
     """So many `agents` from each of the `streams`."""
 
     def __init__(self, streams: Sequence[int], agents: int) -> None:
+        super().__init__(streams[0], agents, features=1)
         self._streams, self._agents = np.array(streams), agents
 
     def parts(

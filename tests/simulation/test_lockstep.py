@@ -1,13 +1,13 @@
 """Replicates that are played as one block, against the same replicates one by one."""
 
-from dataclasses import replace
+from dataclasses import fields, replace
 
 import pandas as pd
 import pytest
 
 import abm
 from abm.experiments import runner
-from abm.simulation.side_by_side import room_for, side_by_side
+from abm.simulation.lockstep import in_lockstep, room_for
 
 MIXED = """
 import numpy as np
@@ -47,11 +47,11 @@ def blocks(monkeypatch):
     played = []
 
     def counting(runs):
-        model = side_by_side(runs)
+        model = in_lockstep(runs)
         model.watchers.append(lambda period: period.number == 6 and played.append(len(runs)))
         return model
 
-    monkeypatch.setattr(runner, "side_by_side", counting)
+    monkeypatch.setattr(runner, "in_lockstep", counting)
     return played
 
 
@@ -97,3 +97,11 @@ def test_agents_who_are_linked_or_watched_are_played_alone(name):
 def test_so_are_those_whose_planner_waits(late):
     pricing = abm.load_scenario("pricing")
     assert room_for(replace(pricing, **late), 100) == 1 < room_for(pricing, 100)
+
+
+def test_every_setting_of_a_scenario_has_been_weighed():
+    """A new one that links agents, or changes a period's order, belongs in `room_for` too."""
+    looked_at = {"population", "policy", "allocation", "collectors", "shocks", "turnover"}
+    looked_at |= {"arrivals", "delay", "revise_every", "statistics", "constraints"}
+    harmless = {"objective", "outcome_model", "learners", "selective", "agents", "periods"}
+    assert {field.name for field in fields(abm.Scenario)} == looked_at | harmless
