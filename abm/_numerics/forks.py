@@ -116,7 +116,8 @@ def _in_a_copy(
     """A copy ends at its first error, which the original then meets and reports for itself."""
     try:
         gc.freeze()  # a search for cycles would touch, and so copy, all of the original's memory
-        np.random.seed()  # or a user's code that draws from it would repeat the original's numbers
+        # A user's code that draws from this stream must not repeat the original's numbers.
+        np.random.seed()  # noqa: NPY002
         for connection in inherited:  # so that its own breaks once the original is gone
             connection.close()
         task(original)
