@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from abm._numerics.blocks import available_cores, computing
+from abm._numerics.blocks import BLOCK, available_cores, computing
 from abm.errors import InputError, require_count
 from abm.experiments.replicates import Progress, Replicates
 from abm.experiments.runner import Job, Learners, Runner, split_learners
@@ -142,6 +142,7 @@ def run_and_save(
         require_room(folder, planned * size.agents * size.periods)
     work = Replicates(runner, size, names, int(options.replicates), options.sample)
     in_order = bool(own) or _has_callers_objects(runner.setup)
+    core_to_spare = options.threads > 1 and size.agents <= BLOCK
     records: list[Record] = []
     results = None
 
@@ -151,7 +152,7 @@ def run_and_save(
         return Results.from_records(manifest | {"state": state}, by_number, lambda _: runner.setup)
 
     try:
-        with drawing(on_another_core=bool(folder) and options.threads > 1) as draw:
+        with drawing(on_another_core=bool(folder) and core_to_spare) as draw:
             with computing(), closing(work.records(options.threads, progress, in_order)) as made:
                 for record in made:
                     records.append(record)
