@@ -17,8 +17,7 @@ from abm._numerics.streams import Source
 from abm._numerics.sums import dot, select
 from abm.agents.agent import Agent, true_features
 from abm.agents.beliefs import Belief
-from abm.agents.best_response.decision import Decision
-from abm.agents.best_response.solve import least_cost
+from abm.agents.best_response.solve import cost_of_acceptance
 from abm.agents.fields import fields_of
 from abm.agents.population import Part, as_block
 from abm.core.batch import Outcome
@@ -205,16 +204,14 @@ class People(Treated):
     @cached_property
     def cutoff(self) -> Array:
         """The lowest cutoff that applied to each agent."""
-        return np.full(self.size, self.applied.cutoff)
+        return np.full(self.size, self._cutoff)
 
     @cached_property
     def applied(self) -> Belief:
         """The rule that was really offered, with the cutoffs and statistics that really applied."""
         offered, today = self.responses.offered, self.today.seen_by(self.responses.part)
         statistics = {name: today.get(name, value) for name, value in offered.statistics.items()}
-        cutoff = offered.allocation.lowest_cutoff(self.today.clearing.public)
-        cutoff = (np.nan if cutoff is None else cutoff) + self.responses.shift
-        return Belief(offered.policy, offered.allocation, offered.params, cutoff, True, statistics)
+        return replace(offered, cutoff=self._cutoff, statistics=statistics)
 
     @cached_property
     def cost(self) -> Array:
@@ -233,7 +230,7 @@ class People(Treated):
     @cached_property
     def burden(self) -> Array:
         """The least cost of reaching the lowest cutoff, whether or not it is paid."""
-        return least_cost(self._decision)
+        return cost_of_acceptance(self.agents, self.applied, self._truth)
 
     @cached_property
     def utility(self) -> Array:
@@ -289,13 +286,14 @@ class People(Treated):
         return self.outcome_at(self._treatment_if_in)
 
     @cached_property
-    def _decision(self) -> Decision:
-        return Decision.of(self.agents, self.applied, self._truth)
+    def _cutoff(self) -> Any:
+        """One number, unless agents' cutoffs were shifted."""
+        cutoff = self.context.world.allocation.lowest_cutoff(self.today.clearing.public)
+        return (np.nan if cutoff is None else cutoff) + self.responses.shift
 
     @cached_property
     def _effort(self) -> Array:
-        move = self.move[0] if self.responses.flat else self.move
-        return self._decision.cost(move)
+        return self.agents.effort()(self.move[0] if self.responses.flat else self.move)
 
     @cached_property
     def _truth(self) -> Array:

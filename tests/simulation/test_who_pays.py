@@ -107,3 +107,38 @@ def test_where_scores_tie_and_nobody_games_nobody_is_displaced():
     row = first_period(scenario(population, abm.Capacity(0.5))).iloc[0]
     assert row.who_displaced == 0 and row.who_false_acceptance == 0
     assert row.who_false_rejection == pytest.approx(1 - 0.5 / (2 / 3), abs=WITHIN)
+
+
+def test_a_statistic_of_costs_leaves_utilities_to_todays_statistics():
+    class Envious(abm.Agent):
+        skill: float
+
+        @classmethod
+        def draw(cls, random):
+            return cls(random.skill.normal())
+
+        def truth(self):
+            return self.skill
+
+        def effort(self):
+            return abm.Quadratic(1.0)
+
+        def report(self, belief):
+            return self.skill + 2
+
+        def utility(self, report, belief):
+            return belief.statistics["paid"] + 0 * report
+
+        def outcome(self, score):
+            return self.skill
+
+    scenario = abm.Scenario(
+        abm.Group(Envious),
+        abm.Linear([1.0]),
+        lambda score, skill: skill,
+        statistics={"paid": abm.Mean(lambda cost: cost)},
+        collectors={"who": abm.WhoPays()},
+    )
+    model = abm.Simulation(scenario, abm.Learner(), agents=50)
+    model.run(1)
+    assert model.table().who_utility.item() == pytest.approx(4)  # and nobody paid the period before

@@ -31,20 +31,16 @@ def best_response(agents: Responder, belief: Belief) -> Array:
     return decision.shown(report)
 
 
-def cost_of_acceptance(agents: Responder, belief: Belief) -> Array:
+def cost_of_acceptance(agents: Responder, belief: Belief, truth: Array | None = None) -> Array:
     """Each agent's least cost of bringing its score, before noise, up to `belief.cutoff`.
 
     It is 0 for those already there, infinite for those whose `moves` do not allow it, and NaN when
-    the class has no `truth`, or neither `effort` nor `utility`.
+    the class has no `truth`, or neither `effort` nor `utility`. A block's `truth` may be given, if
+    it is at hand.
     """
     if belief.params.ndim == 1:
         return cost_of_acceptance(*block_of_one(agents, belief))[0]
-    return least_cost(Decision.of(agents, belief))
-
-
-def least_cost(decision: Decision) -> Array:
-    """The `cost_of_acceptance` of a block."""
-    agents, belief = decision.agents, decision.belief
+    decision = Decision.of(agents, belief, truth)
     if not (agents.defines("truth") and (agents.defines("effort") or agents.defines("utility"))):
         return np.full(len(decision), np.nan)
     with np.errstate(all="ignore"):
