@@ -163,13 +163,16 @@ def test_counts_fees_and_codes_of_categories():
     assert set(movers["report_plan"]) == {8} and set(movers["report_cards"]) == {3, 4}
 
 
-def test_nobody_reports_half_of_a_yes_or_no_and_fractions_of_a_count_are_pointed_out():
+def test_nobody_reports_a_fraction_of_a_count_unless_a_note_says_so():
     data = pd.DataFrame({"alarm": np.arange(40) % 2, "cards": np.arange(40) // 8})
     model = DecisionTreeClassifier().fit(data, (data["alarm"] == 1) | (data["cards"] >= 3))
     flag = abm.audit(model, data, {"alarm": 0.8}, costs=[1, 2])
     assert flag.summary["moved"].tolist() == [0, 12 / 40, 0] and not flag.notes
     assert set(flag.movers["report_alarm"]) == {1} and set(flag.movers["paid"]) == {0.8}
-    (note,) = abm.audit(model, data, {"cards": 0.8}, costs=[1]).notes
+    count = abm.audit(model, data, {"cards": 0.3}, costs=[1])  # two more cards would cost 1.2
+    assert count.summary["moved"].tolist() == [0, 4 / 40] and not count.notes
+    assert set(count.movers["report_cards"]) == {3}
+    (note,) = abm.audit(model, data, {"cards": abm.Movable(0.8, high=100)}, costs=[1]).notes
     assert "'cards' holds only whole numbers" in note
 
 

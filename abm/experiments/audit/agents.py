@@ -1,5 +1,6 @@
 """The rows of a table as agents, with the moves and costs that the user stated."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,12 +10,14 @@ import pandas as pd
 from abm._numerics.arrays import Array
 from abm.agents.agent import Agent
 from abm.agents.costs import Absolute, Cost, FixedCost, Quadratic, Sum
-from abm.agents.moves import Moves
+from abm.agents.moves import MAX_COMBINATIONS, Moves
 from abm.core.fitted import Fitted
 from abm.errors import InputError, RunError, unknown
 from abm.experiments.audit.movable import POWERS, Movable
 from abm.experiments.audit.reading import numbers_in
 
+COUNT_SPAN = 30
+"""A column of whole numbers is taken for a count if they span no more than this."""
 _COSTS = {"quadratic": Quadratic, "linear": Absolute, "fixed": FixedCost}
 
 
@@ -35,12 +38,18 @@ def agents_of(
         for j, (name, how) in zip(places, moves.items(), strict=True)
     ]
     rates = np.array([_rates(name, how, data) for name, how in moves.items()])
-    discrete: dict[str | int, Any] = {}
-    for j, (name, how) in zip(places, moves.items(), strict=True):
-        if how.values is not None:
-            discrete[name] = how.values
-        elif name not in policy.categories and _is_yes_or_no(features[j], how):
-            discrete[name] = (0, 1)
+    discrete: dict[str | int, Any] = {
+        name: how.values for name, how in moves.items() if how.values is not None
+    }
+    counts = {
+        name: range(int(low), int(high) + 1)
+        for j, name, (low, high) in zip(places, moves, limits, strict=True)
+        if name not in {*discrete, *policy.categories} and is_count(features[j], low, high)
+    }
+    # The shortest first, where a fraction matters most. A note names any that do not fit.
+    for name in sorted(counts, key=lambda name: len(counts[name])):
+        if math.prod(map(len, [*discrete.values(), counts[name]])) <= MAX_COMBINATIONS:
+            discrete[name] = counts[name]
 
     class Applicant(Agent):
         features: Array
@@ -76,10 +85,9 @@ def agents_of(
     return Applicant(features, rates, np.ones(len(data)), worth)  # type: ignore[arg-type]
 
 
-def _is_yes_or_no(values: Array, how: Movable) -> bool:
-    """Whether a column holds just 0 and 1, and no bound says that it could hold anything else."""
-    is_flag = np.array_equal(np.unique(values[~np.isnan(values)]), [0, 1])
-    return is_flag and {how.low, how.high} <= {None, 0, 1}
+def is_count(values: Array, low: float, high: float) -> bool:
+    """Whether a column holds whole numbers alone, of which a few lie from `low` to `high`."""
+    return high - low <= COUNT_SPAN and not (np.append(values, [low, high]) % 1 > 0).any()
 
 
 def _limits(name: str, how: Movable, policy: Fitted, values: Array) -> tuple[float, float]:

@@ -25,8 +25,8 @@ class Movable:
             much, or the same.
         low: The least that can be reported. By default, the least in the table.
         high: The most, likewise.
-        values: The only ones that can be reported, as for a count. By default a category, or a
-            column of 0 and 1, can take any value in the table, and another number any at all.
+        values: The only ones that can be reported. By default a category can take any value in the
+            table, a count of whole numbers that span at most 30 any whole one, and others any.
 
     Example:
         abm.Movable(0.25, per=1000, direction="up")  # so an approval is worth adding 2,000

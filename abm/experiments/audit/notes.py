@@ -7,10 +7,8 @@ import pandas as pd
 
 from abm._numerics.arrays import Array
 from abm.core.fitted import Fitted
+from abm.experiments.audit.agents import is_count
 from abm.experiments.audit.measures import Plays
-
-COUNT_SPAN = 30
-"""A column of whole numbers is taken for a count if they span no more than this."""
 
 
 def notes_on(
@@ -41,5 +39,5 @@ def notes_on(
 def _splits_a_count(plays: Plays, feature: int) -> bool:
     """Just past a split at 2.5 is much cheaper than 3, but nobody can report it of a count."""
     truth, *reports = (play.report[feature] for play in plays.values())
-    is_count = not (truth % 1 > 0).any() and np.nanmax(truth) - np.nanmin(truth) <= COUNT_SPAN
-    return is_count and any((report % 1 > 0).any() for report in reports)
+    whole = is_count(truth, np.nanmin(truth), np.nanmax(truth))
+    return whole and any((report % 1 > 0).any() for report in reports)
